@@ -1,0 +1,37 @@
+"""The decorators that compile kernels."""
+
+import hashlib
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numba
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+
+_SOURCES = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
+_DIGEST = hashlib.sha256(_SOURCES).hexdigest()[:12]
+# Kernels allocate nothing, so reference counting, which would dominate inner loops, is off.
+_OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "_nrt": False}
+
+
+def kernel(function: _Function) -> _Function:
+    """Compile a function that Python calls, and cache it on disk."""
+    # numba does not notice when a helper in another file changes. It names its cache files
+    # after the function, so the name carries a digest of all the kernels' source.
+    function.__qualname__ += f"_{_DIGEST}"
+    return numba.njit(cache=True, **_OPTIONS)(function)
+
+
+def helper(function: _Function) -> _Function:
+    """Compile a pass that only kernels call."""
+    return numba.njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, **_OPTIONS)(function)
+
+
+def inline(function: _Function) -> _Function:
+    """Compile a helper into its callers, so that constant arguments unroll its loops."""
+    return numba.njit(
+        forceinline=True, no_cpython_wrapper=True, no_cfunc_wrapper=True, **_OPTIONS
+    )(function)

@@ -1,0 +1,146 @@
+"""Wolff's single cluster for any machine: units are drawn as the cluster reaches them."""
+
+import numpy as np
+
+from bmexplore.kernels.jit import Array, helper, inline, kernel
+from bmexplore.kernels.random import Stream, draw, takes_flip
+from bmexplore.kernels.tables import (
+    HEAT_BATH,
+    NOTHING_OPEN,
+    EdgeTables,
+    Growth,
+    Hidden,
+    TermTables,
+    UnitTables,
+)
+from bmexplore.kernels.units import (
+    coefficient,
+    draw_bond,
+    local_state,
+    open_gain,
+    pick_outcome,
+    product,
+)
+
+
+@helper
+def _random_site(stream: Stream, n_sites: int) -> int:
+    """Any choice that ignores the spins is exact, so the slight unevenness does no harm."""
+    return np.uint32((np.int64(draw(stream)) * n_sites) >> 31)
+
+
+@inline
+def _ties_of(
+    units: UnitTables, edges: EdgeTables, hidden: Hidden, growth: Growth, spins: Array, unit: int
+) -> int:
+    """The edges that a unit ties. It is drawn at most once per cluster, before any flip."""
+    bank = units.banks[edges.bank_of_unit[unit]]
+    if growth.unit_marks[unit] != growth.clock[0]:
+        growth.unit_marks[unit] = growth.clock[0]
+        index = bank.sites + unit - bank.first
+        state = local_state(spins, units.sites, index, bank.count, bank.width, bank.shift)
+        hidden.outcomes[unit] = pick_outcome(
+            units.thresholds[bank.thresholds :],
+            units.rows[unit] + state,
+            bank.outcomes,
+            draw(hidden.stream),
+        )
+    return units.ties[np.uintp(bank.ties + hidden.outcomes[unit])]
+
+
+@inline
+def _add(growth: Growth, size: int, site: int, tied: bool) -> int:
+    """Append a site if it is tied and new, without a branch."""
+    mark = growth.site_marks[site]
+    growth.members[np.uintp(size)] = site
+    growth.site_marks[site] = max(mark, growth.clock[0] * tied)
+    return size + (tied & (mark != growth.clock[0]))
+
+
+@helper
+def _bond_varying(
+    units: UnitTables,
+    terms: TermTables,
+    edges: EdgeTables,
+    hidden: Hidden,
+    growth: Growth,
+    spins: Array,
+    site: int,
+    size: int,
+) -> int:
+    """Draw the bonds on this site's varying terms, and first the units that set them."""
+    for entry in range(terms.site_start[site], terms.site_start[site + 1]):
+        term = terms.site_terms[entry]
+        if term >= terms.varying or growth.term_marks[term] == growth.clock[0]:
+            continue
+        growth.term_marks[term] = growth.clock[0]
+        for j in range(terms.parent_start[term], terms.parent_start[term + 1]):
+            _ties_of(units, edges, hidden, growth, spins, terms.parent_unit[j])
+        hidden.coefficients[term] = coefficient(terms, hidden.outcomes, term)
+        strength = terms.bonded[term] * hidden.coefficients[term] * product(terms, spins, term)
+        bond = draw_bond(strength, 0.0, False, draw(hidden.stream))
+        for j in range(terms.start[term], terms.start[term + 1]):
+            size = _add(growth, size, terms.sites[j], bond)
+        if (terms.start[term + 1] - terms.start[term]) & 1:
+            size = _add(growth, size, np.uint32(len(spins)), bond)
+    return size
+
+
+@helper
+def _grow(
+    units: UnitTables,
+    terms: TermTables,
+    edges: EdgeTables,
+    hidden: Hidden,
+    growth: Growth,
+    spins: Array,
+) -> int:
+    """Mark the cluster of a random site and return its size. Stops if it meets the ghost."""
+    growth.clock[0] += 1
+    clock, ghost = growth.clock[0], len(spins)
+    size, done = _add(growth, 0, _random_site(hidden.stream, ghost), True), 0
+    while done < size and growth.site_marks[ghost] != clock:
+        site = growth.members[np.uintp(done)]
+        done += 1
+        for entry in range(edges.start[site], edges.start[site + 1]):
+            if growth.site_marks[edges.other[entry]] != clock:
+                ties = _ties_of(units, edges, hidden, growth, spins, edges.unit[entry])
+                size = _add(growth, size, edges.other[entry], (ties >> edges.bit[entry]) & 1 == 1)
+        if terms.varying:
+            size = _bond_varying(units, terms, edges, hidden, growth, spins, site, size)
+    return size
+
+
+@kernel
+def flip_single_clusters(
+    units: UnitTables,
+    terms: TermTables,
+    edges: EdgeTables,
+    closure: int,
+    hidden: Hidden,
+    growth: Growth,
+    spins: Array,
+    clusters: int,
+    out: Array,
+) -> tuple[int, int]:
+    """Fill each row of `out` after `clusters` more clusters. Returns sites grown, and flips."""
+    grown = accepted = 0
+    for row in range(len(out)):
+        for _ in range(clusters):
+            size = _grow(units, terms, edges, hidden, growth, spins)
+            grown += size
+            if growth.site_marks[len(spins)] == growth.clock[0]:
+                continue
+            members = growth.members[:size]
+            if closure != NOTHING_OPEN:
+                gain = 0.0
+                for site in members:
+                    gain += open_gain(terms, hidden.coefficients, spins, growth.site_marks, site)
+                if not takes_flip(gain, closure == HEAT_BATH, draw(hidden.stream)):
+                    continue
+            for site in members:
+                spins[site] = -spins[site]
+            accepted += 1
+        for index in range(len(spins)):
+            out[row, index] = spins[index]
+    return grown, accepted

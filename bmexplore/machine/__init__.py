@@ -1,0 +1,1 @@
+"""From features and layers to the tables of a move."""

@@ -1,0 +1,85 @@
+"""A layer: one hidden unit on each placement of a feature, as in Eq. (10) of Wang (2017)."""
+
+import math
+from typing import Annotated, Any, Self
+
+from pydantic import Field, field_serializer, field_validator, model_validator
+
+from bmexplore.errors import NotApplicable, unknown
+from bmexplore.machine.features import Draw, FeatureSet, Member
+from bmexplore.model.model import Model
+from bmexplore.parameters import Parameters, Search
+
+Bias = Annotated[float, Field(allow_inf_nan=True)]
+
+
+class Layer(Parameters):
+    """Units with P(h=1|s) = σ(W·F + b).
+
+    W is solved so that the layer takes `share` (default 1) of what earlier layers have left of
+    `term` (default: the highest-order term that it reaches), or is given as `weight`. `weight` and
+    `bias` may hold one value per unit. `bias` and `draw` default to the member's.
+    """
+
+    features: FeatureSet
+    member: str | None = None
+    term: str | None = None
+    share: Annotated[float | None, Search(0.0, 1.25, exact=(1.0,))] = None
+    weight: float | tuple[float, ...] | None = None
+    bias: Annotated[Bias | tuple[float, ...] | None, Search(-3.0, 3.0, exact=(None,))] = None
+    draw: Draw | None = None
+
+    @field_validator("bias")
+    @classmethod
+    def _bias_is_a_number(cls, bias: Any) -> Any:
+        if isinstance(bias, float) and math.isnan(bias):
+            raise ValueError("should be a number, inf or -inf")
+        return bias
+
+    @model_validator(mode="after")
+    def _share_or_weight(self) -> Self:
+        if self.weight is not None and (self.share is not None or self.term is not None):
+            raise ValueError("give weight, or share and term, not both")
+        return self
+
+    @field_serializer("features")
+    def _by_name(self, features: FeatureSet) -> str:
+        return features.name
+
+
+def find_member(layer: Layer, model: Model) -> Member:
+    members = {member.name: member for member in layer.features.members(model)}
+    name = layer.features.name
+    if not members:
+        raise NotApplicable(f"the feature set {name!r} has no member on this model")
+    if layer.member is None and len(members) > 1:
+        raise NotApplicable(f"a layer of {name!r} must name its member: {', '.join(members)}")
+    if layer.member is not None and layer.member not in members:
+        raise NotApplicable(unknown(f"member of {name!r} on this model", layer.member, members))
+    return members[layer.member or next(iter(members))]
+
+
+def describe_layer(layer: Layer, model: Model) -> str:
+    member = find_member(layer, model)
+    bias = member.bias if layer.bias is None else layer.bias
+    if layer.weight is None:
+        share = 1 if layer.share is None else layer.share
+        details = [f"share {share:.3g}" + (f" of the {layer.term} term" if layer.term else "")]
+    else:
+        details = [f"W {_number(layer.weight)}"]
+    details.append(f"b {_number(bias)}")
+    if len(member.variants) > 1:
+        details.append(
+            {
+                "all": f"all {len(member.variants)} variants",
+                "cell": "a random variant per cell",
+                "lattice": "a random variant per step",
+            }[layer.draw or member.draw]
+        )
+    action = "pass down" if member.passes_down else "freeze"
+    subject = member.description or f"the feature {layer.features.name} {member.name}"
+    return f"hidden units that {action} {subject} ({', '.join(details)})"
+
+
+def _number(value: float | tuple[float, ...]) -> str:
+    return "per unit" if isinstance(value, tuple) else f"= {value:.3g}"

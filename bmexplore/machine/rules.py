@@ -1,0 +1,144 @@
+"""The base classes of update rules, and algorithms made of them."""
+
+from abc import abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Annotated, ClassVar, Literal
+
+from pydantic import Field
+
+from bmexplore.errors import InputError, NotApplicable
+from bmexplore.machine.engine import AllClusters, LocalSweep, SingleClusters
+from bmexplore.machine.layers import Layer, describe_layer, find_member
+from bmexplore.machine.moves import Mixture, Move, Schedule
+from bmexplore.machine.remainder import Remainder
+from bmexplore.machine.tabulate import tabulate
+from bmexplore.machine.units import layer_units
+from bmexplore.model.model import Model
+from bmexplore.parameters import Plugin, Search
+
+#: Each combination of lattice-wide variants is compiled on its own.
+MAX_COMBINATIONS = 16
+
+
+class UpdateRule(Plugin):
+    """Builds a move from a model and its own parameters."""
+
+    #: A search tries a companion after each other rule, as well as alone.
+    companion: ClassVar[bool] = False
+
+    @abstractmethod
+    def build(self, model: Model) -> Move:
+        """The move. Raises NotApplicable, with the reason, if there is none for this model."""
+
+    def describe(self, model: Model) -> str:
+        """What a step does, as a phrase in the imperative."""
+        settings = ", ".join(f"{key} = {value}" for key, value in self.model_dump().items())
+        return f"apply the rule {self.name}" + (f" ({settings})" if settings else "")
+
+
+class MachineRule(UpdateRule):
+    """A rule that describes a Boltzmann machine: its layers, and how its remainder is closed.
+
+    The fraction `bonds` of each term is closed by bonds, odd terms only if `ghost` is set. What
+    that leaves open is closed by `closure`.
+    """
+
+    layers: tuple[Layer, ...] = ()
+    bonds: Annotated[float, Field(ge=0, le=1), Search(0.0, 1.0, exact=(1.0,))] = 1.0
+    ghost: Annotated[bool, Search(when=lambda _, model: model.has_odd_terms)] = True
+    closure: Annotated[
+        Literal["clusters", "accept"],
+        Search(when=lambda values, _: values["bonds"] < 1 or not values["ghost"]),
+    ] = "clusters"
+
+    def flip_all(self, model: Model, antithetic: float = 0.0, contrary: float = 0.5) -> Move:
+        """The move that draws every unit and decides every cluster."""
+        settings = (self.bonds, self.ghost, self.closure == "accept", antithetic, contrary)
+        return _any_of([AllClusters(each, *settings) for each in self._remainders(model)])
+
+    def flip_one(self, model: Model) -> Move:
+        """The move that grows and flips one cluster at a time."""
+        settings = (self.bonds, self.ghost, self.closure == "accept")
+        return _any_of([SingleClusters(each, *settings) for each in self._remainders(model)])
+
+    def describe(self, model: Model) -> str:
+        parts = [describe_layer(layer, model) for layer in self.layers]
+        subject = "what is left" if parts else "the model's terms"
+        if self.bonds > 0:
+            fraction = f"{self.bonds:.3g} of " if self.bonds < 1 else ""
+            odd = "" if self.ghost else " (odd terms excepted)"
+            parts.append(f"Swendsen-Wang bonds on {fraction}{subject}{odd}")
+        text = "draw " + (", then ".join(parts) or "no hidden units")
+        if self.bonds < 1 or not self.ghost:
+            way = "Metropolis acceptance" if self.closure == "accept" else "a heat bath on clusters"
+            text += f", leaving the rest to {way}"
+        return text
+
+    def _remainders(self, model: Model) -> list[Remainder]:
+        """One for each combination of lattice-wide variants: never their average."""
+        remainders = [Remainder.of(model)]
+        for layer in self.layers:
+            member = find_member(layer, model)
+            label = f"the feature {layer.features.name} {member.name}"
+            tables = [tabulate(each, model, label, not member.passes_down) for each in member.variants]
+            if not tables:
+                raise InputError(f"{label} has no variants")
+            lattice_wide = (layer.draw or member.draw) == "lattice"
+            choices = [[table] for table in tables] if lattice_wide else [tables]
+            if len(choices) * len(remainders) > MAX_COMBINATIONS:
+                raise NotApplicable(f"over {MAX_COMBINATIONS} combinations of lattice-wide variants")
+            try:
+                remainders = [
+                    left.after(layer_units(layer, member, choice, model, left.fixed))
+                    for left in remainders
+                    for choice in choices
+                ]
+            except InputError as error:
+                raise type(error)(f"{label}: {error}") from None
+        return remainders
+
+
+def _any_of(moves: Sequence[Move]) -> Move:
+    return moves[0] if len(moves) == 1 else Mixture(moves)
+
+
+def local_sweep(model: Model, heat_bath: bool = False) -> Move:
+    """The move that updates each site in turn, by Metropolis or by heat bath."""
+    return LocalSweep(model, heat_bath)
+
+
+class NamedAlgorithm(Plugin):
+    """A schedule of rules with a name, such as a published algorithm."""
+
+    #: A search measures every baseline that applies, and checks candidates' means against them.
+    baseline: ClassVar[bool] = False
+
+    @abstractmethod
+    def moves(self, model: Model) -> Sequence[UpdateRule]:
+        """The rules of one step. Raises NotApplicable, with the reason, if there are none."""
+
+
+@dataclass(frozen=True)
+class Algorithm:
+    """A schedule: a step is one step of each of `moves`, in turn."""
+
+    moves: Sequence[UpdateRule]
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "moves", tuple(self.moves))
+        if not self.moves:
+            raise InputError("an algorithm needs at least one move")
+
+    def build(self, model: Model) -> Move:
+        moves = [rule.build(model) for rule in self.moves]
+        return moves[0] if len(moves) == 1 else Schedule(moves)
+
+    def describe(self, model: Model) -> str:
+        """What one step does, in a sentence."""
+        text = "; then ".join(rule.describe(model) for rule in self.moves)
+        return f"{text[0].upper()}{text[1:]}."
+
+
+def resolve(algorithm: Algorithm | NamedAlgorithm, model: Model) -> Algorithm:
+    return algorithm if isinstance(algorithm, Algorithm) else Algorithm(algorithm.moves(model))

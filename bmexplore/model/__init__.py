@@ -1,0 +1,1 @@
+"""Spin models: terms, cells and lattices."""

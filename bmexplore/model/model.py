@@ -1,0 +1,101 @@
+"""A spin model at one temperature."""
+
+import itertools
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Literal
+
+import numpy as np
+
+from bmexplore.errors import InputError
+from bmexplore.kernels.jit import Array
+from bmexplore.kernels.packing import colour_cells
+from bmexplore.model.terms import Polynomial, Terms, find_terms, number_rows, site_table
+
+MAX_SPINS = 2**24
+MAX_CELL_WIDTH = 8
+#: Beyond this, β·J leaves too few digits for the differences that make up a remainder.
+MAX_STRENGTH = 1e6
+
+Positions = tuple[int, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    """π ∝ e^(−βH), with H = −Σ J Π s over the named `terms`.
+
+    `cells` are named tables of sites, one ordered row per cell, on which features are built.
+    `order` sets the squared order parameter Σ_k (w_k · s)²: one row of weights w_k per component,
+    or "overlap" for the squared overlap of two replicas. By default it is m².
+    `shape` says how to lay the sites out in a picture.
+    """
+
+    n_spins: int
+    beta: float
+    terms: Mapping[str, Terms]
+    cells: Mapping[str, Array] = field(default_factory=dict)
+    order: Array | Literal["overlap"] | None = None
+    shape: tuple[int, ...] | None = None
+
+    def __post_init__(self) -> None:
+        if not 1 <= self.n_spins <= MAX_SPINS:
+            raise InputError(f"a model has 1 to {MAX_SPINS:,} spins, not {self.n_spins:,}")
+        if not 0 < self.beta < math.inf:
+            raise InputError(f"beta must be positive and finite, not {self.beta}")
+        cells = {name: site_table(rows, f"the cells {name!r}") for name, rows in self.cells.items()}
+        object.__setattr__(self, "cells", cells)
+        tables = [*cells.items(), *((name, terms.sites) for name, terms in self.terms.items())]
+        for name, table in tables:
+            if table.max(initial=0) >= self.n_spins:
+                raise InputError(f"{name!r} holds site {table.max()} of {self.n_spins} spins")
+        for name, terms in self.terms.items():
+            strength = self.beta * float(np.abs(terms.couplings).max(initial=0))
+            if strength > MAX_STRENGTH:
+                raise InputError(
+                    f"beta times the {name} coupling is {strength:.3g}, "
+                    f"past the limit of {MAX_STRENGTH:g}; raise T"
+                )
+        if isinstance(self.order, np.ndarray) and self.order.shape[1:] != (self.n_spins,):
+            raise InputError(f"order must be shaped (k, {self.n_spins}), not {self.order.shape}")
+
+    @cached_property
+    def _polynomial(self) -> Polynomial:
+        """−H."""
+        return Polynomial(self.terms.values())
+
+    @property
+    def has_odd_terms(self) -> bool:
+        """Whether flipping all spins can change the energy."""
+        return any(terms.order % 2 and terms.couplings.any() for terms in self._polynomial)
+
+    def couplings(self, sites: Array) -> Array:
+        """The coupling J on each row of `sites`; 0 where the model has no such term."""
+        return self._polynomial.couplings_on(sites)
+
+    def terms_in(self, cell: str) -> dict[Positions, str]:
+        """The terms inside the cells of this name: their positions in the cell, and their names."""
+        cells = self.cells[cell]
+        return {
+            positions: name
+            for name, terms in self.terms.items()
+            for positions in itertools.combinations(range(cells.shape[1]), terms.order)
+            if (find_terms(terms, cells[:, positions]) >= 0).any()
+        }
+
+    def packings(self, cell: str) -> list[Array]:
+        """These cells, split into classes that share no link, such as black and white squares."""
+        cells = self.cells[cell]
+        links = [positions for positions in self.terms_in(cell) if len(positions) == 2]
+        if not links:
+            return [cells]
+        numbers, first = number_rows(np.sort(cells[:, links]).reshape(-1, 2).T)
+        colours = np.empty(len(cells), np.int64)
+        colour_cells(numbers.reshape(len(cells), -1), np.zeros(len(first), np.int64), colours)
+        return [cells[colours == colour] for colour in range(colours.max() + 1)]
+
+
+def negative_energy(model: Model) -> Polynomial:
+    """−H as a polynomial."""
+    return model._polynomial

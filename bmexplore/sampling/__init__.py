@@ -1,0 +1,1 @@
+"""Chains, observables, autocorrelation times and exact checks."""

@@ -1,0 +1,1 @@
+"""The search: its space, trials, storage and workers."""

@@ -1,0 +1,40 @@
+"""The plugins that come with bmexplore. They are registered like anyone's."""
+
+from bmexplore import FeatureSet, ModelFamily, NamedAlgorithm, UpdateRule, hookimpl
+from bmexplore_plugins import algorithms, rules
+from bmexplore_plugins.features.cell_energy import CellEnergy
+from bmexplore_plugins.features.conjunction import Conjunction
+from bmexplore_plugins.features.link_sum import LinkSum
+from bmexplore_plugins.features.parity import Parity
+from bmexplore_plugins.models.frustrated import J1J2, EdwardsAnderson, FullyFrustrated
+from bmexplore_plugins.models.ising import Ising
+from bmexplore_plugins.models.plaquette import PlaquetteIsing
+
+
+@hookimpl
+def register_models() -> list[type[ModelFamily]]:
+    return [Ising, PlaquetteIsing, FullyFrustrated, J1J2, EdwardsAnderson]
+
+
+@hookimpl
+def register_feature_sets() -> list[type[FeatureSet]]:
+    return [Parity, LinkSum, Conjunction, CellEnergy]
+
+
+@hookimpl
+def register_update_rules() -> list[type[UpdateRule]]:
+    return [rules.MultiCluster, rules.SingleCluster, rules.Local]
+
+
+@hookimpl
+def register_algorithms() -> list[type[NamedAlgorithm]]:
+    return [
+        algorithms.Metropolis,
+        algorithms.Gibbs,
+        algorithms.SwendsenWang,
+        algorithms.Wolff,
+        algorithms.Niedermayer,
+        algorithms.HubbardStratonovich,
+        algorithms.KandelDomany,
+        algorithms.PartialDecoupling,
+    ]

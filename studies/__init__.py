@@ -1,0 +1,1 @@
+"""Study files and benchmarks that ship with bmexplore."""
