@@ -54,21 +54,21 @@ def check(kind: type[_Checked], values: Mapping[str, Any], where: str) -> _Check
     try:
         return kind.model_validate(values)
     except ValidationError as error:
-        # A misspelt key also makes a required one go missing; the misspelling is the cause.
-        problem = min(error.errors(), key=lambda found: found["type"] != "extra_forbidden")
-        raise InputError(f"{where}: {_explain(kind, problem)}") from None
+        raise InputError(f"{where}: {explain(error, kind)}") from None
 
 
-def _explain(kind: type[Parameters], problem: Mapping[str, Any]) -> str:
+def explain(error: ValidationError, kind: type[Parameters] = Parameters) -> str:
+    # A misspelt key also makes a required one go missing; the misspelling is the cause.
+    problem = min(error.errors(), key=lambda found: found["type"] != "extra_forbidden")
     message = problem["msg"].removeprefix("Value error, ").removeprefix("Input ")
     if not problem["loc"]:
         return message
-    key, value = problem["loc"][0], problem["input"]
+    key, value = str(problem["loc"][0]), problem["input"]
     if problem["type"] == "extra_forbidden":
         return unknown("key", key, kind.model_fields)
     if problem["type"] == "missing":
         return f"{key} is required"
-    annotation = kind.model_fields[key].annotation
+    annotation = kind.model_fields[key].annotation if key in kind.model_fields else None
     if get_origin(annotation) is Literal:
         return unknown(key, value, map(str, get_args(annotation)))
     return f"{key} = {value!r:.80}: {message}"

@@ -6,6 +6,8 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import numba
+from llvmlite import ir
+from numba.extending import intrinsic
 from numpy.typing import NDArray
 
 Array = NDArray[Any]
@@ -32,6 +34,20 @@ def helper(function: _Function) -> _Function:
 
 def inline(function: _Function) -> _Function:
     """Compile a helper into its callers, so that constant arguments unroll its loops."""
-    return numba.njit(
-        forceinline=True, no_cpython_wrapper=True, no_cfunc_wrapper=True, **_OPTIONS
-    )(function)
+    return numba.njit(forceinline=True, no_cpython_wrapper=True, no_cfunc_wrapper=True, **_OPTIONS)(
+        function
+    )
+
+
+@intrinsic
+def scalar(_: Any) -> Any:
+    """`scalar()` emits no instruction, but keeps the loop around it from being vectorised.
+
+    Vector gathers and the set-up of unrolled loops cost more than a loop over a few neighbours.
+    """
+
+    def emit(context: Any, builder: Any, *_: Any) -> Any:
+        builder.asm(ir.FunctionType(ir.VoidType(), []), "", "", [], side_effect=True)
+        return context.get_dummy_value()
+
+    return numba.void(), emit

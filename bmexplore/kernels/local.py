@@ -1,8 +1,8 @@
-"""Single-site updates, in the order of the sites."""
+"""Single-site updates, in a fixed order."""
 
 import numpy as np
 
-from bmexplore.kernels.jit import Array, helper, kernel
+from bmexplore.kernels.jit import Array, helper, kernel, scalar
 from bmexplore.kernels.random import ALWAYS, Stream, reserve, takes_flip
 from bmexplore.kernels.tables import CHUNK, LocalTables
 
@@ -17,13 +17,17 @@ def _sweep(tables: LocalTables, heat_bath: bool, stream: Stream, spins: Array) -
         size = min(CHUNK, len(spins) - start)
         numbers = stream.pool[reserve(stream, size) :]
         for j in range(size):
-            site, number = np.uint32(start + j), numbers[j] >> 1
+            visit, number = np.uint32(start + j), numbers[j] >> 1
+            site = tables.visits[visit]
             field = tables.field[site]
-            for link in range(tables.link_start[site], tables.link_start[site + 1]):
+            for link in range(tables.link_start[visit], tables.link_start[visit + 1]):
+                scalar()
                 field += tables.link_coefficient[link] * spins[tables.link_other[link]]
-            for term in range(tables.term_start[site], tables.term_start[site + 1]):
+            for term in range(tables.term_start[visit], tables.term_start[visit + 1]):
+                scalar()
                 product = 1
                 for other in range(tables.other_start[term], tables.other_start[term + 1]):
+                    scalar()
                     product *= spins[tables.others[other]]
                 field += tables.term_coefficient[term] * product
             gain = -2 * field * spins[site]

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from bmexplore.kernels.jit import Array, helper, inline, kernel
+from bmexplore.kernels.jit import Array, helper, inline, kernel, scalar
 from bmexplore.kernels.random import ALWAYS, Stream, draw, reserve, takes_flip
 from bmexplore.kernels.tables import (
     ACCEPT,
@@ -62,13 +62,32 @@ def _draw_chunk(
         values[unit] = pick_outcome(thresholds, row, outcomes, numbers[unit] >> 1)
 
 
+@inline
+def _draw_equal_links(
+    units: UnitTables, bank: Any, hidden: Hidden, spins: Array, start: int, size: int, history: int
+) -> None:
+    """Links of one kind have few thresholds, so the comparison needs no look-up and vectorises."""
+    numbers, states = hidden.stream.pool[reserve(hidden.stream, size) :], hidden.states
+    left, right = units.sites[bank.sites + start :], units.sites[bank.sites + bank.count + start :]
+    values, table = hidden.outcomes[bank.first + start :], units.thresholds[bank.thresholds :]
+    for unit in range(size):
+        states[unit] = spins[left[unit]] ^ spins[right[unit]]
+    even_off, odd_off = table[2 * history], table[2 * history + 1]
+    even_on, odd_on = table[4 * history], table[4 * history + 1]
+    for unit in range(size):
+        off, on = (odd_off, odd_on) if states[unit] else (even_off, even_on)
+        values[unit] = np.uint32(numbers[unit] >> 1) >= (on if values[unit] else off)
+
+
 @helper
 def _draw(
     units: UnitTables, bank: Any, hidden: Hidden, spins: Array, start: int, size: int, history: int
 ) -> None:
     """Draw outcomes, keeping P(outcome | spins). The common shapes get unrolled copies."""
     width, shift, outcomes = bank.width, bank.shift, bank.outcomes
-    if width == 2 and shift == 0 and outcomes == 2:
+    if width == 2 and shift == 0 and bank.kinds == 1:
+        _draw_equal_links(units, bank, hidden, spins, start, size, history)
+    elif width == 2 and shift == 0:
         _draw_chunk(units, bank, hidden, spins, start, size, history, 2, 0, 2)
     elif width == 4 and shift == 1 and outcomes == 2:
         _draw_chunk(units, bank, hidden, spins, start, size, history, 4, 1, 2)
@@ -85,9 +104,10 @@ def _tie(units: UnitTables, bank: Any, values: Array, forest: Forest, start: int
     ghost = np.uint32(len(parent) - 1)
     for edge in range(bank.edges, bank.edges_end):
         bit, found = edge - bank.edges, 0
+        binary = bank.outcomes == 2  # then every edge is tied by outcome 1 alone
         for unit in range(len(values)):  # compacted without a branch, which would be a coin toss
             chosen[np.uintp(found)] = unit
-            found += (ties[values[unit]] >> bit) & 1
+            found += values[unit] if binary else (ties[values[unit]] >> bit) & 1
         left = units.sites[bank.sites + units.edges[edge, 0] * bank.count + start :]
         right = units.sites[bank.sites + units.edges[edge, 1] * bank.count + start :]
         if units.edges[edge, 1] == bank.width:
@@ -120,6 +140,7 @@ def _bond_varying(
         for j in range(found):
             first, end = terms.start[chosen[j]], terms.start[chosen[j] + 1]
             for entry in range(first + 1, end):
+                scalar()
                 _join(parent, terms.sites[first], terms.sites[entry])
             if (end - first) & 1:
                 _join(parent, terms.sites[first], np.uint32(len(spins)))
@@ -148,6 +169,7 @@ def _gain_of_flips(terms: TermTables, coefficients: Array, spins: Array, flips: 
     for term in range(len(coefficients)):
         odd = 0
         for j in range(terms.start[term], terms.start[term + 1]):
+            scalar()
             odd ^= flips[terms.sites[j]] ^ flips[-1]
         weight = (1 - terms.bonded[term]) * coefficients[term]
         gain -= 2 * odd * weight * product(terms, spins, term)

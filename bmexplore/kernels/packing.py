@@ -1,18 +1,28 @@
-"""Sorting cells into classes that share no link."""
+"""Sorting things into classes whose members share nothing."""
+
+import numpy as np
 
 from bmexplore.kernels.jit import Array, kernel
 
 
 @kernel
-def colour_cells(links: Array, taken: Array, colours: Array) -> None:
-    """Give each cell the first colour that none of its links has. `taken` starts as zeros."""
-    for cell in range(len(links)):
-        used = 0
-        for link in links[cell]:
-            used |= taken[link]
-        colour = 0
+def _colour(start: Array, parts: Array, taken: Array, colours: Array) -> None:
+    for thing in range(len(colours)):
+        used = colour = 0
+        for part in parts[start[thing] : start[thing + 1]]:
+            used |= taken[part]
         while (used >> colour) & 1 and colour < 62:
             colour += 1
-        colours[cell] = colour
-        for link in links[cell]:
-            taken[link] |= 1 << colour
+        colours[thing] = colour
+        for part in parts[start[thing] : start[thing + 1]]:
+            taken[part] |= 1 << colour
+
+
+def greedy_colours(start: Array, parts: Array) -> Array:
+    """Give each thing the first colour (of 63; the last takes the rest) that none of its parts has."""
+    colours, taken = (
+        np.empty(len(start) - 1, np.int64),
+        np.zeros(parts.max(initial=0) + 1, np.int64),
+    )
+    _colour(start.astype(np.int64), parts.astype(np.int64), taken, colours)
+    return colours

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from bmexplore.kernels.jit import Array, helper, inline, kernel
+from bmexplore.kernels.jit import Array, inline, kernel, scalar
 from bmexplore.kernels.random import Stream, draw, takes_flip
 from bmexplore.kernels.tables import (
     HEAT_BATH,
@@ -23,7 +23,7 @@ from bmexplore.kernels.units import (
 )
 
 
-@helper
+@inline
 def _random_site(stream: Stream, n_sites: int) -> int:
     """Any choice that ignores the spins is exact, so the slight unevenness does no harm."""
     return np.uint32((np.int64(draw(stream)) * n_sites) >> 31)
@@ -49,15 +49,14 @@ def _ties_of(
 
 
 @inline
-def _add(growth: Growth, size: int, site: int, tied: bool) -> int:
-    """Append a site if it is tied and new, without a branch."""
-    mark = growth.site_marks[site]
-    growth.members[np.uintp(size)] = site
-    growth.site_marks[site] = max(mark, growth.clock[0] * tied)
-    return size + (tied & (mark != growth.clock[0]))
+def _add(growth: Growth, size: int, site: int) -> int:
+    if growth.site_marks[site] == growth.clock[0]:
+        return size
+    growth.members[np.uintp(size)], growth.site_marks[site] = site, growth.clock[0]
+    return size + 1
 
 
-@helper
+@inline
 def _bond_varying(
     units: UnitTables,
     terms: TermTables,
@@ -78,15 +77,16 @@ def _bond_varying(
             _ties_of(units, edges, hidden, growth, spins, terms.parent_unit[j])
         hidden.coefficients[term] = coefficient(terms, hidden.outcomes, term)
         strength = terms.bonded[term] * hidden.coefficients[term] * product(terms, spins, term)
-        bond = draw_bond(strength, 0.0, False, draw(hidden.stream))
-        for j in range(terms.start[term], terms.start[term + 1]):
-            size = _add(growth, size, terms.sites[j], bond)
-        if (terms.start[term + 1] - terms.start[term]) & 1:
-            size = _add(growth, size, np.uint32(len(spins)), bond)
+        if draw_bond(strength, 0.0, False, draw(hidden.stream)):
+            for j in range(terms.start[term], terms.start[term + 1]):
+                scalar()
+                size = _add(growth, size, terms.sites[j])
+            if (terms.start[term + 1] - terms.start[term]) & 1:
+                size = _add(growth, size, np.uint32(len(spins)))
     return size
 
 
-@helper
+@inline
 def _grow(
     units: UnitTables,
     terms: TermTables,
@@ -98,14 +98,22 @@ def _grow(
     """Mark the cluster of a random site and return its size. Stops if it meets the ghost."""
     growth.clock[0] += 1
     clock, ghost = growth.clock[0], len(spins)
-    size, done = _add(growth, 0, _random_site(hidden.stream, ghost), True), 0
+    size, done = _add(growth, 0, _random_site(hidden.stream, ghost)), 0
     while done < size and growth.site_marks[ghost] != clock:
         site = growth.members[np.uintp(done)]
         done += 1
+        # A link is read from both ends, but by the second both are in the cluster.
+        for link in range(edges.link_start[site], edges.link_start[site + 1]):
+            scalar()
+            other = edges.link_other[link]
+            row = np.uintp(edges.link_row[link] + (spins[site] != spins[other]))
+            if (draw(hidden.stream) >= units.thresholds[row]) & (growth.site_marks[other] != clock):
+                size = _add(growth, size, other)
         for entry in range(edges.start[site], edges.start[site + 1]):
             if growth.site_marks[edges.other[entry]] != clock:
                 ties = _ties_of(units, edges, hidden, growth, spins, edges.unit[entry])
-                size = _add(growth, size, edges.other[entry], (ties >> edges.bit[entry]) & 1 == 1)
+                if (ties >> edges.bit[entry]) & 1:
+                    size = _add(growth, size, edges.other[entry])
         if terms.varying:
             size = _bond_varying(units, terms, edges, hidden, growth, spins, site, size)
     return size
@@ -135,10 +143,12 @@ def flip_single_clusters(
             if closure != NOTHING_OPEN:
                 gain = 0.0
                 for site in members:
+                    scalar()
                     gain += open_gain(terms, hidden.coefficients, spins, growth.site_marks, site)
                 if not takes_flip(gain, closure == HEAT_BATH, draw(hidden.stream)):
                     continue
             for site in members:
+                scalar()
                 spins[site] = -spins[site]
             accepted += 1
         for index in range(len(spins)):

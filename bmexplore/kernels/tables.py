@@ -17,6 +17,7 @@ BANK = np.dtype(
         ("count", np.int64),
         ("width", np.int64),  # sites per unit
         ("shift", np.int64),  # 1: a local state is all the unit's spins; 0: only their parity
+        ("kinds", np.int64),
         ("states", np.int64),
         ("outcomes", np.int64),
         ("sites", np.int64),  # this field and those below: where its part of that table starts
@@ -61,8 +62,14 @@ class TermTables(NamedTuple):
 
 
 class EdgeTables(NamedTuple):
-    """For growing one cluster: at each site, the edges that a unit may tie."""
+    """For growing one cluster: at each site, the edges that a unit may tie.
 
+    Plain bonds on links, the usual case, get a loop of their own.
+    """
+
+    link_start: Array
+    link_other: Array
+    link_row: Array
     start: Array
     other: Array
     unit: Array
@@ -71,8 +78,12 @@ class EdgeTables(NamedTuple):
 
 
 class LocalTables(NamedTuple):
-    """At each site, the terms that hold it. Links, the usual case, get a loop of their own."""
+    """At each site, the terms that hold it. Links, the usual case, get a loop of their own.
 
+    Entries are in the order of `visits`.
+    """
+
+    visits: Array
     field: Array
     link_start: Array
     link_other: Array
@@ -89,6 +100,7 @@ class Hidden(NamedTuple):
     stream: Stream
     kept: Array  # [whether the outcomes and bonds below still belong to the spins]
     outcomes: Array
+    states: Array  # scratch: the local states of one chunk
     coefficients: Array  # of the remainder's terms, given the outcomes
     bonds: Array  # on the varying terms
 

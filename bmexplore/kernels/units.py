@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from bmexplore.kernels.jit import Array, inline
+from bmexplore.kernels.jit import Array, inline, scalar
 from bmexplore.kernels.random import ALWAYS, decay
 from bmexplore.kernels.tables import TermTables
 
@@ -14,6 +14,7 @@ def local_state(spins: Array, sites: Array, unit: int, count: int, width: int, s
     """Bit j is set where the unit's site j is down; with shift 0 the bits add up to a parity."""
     state = 0
     for j in range(width):
+        scalar()
         site = sites[np.uintp(j * count + unit)]
         state ^= ((spins[site] >> 1) & 1) << (j * shift)
     return state
@@ -23,6 +24,7 @@ def local_state(spins: Array, sites: Array, unit: int, count: int, width: int, s
 def pick_outcome(thresholds: Array, row: int, outcomes: int, number: int) -> int:
     outcome = 0
     for j in range(outcomes - 1):
+        scalar()
         outcome += number >= thresholds[np.uintp(row * (outcomes - 1) + j)]
     return outcome
 
@@ -31,6 +33,7 @@ def pick_outcome(thresholds: Array, row: int, outcomes: int, number: int) -> int
 def coefficient(terms: TermTables, outcomes: Array, term: int) -> float:
     total = terms.constant[term]
     for j in range(terms.parent_start[term], terms.parent_start[term + 1]):
+        scalar()
         total += terms.changes[terms.parent_row[j] + outcomes[terms.parent_unit[j]]]
     return total
 
@@ -39,6 +42,7 @@ def coefficient(terms: TermTables, outcomes: Array, term: int) -> float:
 def product(terms: TermTables, spins: Array, term: int) -> int:
     value = 1
     for j in range(terms.start[term], terms.start[term + 1]):
+        scalar()
         value *= spins[terms.sites[j]]
     return value
 
@@ -63,6 +67,7 @@ def open_gain(
         term = terms.site_terms[entry]
         inside = 0
         for j in range(terms.start[term], terms.start[term + 1]):
+            scalar()
             inside += labels[terms.sites[j]] == labels[site]
         if inside & 1:
             weight = (1 - terms.bonded[term]) * coefficients[term]

@@ -84,7 +84,8 @@ def unit_tables(banks: Sequence[Bank], antithetic: float) -> UnitTables:
         edges = sorted({edge for each in tied for edge in each})
         at = {name: sum(map(len, arrays)) for name, arrays in parts.items()}
         header[index] = (
-            *(at["rows"], count, width, not bank.by_parity, table.shape[2], len(bank.outcomes)),
+            *(at["rows"], count, width, not bank.by_parity),
+            *(len(table), table.shape[2], len(bank.outcomes)),
             *(at["sites"], at["thresholds"], at["ties"], at["edges"], at["edges"] + len(edges)),
         )
         parts["sites"].append(bank.cells.T.ravel())
@@ -103,22 +104,27 @@ def unit_tables(banks: Sequence[Bank], antithetic: float) -> UnitTables:
 
 
 def edge_tables(units: UnitTables, n_spins: int) -> EdgeTables:
-    ends, others, owners, bits = [], [], [], []
+    links, edges = [], []
     for bank in units.banks:
         count, width = bank["count"], bank["width"]
         sites = units.sites[bank["sites"] :][: count * width].reshape(width, count)
-        columns = [*sites, np.full(count, n_spins)]
+        columns, own = [*sites, np.full(count, n_spins)], bank["first"] + np.arange(count)
         for bit, (a, b) in enumerate(units.edges[bank["edges"] : bank["edges_end"]]):
             for end, other in [(a, b)] if b == width else [(a, b), (b, a)]:
-                ends.append(columns[end])
-                others.append(columns[other])
-                owners.append(bank["first"] + np.arange(count))
-                bits.append(np.full(count, bit))
-    start, order = group_by_site(joined(ends, np.uint32), n_spins)
-    return EdgeTables(
-        start,
-        joined(others, np.uint32)[order],
-        joined(owners, np.uint32)[order],
-        joined(bits, np.uint8)[order],
-        np.repeat(np.arange(len(units.banks), dtype=np.uint16), units.banks["count"]),
+                if width == 2 and not bank["shift"]:
+                    links.append(
+                        (columns[end], columns[other], bank["thresholds"] + units.rows[own])
+                    )
+                else:
+                    edges.append((columns[end], columns[other], own, np.full(count, bit)))
+    bank_of_unit = np.repeat(np.arange(len(units.banks), dtype=np.uint16), units.banks["count"])
+    return EdgeTables._make(
+        [*_by_site(links, 3, n_spins), *_by_site(edges, 4, n_spins), bank_of_unit]
     )
+
+
+def _by_site(parts: Sequence[tuple[Array, ...]], width: int, n_spins: int) -> list[Array]:
+    """Each site's start, then the other columns sorted by the first."""
+    ends, *columns = (joined((part[j] for part in parts), np.uint32) for j in range(width))
+    start, order = group_by_site(ends, n_spins)
+    return [start, *(column[order] for column in columns)]

@@ -56,6 +56,13 @@ class Move(ABC):
         self.advance(state, spins, steps)
 
 
+class Compiled(Move):
+    """A move whose `record` is one call to a kernel."""
+
+    def advance(self, state: Any, spins: Array, steps: int) -> Work:
+        return self.record(state, spins, steps, spins[None])
+
+
 class Schedule(Move):
     """A step is one step of each move, in turn."""
 

@@ -5,17 +5,18 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Annotated, ClassVar, Literal
 
-from pydantic import Field
+from pydantic import Field, ValidationError
 
 from bmexplore.errors import InputError, NotApplicable
-from bmexplore.machine.engine import AllClusters, LocalSweep, SingleClusters
+from bmexplore.machine.clusters import AllClusters, SingleClusters
 from bmexplore.machine.layers import Layer, describe_layer, find_member
+from bmexplore.machine.local import LocalSweep
 from bmexplore.machine.moves import Mixture, Move, Schedule
 from bmexplore.machine.remainder import Remainder
 from bmexplore.machine.tabulate import tabulate
 from bmexplore.machine.units import layer_units
 from bmexplore.model.model import Model
-from bmexplore.parameters import Plugin, Search
+from bmexplore.parameters import Plugin, Search, explain
 
 #: Each combination of lattice-wide variants is compiled on its own.
 MAX_COMBINATIONS = 16
@@ -81,13 +82,17 @@ class MachineRule(UpdateRule):
         for layer in self.layers:
             member = find_member(layer, model)
             label = f"the feature {layer.features.name} {member.name}"
-            tables = [tabulate(each, model, label, not member.passes_down) for each in member.variants]
+            tables = [
+                tabulate(each, model, label, not member.passes_down) for each in member.variants
+            ]
             if not tables:
                 raise InputError(f"{label} has no variants")
             lattice_wide = (layer.draw or member.draw) == "lattice"
             choices = [[table] for table in tables] if lattice_wide else [tables]
             if len(choices) * len(remainders) > MAX_COMBINATIONS:
-                raise NotApplicable(f"over {MAX_COMBINATIONS} combinations of lattice-wide variants")
+                raise NotApplicable(
+                    f"over {MAX_COMBINATIONS} combinations of lattice-wide variants"
+                )
             try:
                 remainders = [
                     left.after(layer_units(layer, member, choice, model, left.fixed))
@@ -141,4 +146,9 @@ class Algorithm:
 
 
 def resolve(algorithm: Algorithm | NamedAlgorithm, model: Model) -> Algorithm:
-    return algorithm if isinstance(algorithm, Algorithm) else Algorithm(algorithm.moves(model))
+    if isinstance(algorithm, Algorithm):
+        return algorithm
+    try:
+        return Algorithm(algorithm.moves(model))
+    except ValidationError as error:  # the name's values are passed on to its rules
+        raise InputError(f"the algorithm {algorithm.name}: {explain(error)}") from None

@@ -153,7 +153,9 @@ class _Reader:
         states = np.arange(values.shape[1])
         for group in ties.free:
             flipped = states ^ _mask(group)
-            wrong = ~(_same(values[:, flipped], values) & _same(probability[:, flipped], probability))
+            wrong = ~(
+                _same(values[:, flipped], values) & _same(probability[:, flipped], probability)
+            )
             for shape, state in np.argwhere(wrong & (probability > 0)).tolist():
                 other = int(flipped[state])
                 raise BrokenTies(

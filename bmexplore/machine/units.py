@@ -45,7 +45,9 @@ def layer_units(
         raise InputError("a layer with a raw weight needs a bias above -inf")
     else:
         solved = []
-        for table, w, b in zip(tables, _per_unit(layer.weight, tables, "weight"), biases, strict=True):
+        for table, w, b in zip(
+            tables, _per_unit(layer.weight, tables, "weight"), biases, strict=True
+        ):
             kinds, first = number_rows([table.shapes, w, b])
             values = table.values[table.shapes[first]]
             solved.append((kinds, first, shares.from_weights(values, w[first], b[first])))
@@ -111,7 +113,9 @@ def _by_shares(
         hadamard = characters(table.cells.shape[1])
         probe = signs[:, first].T @ hadamard[list(each)] / len(hadamard)
         values = table.values[table.shapes[first]]
-        solved.append((kinds, first, shares.from_shares(values, probe, targets[first], bias[first])))
+        solved.append(
+            (kinds, first, shares.from_shares(values, probe, targets[first], bias[first]))
+        )
     return solved
 
 

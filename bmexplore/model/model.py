@@ -11,10 +11,10 @@ import numpy as np
 
 from bmexplore.errors import InputError
 from bmexplore.kernels.jit import Array
-from bmexplore.kernels.packing import colour_cells
+from bmexplore.kernels.packing import greedy_colours
 from bmexplore.model.terms import Polynomial, Terms, find_terms, number_rows, site_table
 
-MAX_SPINS = 2**24
+MAX_SPINS = 2**22
 MAX_CELL_WIDTH = 8
 #: Beyond this, β·J leaves too few digits for the differences that make up a remainder.
 MAX_STRENGTH = 1e6
@@ -90,9 +90,8 @@ class Model:
         links = [positions for positions in self.terms_in(cell) if len(positions) == 2]
         if not links:
             return [cells]
-        numbers, first = number_rows(np.sort(cells[:, links]).reshape(-1, 2).T)
-        colours = np.empty(len(cells), np.int64)
-        colour_cells(numbers.reshape(len(cells), -1), np.zeros(len(first), np.int64), colours)
+        numbers, _ = number_rows(np.sort(cells[:, links]).reshape(-1, 2).T)
+        colours = greedy_colours(np.arange(len(cells) + 1) * len(links), numbers)
         return [cells[colours == colour] for colour in range(colours.max() + 1)]
 
 

@@ -1,4 +1,4 @@
-"""The moves that the kernels run."""
+"""The cluster moves of a compiled machine."""
 
 from typing import Any
 
@@ -6,27 +6,19 @@ import numpy as np
 
 from bmexplore.kernels import tables
 from bmexplore.kernels.jit import Array
-from bmexplore.kernels.local import sweep_sites
 from bmexplore.kernels.multi_cluster import flip_all_clusters
 from bmexplore.kernels.random import new_stream
 from bmexplore.kernels.single_cluster import flip_single_clusters
-from bmexplore.machine.arrays import group_by_site, joined, starts
 from bmexplore.machine.banks import edge_tables, unit_tables
-from bmexplore.machine.moves import Move, Work
+from bmexplore.machine.moves import Compiled, Work
 from bmexplore.machine.remainder import Remainder
-from bmexplore.model.model import Model, negative_energy
 
 #: A step of single clusters is about this many sweeps, so that it resolves a τ of one sweep.
 _SWEEPS_PER_STEP = 0.5
 _PILOT_SWEEPS = 20
 
 
-class _Compiled(Move):
-    def advance(self, state: Any, spins: Array, steps: int) -> Work:
-        return self.record(state, spins, steps, spins[None])
-
-
-class _Machine(_Compiled):
+class _Machine(Compiled):
     def __init__(
         self, remainder: Remainder, bonds: float, ghost: bool, accept: bool, antithetic: float
     ) -> None:
@@ -44,6 +36,7 @@ class _Machine(_Compiled):
             stream=new_stream(rng),
             kept=np.zeros(1, bool),
             outcomes=np.zeros(len(self.units.rows), np.uint8),
+            states=np.zeros(tables.CHUNK, np.uint8),
             coefficients=self.terms.constant.copy(),
             bonds=np.zeros(self.terms.varying, bool),
         )
@@ -125,49 +118,3 @@ class SingleClusters(_Machine):
         sweeps = self.advance(state, spins, steps).sweeps
         while sweeps < steps * self._usual_sweeps / 2:
             sweeps += self.advance(state, spins, steps).sweeps
-
-
-class LocalSweep(_Compiled):
-    """Update each site in turn, by heat bath or by Metropolis."""
-
-    def __init__(self, model: Model, heat_bath: bool) -> None:
-        self._heat_bath, self._tables = bool(heat_bath), _local_tables(model)
-        self.cost = 1 + (len(self._tables.link_other) + len(self._tables.others)) / model.n_spins
-
-    def start(self, rng: np.random.Generator) -> Any:
-        return new_stream(rng)
-
-    def record(self, state: Any, spins: Array, thin: int, out: Array) -> Work:
-        flipped = sweep_sites(self._tables, self._heat_bath, state, spins, thin, out)
-        sweeps = thin * len(out)
-        return Work(sweeps, sweeps, sweeps if self._heat_bath else flipped / len(spins))
-
-
-def _local_tables(model: Model) -> tables.LocalTables:
-    field = np.zeros(model.n_spins)
-    links: list[tuple[Array, Array]] = []
-    higher: list[tuple[Array, Array]] = []
-    for terms in negative_energy(model):
-        sites, couplings = terms.sites[terms.couplings != 0], terms.couplings[terms.couplings != 0]
-        if terms.order == 1:
-            field[sites[:, 0]] = model.beta * couplings
-        else:
-            turns = [(np.roll(sites, j, axis=1), model.beta * couplings) for j in range(terms.order)]
-            (links if terms.order == 2 else higher).extend(turns)
-    link_start, link_coefficient, _, link_other = _seen_from_first_site(links, model.n_spins)
-    return tables.LocalTables(
-        field, link_start, link_other, link_coefficient, *_seen_from_first_site(higher, model.n_spins)
-    )
-
-
-def _seen_from_first_site(
-    parts: list[tuple[Array, Array]], n_spins: int
-) -> tuple[Array, Array, Array, Array]:
-    """Terms sorted by first site: each site's start, coefficients, and each term's other sites."""
-    start, order = group_by_site(joined((sites[:, 0] for sites, _ in parts), np.uint32), n_spins)
-    lengths = joined((np.full(len(sites), sites.shape[1] - 1) for sites, _ in parts), np.int64)
-    others = joined((sites[:, 1:] for sites, _ in parts), np.uint32)
-    other_start = starts(lengths[order])
-    moved = starts(lengths)[order].astype(np.int64) - other_start[:-1]
-    others = others[np.repeat(moved, lengths[order]) + np.arange(len(others))]
-    return start, joined((values for _, values in parts), float)[order], other_start, others

@@ -1,0 +1,3 @@
+from bmexplore.cli.main import main
+
+main()

@@ -1,0 +1,39 @@
+"""The arguments that commands share. Values are checked by the functions that they reach."""
+
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+
+class Style(StrEnum):
+    table = "table"
+    csv = "csv"
+    json = "json"
+    markdown = "markdown"
+    latex = "latex"
+
+
+Target = Annotated[str, Argument(metavar="TARGET", help="A model's name, or a study file (.toml).")]
+Parameters = Annotated[
+    list[str] | None, Option("-p", "--parameter", metavar="KEY=VALUE", help="A model parameter.")
+]
+Grid = Annotated[
+    list[str] | None,
+    Option("-p", "--parameter", metavar="KEY=V1,V2", help="A model parameter; lists make a grid."),
+]
+Algorithms = Annotated[
+    list[str] | None,
+    Option("-a", "--algorithm", metavar="ALGORITHM", help="NAME, NAME:key=value,... or FILE.toml."),
+]
+Steps = Annotated[
+    int | None, Option(help="Steps per chain after burn-in. Default: until tau is trustworthy.")
+]
+Burn = Annotated[int | None, Option(help="Steps of burn-in. Default: a tenth, at least 100.")]
+Thin = Annotated[int | None, Option(help="Measure every Nth step. Default: 1.")]
+Chains = Annotated[int | None, Option(help="Independent chains. Default: 4.")]
+Jobs = Annotated[int | None, Option(help="Cores to use. Default: all.")]
+Seed = Annotated[int | None, Option(help="Default: a fresh one, which the results record.")]
+Plugins = Annotated[list[Path] | None, Option("--plugins", help="A plugin file or folder.")]
+Format = Annotated[Style, Option("--format", help="How to print the results.")]

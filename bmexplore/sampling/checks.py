@@ -1,0 +1,159 @@
+"""Checks of a move against exact enumeration."""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.special import bdtr, bdtrc, chdtrc
+
+from bmexplore.errors import BrokenTies
+from bmexplore.kernels.jit import Array
+from bmexplore.machine.moves import Move
+from bmexplore.machine.rules import Algorithm, NamedAlgorithm, resolve
+from bmexplore.model.model import Model, negative_energy
+from bmexplore.sampling.exact import Enumeration
+
+FALSE_ALARM = 1e-4
+REPLICAS = 60_000
+_STEPS = 6
+_LEVELS = 16
+_SINGLE_STATES = 512
+
+#: A chain must visit every state this likely within _PATIENCE steps, where 100 visits are due.
+_LIKELY = 1 / 2000
+_PATIENCE = 200_000
+_THOROUGH_CHAINS, _QUICK_CHAINS, _QUICK_STATES = 4, 60, 8
+_MOST_STARTS = 2**16
+
+
+class Check(NamedTuple):
+    name: str
+    passed: bool
+    detail: str
+
+
+def check_algorithm(
+    algorithm: Algorithm | NamedAlgorithm, model: Model, seed: np.random.SeedSequence
+) -> list[Check]:
+    exact = Enumeration(model)
+    try:
+        move = resolve(algorithm, model).build(model)
+    except BrokenTies as error:
+        return [Check("ties", False, str(error))]
+    first, second = np.random.default_rng(seed).spawn(2)
+    return [
+        Check("ties", True, "any tied groups keep F, and are chosen consistently"),
+        check_distribution(move, exact, first),
+        check_ergodicity(move, exact, second),
+    ]
+
+
+def check_distribution(
+    move: Move, exact: Enumeration, rng: np.random.Generator, replicas: int = REPLICAS
+) -> Check:
+    """Exact samples must still be exact after a few steps.
+
+    Replicas are independent, so the false-alarm rate holds however slowly the move mixes.
+    """
+    spins, state = exact.spins[exact.draw(rng, replicas)], move.start(rng.spawn(1)[0])
+    for replica in spins:
+        move.forget(state)
+        move.advance(state, replica, _STEPS)
+    if (np.abs(spins) != 1).any():
+        return Check("distribution", False, f"a spin became {spins[np.abs(spins) != 1][0]}")
+    counts = np.bincount(exact.number(spins), minlength=len(exact.spins))
+    events = [(text, counts[at].sum(), exact.probability[at].sum()) for text, at in _events(exact)]
+    texts, seen, due = map(np.array, zip(*events, strict=True))
+    due = due.clip(0, 1)
+    tails = 2 * np.minimum(bdtr(seen, replicas, due), bdtrc(seen - 1, replicas, due))
+    worst = tails.argmin()
+    # Bonferroni: half the rate is shared among the events, half goes to the χ² of all states.
+    p_value = min(1, 2 * len(events) * tails[worst], 2 * _chi_squared(counts, exact.probability))
+    detail = f"p = {p_value:.2g} on {replicas} replicas, at a false-alarm rate of {FALSE_ALARM:g}"
+    if p_value >= FALSE_ALARM:
+        return Check("distribution", True, detail)
+    example = f"{texts[worst]} in {seen[worst]} replicas, where {due[worst] * replicas:.1f} are due"
+    return Check("distribution", False, f"{example}; {detail}")
+
+
+def _events(exact: Enumeration) -> Iterator[tuple[str, Any]]:
+    magnetization = exact.spins.mean(axis=1)
+    for name, values in {
+        "energy per spin": exact.energy.round(10),
+        "m": magnetization,
+        "|m|": np.abs(magnetization),
+    }.items():
+        quantiles = np.append(np.linspace(0, 1, _LEVELS + 1)[1:-1], [0.001, 0.01, 0.99, 0.999])
+        levels = np.quantile(values, quantiles, weights=exact.probability, method="inverted_cdf")
+        for level in np.unique(levels):
+            yield f"{name} ≤ {level:.4g}", values <= level
+    for terms in negative_energy(exact.model):
+        for sites in terms.sites[:64]:
+            product = exact.spins[:, sites].prod(axis=1, dtype=np.int8)
+            yield f"the product of spins {sites.tolist()} is +1", product > 0
+    for state in np.argsort(-exact.probability)[:_SINGLE_STATES]:
+        yield f"the state is {exact.show(state)}", state
+
+
+def _chi_squared(counts: Array, probability: Array) -> float:
+    """The p-value over all states, with rare ones binned so that the χ² law holds."""
+    order = np.argsort(-probability)
+    due = probability[order] * counts.sum()
+    bins = np.unique((np.cumsum(due[::-1]) // 100)[::-1].clip(1), return_inverse=True)[1]
+    seen, due = np.bincount(bins, counts[order]), np.bincount(bins, due)
+    seen, due = seen[due >= 25], due[due >= 25]
+    return float(chdtrc(len(due) - 1, ((seen - due) ** 2 / due).sum())) if len(due) > 1 else 1.0
+
+
+def check_ergodicity(move: Move, exact: Enumeration, rng: np.random.Generator) -> Check:
+    """Every chain must find the likely states, and every state must lead to where chains go."""
+    likely = np.argsort(-exact.probability)[: (exact.probability >= _LIKELY).sum()]
+    goals = [likely] * _THOROUGH_CHAINS + [likely[:_QUICK_STATES]] * _QUICK_CHAINS
+    state = move.start(rng.spawn(1)[0])
+    for start, goal in zip(exact.draw(rng, len(goals)), goals, strict=True):
+        visited = np.zeros(len(exact.spins), bool)
+        for states in _walk(move, state, exact, start, 256):
+            visited[states] = True
+            if visited[goal].all():
+                break
+        else:
+            missed = goal[~visited[goal]][0]
+            return Check(
+                "ergodicity",
+                False,
+                f"{_PATIENCE} steps from {exact.show(start)} never reached {exact.show(missed)}, "
+                f"where {exact.probability[missed] * _PATIENCE:.0f} visits are due",
+            )
+    # From here on, `visited` holds states that are known to be connected to the last chain.
+    starts = rng.permutation(len(visited))[:_MOST_STARTS]
+    for start in starts:
+        path = [np.array([start])]
+        for states in () if visited[start] else _walk(move, state, exact, start, 2):
+            path.append(states)
+            if visited[states].any():
+                break
+        if not visited[path[-1]].any():
+            return Check(
+                "ergodicity",
+                False,
+                f"{_PATIENCE} steps from {exact.show(start)} met only "
+                f"{len(np.unique(np.concatenate(path)))} states, and none that other chains visit",
+            )
+        visited[np.concatenate(path)] = True
+    return Check(
+        "ergodicity",
+        True,
+        f"{len(starts)} of {len(visited)} states were tried and are connected; "
+        f"chains found all {len(likely)} of probability {_LIKELY:g} or more",
+    )
+
+
+def _walk(move: Move, state: Any, exact: Enumeration, start: int, rows: int) -> Iterator[Array]:
+    """The states of a chain, in growing pieces, until patience runs out."""
+    spins, left = exact.spins[start].copy(), _PATIENCE
+    move.forget(state)
+    while left:
+        out = np.empty((min(rows, left), len(spins)), np.int8)
+        move.record(state, spins, 1, out)
+        yield exact.number(out)
+        left, rows = left - len(out), min(2 * rows, 2048)

@@ -1,0 +1,37 @@
+"""Exact enumeration of a small model. Bit i of a state's number is set where spin i is down."""
+
+import numpy as np
+from scipy.special import softmax
+
+from bmexplore.errors import NotApplicable
+from bmexplore.kernels.jit import Array
+from bmexplore.model.model import Model, negative_energy
+
+MAX_ENUMERATED = 20
+
+
+class Enumeration:
+    """Every state of a model, with its energy per spin and its probability."""
+
+    def __init__(self, model: Model) -> None:
+        if model.n_spins > MAX_ENUMERATED:
+            raise NotApplicable(
+                f"{model.n_spins} spins are too many to enumerate; the limit is {MAX_ENUMERATED}"
+            )
+        self.model = model
+        self._bits = 1 << np.arange(model.n_spins, dtype=np.int32)
+        down = np.arange(2**model.n_spins, dtype=np.int32)[:, None] & self._bits
+        self.spins = np.where(down, np.int8(-1), np.int8(1))
+        total = -negative_energy(model).evaluate(np.ascontiguousarray(self.spins.T))
+        self.energy = total / model.n_spins
+        self.probability = softmax(-model.beta * total)
+
+    def number(self, spins: Array) -> Array:
+        return (spins < 0) @ self._bits
+
+    def draw(self, rng: np.random.Generator, count: int) -> Array:
+        """The numbers of independent exact samples."""
+        return rng.choice(len(self.spins), count, p=self.probability)
+
+    def show(self, state: int) -> str:
+        return "".join("+" if spin > 0 else "-" for spin in self.spins[state])

@@ -1,0 +1,43 @@
+"""Rows as DataFrames, with the columns in their documented order."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+
+from bmexplore.sampling.runs import Run
+from bmexplore.sampling.summary import COLUMNS, Row
+
+_COUNTS = ("n_spins", "steps", "burn", "chains", "seed", "trial")
+_TEXT = ("slowest", "note")
+
+
+def results_frame(rows: Sequence[Row], extra: Sequence[str] = ()) -> pd.DataFrame:
+    """`algorithm`, the model's parameters, the measured columns, and `extra`."""
+    known = {"algorithm", "cost", *COLUMNS, *extra}
+    parameters = dict.fromkeys(key for row in rows for key in row if key not in known)
+    frame = pd.DataFrame(rows, columns=["algorithm", *parameters, *COLUMNS, *extra])
+    frame = frame.astype({name: "Int64" for name in _COUNTS if name in frame})
+    return frame.assign(
+        **{name: frame[name].astype(object).fillna("").astype(str) for name in _TEXT}
+    )
+
+
+def checks_frame(checks: Sequence[Sequence[Row]]) -> pd.DataFrame:
+    frame = pd.DataFrame([row for rows in checks for row in rows])
+    first, last = ["algorithm", "model"], ["n_spins", "check", "status", "seed", "note"]
+    return frame[[*first, *frame.columns.drop(first + last), *last]]
+
+
+def parameter_columns(frame: pd.DataFrame) -> list[str]:
+    names = list(frame.columns)
+    return [name for name in names[1 : names.index("n_spins")] if name != "model"]
+
+
+def series_frame(run: Run) -> pd.DataFrame:
+    """`step` counts from the end of burn-in."""
+    chain, measurement = np.indices(run.series["energy"].shape).reshape(2, -1)
+    columns = {"chain": chain, "step": (measurement + 1) * run.thin}
+    columns |= {name: run.series[name].ravel() for name in ("energy", "magnetization", "order")}
+    columns |= {f"pair_{index}": pair.ravel() for index, pair in enumerate(run.series["pairs"])}
+    return pd.DataFrame(columns)
