@@ -3,8 +3,7 @@
 import logging
 import os
 import sys
-import textwrap
-from collections.abc import Iterable
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -133,13 +132,16 @@ def verify(
     style: o.Format = o.Style.table,
 ) -> None:
     """Check algorithms (by default all) against exact enumeration of a small instance."""
+    from bmexplore.sampling.checks import FALSE_ALARM
+
     given = _common(jobs, seed, plugins)
     table = bmexplore.verify(target, _parameters(parameter), algorithm or (), **given)
-    _show(table, style)
-    failed = table[table["status"] == "failed"]
-    for row in failed.to_dict("records"):
-        print(f"{row['algorithm']} failed the {row['check']} check: {row['note']}", file=sys.stderr)
-    raise typer.Exit(int(len(failed) > 0))
+    _show(
+        table,
+        style,
+        [f"A correct algorithm fails the distribution check with probability {FALSE_ALARM:g}."],
+    )
+    raise typer.Exit(int((table["status"] == "failed").any()))
 
 
 @app.command("list")
@@ -161,21 +163,17 @@ def _common(
     return {"jobs": jobs, "seed": seed, "plugins": plugins or (), "progress": True, **more}
 
 
-def _show(table: Any, style: o.Style, sentences: Iterable[str] = ()) -> None:
+def _show(table: Any, style: o.Style, sentences: Sequence[str] = ()) -> None:
     """Only the plain table has room for sentences; beside other formats they go to stderr."""
-    from bmexplore.reporting.tables import WIDTH, render
+    from bmexplore.reporting.tables import render, wrapped
 
     print(render(table, style), end="")
-    plain = style == o.Style.table
-    text = "\n".join(
-        textwrap.fill(each, WIDTH, break_on_hyphens=False, break_long_words=False)
-        for each in sentences
-    )
-    if text:
-        print("\n" * plain + text, file=sys.stdout if plain else sys.stderr)
-    if not plain and "tau" in table:
-        for row in table[table["note"] != ""].to_dict("records"):
-            print(f"{row['algorithm']} is {row['status']}: {row['note']}", file=sys.stderr)
+    if style == o.Style.table:
+        print(f"\n{wrapped(sentences)}" if sentences else "", end="")
+        return
+    doubtful = table[~table["status"].isin(["ok", "passed"])] if "status" in table else table[:0]
+    notes = [f"{r['algorithm']}, {r['status']}: {r['note']}" for r in doubtful.to_dict("records")]
+    print(wrapped([*notes, *sentences]), end="", file=sys.stderr)
 
 
 def main() -> None:

@@ -31,7 +31,26 @@ def verdict(result: SearchResult) -> list[str]:
             error = math.hypot(*(each[f"{column}_err"] / each[column] for each in (row, best)))
             ratios.append(f"{with_error(ratio, ratio * error)} over {row['algorithm']}")
     gains = [f"Gain in {column}: {', '.join(ratios)}."] * bool(ratios)
-    return [f"The winner: {result.description}", *gains, _VERIFIED[result.about["verified"]]]
+    return [
+        f"The winner: {result.description}",
+        *gains,
+        _VERIFIED[result.about["verified"]],
+        *_cheaper(result),
+    ]
+
+
+def _cheaper(result: SearchResult) -> list[str]:
+    """Sweeps differ in price, so the winner in sweeps need not be the winner on the clock."""
+    seconds = result.finalists[result.finalists["status"] == "ok"].set_index("trial")[
+        "seconds_per_sample"
+    ]
+    ratio = seconds[result.about["trial"]] / seconds.min()
+    if result.about["objective"] == "seconds" or ratio < 1.5:
+        return []
+    return [
+        f"In CPU time the finalist from trial {seconds.idxmin()} is about {ratio:.2g} times faster; "
+        "the objective seconds searches for that."
+    ]
 
 
 def write_files(result: SearchResult) -> None:

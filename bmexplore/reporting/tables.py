@@ -4,6 +4,8 @@ import io
 import json
 import math
 import re
+import textwrap
+from collections.abc import Iterable
 from typing import Any
 
 import pandas as pd
@@ -35,7 +37,7 @@ def with_error(value: float, error: float) -> str:
     if not error > 0 or not math.isfinite(error):
         return f"{value:.6g}(?)"
     power = math.floor(math.log10(max(abs(value), error)))
-    if not -4 < power < 6:
+    if not -3 < power < 6:
         return f"{with_error(value / 10.0**power, error / 10.0**power)}e{power}"
     decimals = max(0, -math.floor(math.log10(error / 1.95)))
     return f"{value:.{decimals}f}({round(error * 10**decimals)})"
@@ -100,23 +102,29 @@ def fixed_parameters(frame: pd.DataFrame) -> str:
 
 
 def _for_terminal(frame: pd.DataFrame) -> str:
-    if "check" in frame:
-        names = ["algorithm", "model", "n_spins", "T", "check", "status", "note"]
-        return _drawn(frame[names].map(_text, digits=4))
-    if "tau" not in frame:
+    if "status" not in frame:
         return _drawn(readable(frame))
-    keys = ["algorithm", *varying_parameters(frame)]
-    cells = readable(frame, keys[1:])
-    parts = [f"{fixed_parameters(frame)}; tau in sweeps\n".removeprefix("; ")]
-    parts += [
-        _drawn(cells[[*keys, *names]].rename(columns=_HEADINGS)) for names in (_SPEED, AVERAGES)
-    ]
+    if "check" in frame:
+        keys, cells = ["algorithm", "check"], readable(frame)
+        parts = [_drawn(cells[["algorithm", "model", "n_spins", "T", "check", "status"]])]
+        cells = cells[cells["status"] != "passed"]
+    else:
+        keys = ["algorithm", *varying_parameters(frame)]
+        cells = readable(frame, keys[1:])
+        parts = [f"{fixed_parameters(frame)}; tau in sweeps\n"]
+        for names in (_SPEED, AVERAGES):
+            parts.append(_drawn(cells[[*keys, *names]].rename(columns=_HEADINGS)))
     notes = [
-        f"{', '.join([row['algorithm'], *(f'{k} = {row[k]}' for k in keys[1:])])}: {row['note']}\n"
+        f"{', '.join([row['algorithm'], *(f'{k} = {row[k]}' for k in keys[1:])])}: {row['note']}"
         for row in cells.to_dict("records")
         if row.get("note")
     ]
-    return "\n".join([*parts, *["".join(notes)] * bool(notes)])
+    return "\n".join([*parts, *[wrapped(notes)] * bool(notes)])
+
+
+def wrapped(sentences: Iterable[str]) -> str:
+    wrapper = textwrap.TextWrapper(WIDTH, break_on_hyphens=False, break_long_words=False)
+    return "".join(f"{wrapper.fill(each)}\n" for each in sentences)
 
 
 def _drawn(cells: pd.DataFrame) -> str:

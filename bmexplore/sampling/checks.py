@@ -1,12 +1,13 @@
 """Checks of a move against exact enumeration."""
 
+import contextlib
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.special import bdtr, bdtrc, chdtrc
 
-from bmexplore.errors import BrokenTies
+from bmexplore.errors import BrokenTies, NotApplicable
 from bmexplore.kernels.jit import Array
 from bmexplore.machine.moves import Move
 from bmexplore.machine.rules import Algorithm, NamedAlgorithm, resolve
@@ -14,7 +15,7 @@ from bmexplore.model.model import Model, negative_energy
 from bmexplore.sampling.exact import Enumeration
 
 FALSE_ALARM = 1e-4
-REPLICAS = 60_000
+REPLICAS = 40_000
 _STEPS = 6
 _LEVELS = 16
 _SINGLE_STATES = 512
@@ -40,16 +41,27 @@ def check_algorithm(
         move = resolve(algorithm, model).build(model)
     except BrokenTies as error:
         return [Check("ties", False, str(error))]
-    first, second = np.random.default_rng(seed).spawn(2)
+    rng = np.random.default_rng(seed)
+    trials = [(move, exact)]
+    # A small system at its Tc or below hardly leaves its ground states, and hides mistakes there.
+    with contextlib.suppress(NotApplicable):
+        if warm := exact.warmer():
+            trials.append((resolve(algorithm, warm.model).build(warm.model), warm))
+    found = [check_distribution(*each, rng, REPLICAS, FALSE_ALARM / len(trials)) for each in trials]
+    failed = [check for check in found if not check.passed]
     return [
         Check("ties", True, "any tied groups keep F, and are chosen consistently"),
-        check_distribution(move, exact, first),
-        check_ergodicity(move, exact, second),
+        Check("distribution", not failed, "; ".join(check.detail for check in failed or found)),
+        check_ergodicity(move, exact, rng),
     ]
 
 
 def check_distribution(
-    move: Move, exact: Enumeration, rng: np.random.Generator, replicas: int = REPLICAS
+    move: Move,
+    exact: Enumeration,
+    rng: np.random.Generator,
+    replicas: int,
+    false_alarm: float = FALSE_ALARM,
 ) -> Check:
     """Exact samples must still be exact after a few steps.
 
@@ -69,11 +81,11 @@ def check_distribution(
     worst = tails.argmin()
     # Bonferroni: half the rate is shared among the events, half goes to the χ² of all states.
     p_value = min(1, 2 * len(events) * tails[worst], 2 * _chi_squared(counts, exact.probability))
-    detail = f"p = {p_value:.2g} on {replicas} replicas, at a false-alarm rate of {FALSE_ALARM:g}"
-    if p_value >= FALSE_ALARM:
+    detail = f"at T = {1 / exact.model.beta:.4g}, p = {p_value:.2g} on {replicas} replicas"
+    if p_value >= false_alarm:
         return Check("distribution", True, detail)
-    example = f"{texts[worst]} in {seen[worst]} replicas, where {due[worst] * replicas:.1f} are due"
-    return Check("distribution", False, f"{example}; {detail}")
+    example = f"{texts[worst]} in {seen[worst]}, where {due[worst] * replicas:.1f} are due"
+    return Check("distribution", False, f"{detail}: {example}")
 
 
 def _events(exact: Enumeration) -> Iterator[tuple[str, Any]]:

@@ -1,13 +1,17 @@
 """Exact enumeration of a small model. Bit i of a state's number is set where spin i is down."""
 
+import dataclasses
+
 import numpy as np
-from scipy.special import softmax
+from scipy.optimize import brentq
+from scipy.special import entr, softmax
 
 from bmexplore.errors import NotApplicable
 from bmexplore.kernels.jit import Array
 from bmexplore.model.model import Model, negative_energy
 
 MAX_ENUMERATED = 20
+_WARM_ENTROPY = 0.75 * np.log(2)  # per spin
 
 
 class Enumeration:
@@ -25,6 +29,17 @@ class Enumeration:
         total = -negative_energy(model).evaluate(np.ascontiguousarray(self.spins.T))
         self.energy = total / model.n_spins
         self.probability = softmax(-model.beta * total)
+
+    def warmer(self) -> "Enumeration | None":
+        """The model where it has three quarters of its full entropy, if it has less now."""
+
+        def excess(beta: float) -> float:
+            n_spins = self.model.n_spins
+            return entr(softmax(-beta * n_spins * self.energy)).sum() / n_spins - _WARM_ENTROPY
+
+        if excess(self.model.beta) >= 0:
+            return None
+        return Enumeration(dataclasses.replace(self.model, beta=brentq(excess, 0, self.model.beta)))
 
     def number(self, spins: Array) -> Array:
         return (spins < 0) @ self._bits

@@ -166,9 +166,9 @@ def run_chains(
 
 def _growth(run: Run, plan: Plan) -> float | None:
     """By what factor the run should still grow; None if it is over."""
-    if run.status == "frozen":
-        return 4 if run.length < _FROZEN_AFTER else None
     kind, cutoff = plan.cutoff
+    if run.status == "frozen":
+        return 4 if run.length < _FROZEN_AFTER and cutoff == math.inf else None
     value, error = run.objective(kind)
     # A run that is too short underestimates τ, so it is safe to give up on one.
     if value - min(2 * error, value / 2) > cutoff:

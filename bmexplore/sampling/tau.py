@@ -16,9 +16,12 @@ Status = Literal["ok", "too-short", "unmixed", "frozen"]
 #: From best to worst.
 STATUSES: tuple[Status, ...] = ("ok", "too-short", "unmixed", "frozen")
 
-_WINDOW_TAUS = 6
-_WINDOWS_PER_CHAIN = 25
-_WINDOWS_IN_ALL = 200
+#: The customary 6 cuts off enough of a second, slower mode that error bars miss the truth.
+_WINDOW_TAUS = 10
+_WINDOWS_PER_CHAIN = 20
+_WINDOWS_IN_ALL = 130
+#: In fewer measurements, a slow mode with 3% of the variance cannot be told from noise.
+_FEWEST_IN_ALL = 8000
 _MAX_RHAT = 1.05
 _LONG_BATCHES = 32
 _ERROR_BATCHES = 128
@@ -74,19 +77,24 @@ def autocorrelation(pool: Array) -> Array:
 
 
 def _needed(window: int, chains: int) -> int:
-    return math.ceil(window * max(_WINDOWS_PER_CHAIN, _WINDOWS_IN_ALL / chains))
+    return max(
+        window * _WINDOWS_PER_CHAIN,
+        math.ceil(max(window * _WINDOWS_IN_ALL, _FEWEST_IN_ALL) / chains),
+    )
 
 
 def _window(pool: Array) -> int:
     rho = autocorrelation(pool)
-    # The window is set by |ρ|, since antithetic chains oscillate and their sum says too little.
-    reached = np.arange(len(rho)) >= _WINDOW_TAUS * (np.cumsum(np.abs(rho)) - 0.5)
-    window = int(reached.argmax()) if reached.any() else len(rho) - 1
     taus, total = np.cumsum(rho) - 0.5 - rho / 2, pool[0].size
+    # The window is set by |ρ|, since antithetic chains oscillate and their sum says too little.
+    span = np.cumsum(np.abs(rho)) - 0.5
+    # It widens slowly with the run, so that what it cuts off shrinks along with the error.
+    reached = np.arange(len(rho)) >= span * np.maximum(_WINDOW_TAUS, 1.3 * np.log(total / span))
+    window = int(reached.argmax()) if reached.any() else len(rho) - 1
 
     def has_tail(lag: int) -> bool:
         noise = max(taus[lag], 0.5) * math.sqrt(4 * lag / total)
-        return 2 * lag < len(rho) and taus[2 * lag] - taus[lag] > 2.5 * noise
+        return 2 * lag < len(rho) and taus[2 * lag] - taus[lag] > 2 * noise
 
     # A weak slow mode shows as a sum that still grows. Follow it until it sinks into the noise,
     # and one doubling more, for the part of it that the noise hides.

@@ -16,7 +16,7 @@ from bmexplore.study.space import tuned_values
 from bmexplore.study.trials import COLUMN, FINALS_STREAM, Setting, Trial, checked, measure_safely
 
 _FINALISTS = 6
-_HEAT_PRECISION, _FINAL_PRECISION = 0.08, 0.035
+_HEAT_PRECISION, _FINAL_PRECISION = 0.1, 0.045
 _HEAT_STEPS, _FINAL_STEPS = 60_000, 240_000
 
 

@@ -77,7 +77,7 @@ def run_search(
             study.set_user_attr("outcome", found | tables | {"trials": len(trials)})
         outcome = study.user_attrs["outcome"]
         about = definition | {"seed": seed, "trials": len(trials), "verified": outcome["verified"]}
-        about |= study.user_attrs["versions"]
+        about |= {"trial": outcome["winner"], **study.user_attrs["versions"]}
     best = next((t.algorithm(setting) for t in trials if t.number == outcome["winner"]), None)
     return SearchResult(
         best=best,

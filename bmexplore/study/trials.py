@@ -1,6 +1,7 @@
 """The trials of a search: baselines, a scan of structures, their exact values, and then TPE."""
 
 import math
+import warnings
 from collections import deque
 from collections.abc import Iterator, Mapping
 from concurrent.futures import Executor, Future
@@ -30,7 +31,7 @@ _TRIAL_STEPS = 80_000
 #: A trial is pruned once it is clearly this many times slower than the best. A structure gets more
 #: room, as it has yet to be tuned; a baseline runs on, as the others' means are checked against it.
 _CUTOFF = {"baseline": math.inf, "structure": 3.0, "corner": 1.15, "tpe": 1.05}
-_PRECISION = {"baseline": 0.1, "structure": 0.1, "corner": 0.06, "tpe": 0.06}
+_PRECISION = {"baseline": 0.12, "structure": 0.12, "corner": 0.07, "tpe": 0.07}
 
 
 @dataclass(frozen=True)
@@ -135,13 +136,9 @@ class Driver:
 
     def _ask(self, position: int, stage: str, proposal: Any) -> None:
         setting, study = self._setting, self._study
-        # A sampler of its own for each trial, so that a resumed study replays no proposal.
-        entropy = np.random.SeedSequence(setting.seed, spawn_key=(_SAMPLER_STREAM, position))
-        study.sampler = optuna.samplers.TPESampler(
-            seed=int(entropy.generate_state(1)[0]), group=True
+        study.sampler = _sampler(
+            setting.seed, position, proposal if isinstance(proposal, dict) else {}
         )
-        if stage in ("structure", "corner"):
-            study.sampler = optuna.samplers.PartialFixedSampler(proposal, _NO_MODEL)
         trial, label = study.ask(), proposal if stage == "baseline" else "trial"
         future: Future[Row] = Future()
         try:
@@ -190,4 +187,12 @@ class Driver:
             self._progress("trials", len(self._done), self._total)
 
 
-_NO_MODEL = optuna.samplers.RandomSampler(0)
+def _sampler(seed: int, position: int, fixed: Point) -> optuna.samplers.BaseSampler:
+    """A sampler of its own for each trial, so that a resumed study replays no proposal."""
+    own = int(
+        np.random.SeedSequence(seed, spawn_key=(_SAMPLER_STREAM, position)).generate_state(1)[0]
+    )
+    with warnings.catch_warnings(action="ignore", category=optuna.exceptions.ExperimentalWarning):
+        if fixed:
+            return optuna.samplers.PartialFixedSampler(fixed, optuna.samplers.RandomSampler(own))
+        return optuna.samplers.TPESampler(seed=own, group=True)
