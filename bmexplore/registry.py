@@ -3,6 +3,7 @@
 import hashlib
 import importlib.metadata
 import importlib.util
+import itertools
 import logging
 import os
 import sys
@@ -65,7 +66,7 @@ class Registry:
         self._manager.check_pending()
         others = [each for each in self._manager.get_plugins() if each is not plugin]
         for kind, (hook, base) in KINDS.items():
-            for found in sum(self._manager.subset_hook_caller(hook, others)(), []):
+            for found in itertools.chain(*self._manager.subset_hook_caller(hook, others)()):
                 if not (isinstance(found, type) and issubclass(found, base)):
                     raise TypeError(f"{hook} gave {found!r}, not a subclass of {base.__name__}")
                 name = found.name  # type: ignore[attr-defined]

@@ -225,7 +225,7 @@ def flip_all_clusters(
     accepted = 0
     for row in range(len(out)):
         for _ in range(thin):
-            history = np.int64(hidden.kept[0] and antithetic > 0)
+            history = int(hidden.kept[0] and antithetic > 0)
             for site in range(len(forest.parent)):
                 forest.parent[site] = site
             for bank in units.banks:

@@ -19,7 +19,7 @@ def _colour(start: Array, parts: Array, taken: Array, colours: Array) -> None:
 
 
 def greedy_colours(start: Array, parts: Array) -> Array:
-    """Give each thing the first colour (of 63; the last takes the rest) that none of its parts has."""
+    """Give each thing the first colour that none of its parts has, or else the last of 63."""
     colours, taken = (
         np.empty(len(start) - 1, np.int64),
         np.zeros(parts.max(initial=0) + 1, np.int64),

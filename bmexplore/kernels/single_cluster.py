@@ -1,5 +1,7 @@
 """Wolff's single cluster for any machine: units are drawn as the cluster reaches them."""
 
+from typing import Any
+
 import numpy as np
 
 from bmexplore.kernels.jit import Array, inline, kernel, scalar
@@ -24,7 +26,7 @@ from bmexplore.kernels.units import (
 
 
 @inline
-def _random_site(stream: Stream, n_sites: int) -> int:
+def _random_site(stream: Stream, n_sites: int) -> Any:
     """Any choice that ignores the spins is exact, so the slight unevenness does no harm."""
     return np.uint32((np.int64(draw(stream)) * n_sites) >> 31)
 
@@ -49,7 +51,7 @@ def _ties_of(
 
 
 @inline
-def _add(growth: Growth, size: int, site: int) -> int:
+def _add(growth: Growth, size: int, site: Any) -> int:
     if growth.site_marks[site] == growth.clock[0]:
         return size
     growth.members[np.uintp(size)], growth.site_marks[site] = site, growth.clock[0]

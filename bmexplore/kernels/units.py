@@ -30,7 +30,7 @@ def pick_outcome(thresholds: Array, row: int, outcomes: int, number: int) -> int
 
 
 @inline
-def coefficient(terms: TermTables, outcomes: Array, term: int) -> float:
+def coefficient(terms: TermTables, outcomes: Array, term: Any) -> float:
     total = terms.constant[term]
     for j in range(terms.parent_start[term], terms.parent_start[term + 1]):
         scalar()
@@ -39,7 +39,7 @@ def coefficient(terms: TermTables, outcomes: Array, term: int) -> float:
 
 
 @inline
-def product(terms: TermTables, spins: Array, term: int) -> int:
+def product(terms: TermTables, spins: Array, term: Any) -> int:
     value = 1
     for j in range(terms.start[term], terms.start[term + 1]):
         scalar()

@@ -38,7 +38,7 @@ class Ties(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class FeatureTable:
-    """A feature's values and ties, once for each shape: a class of cells that it cannot tell apart."""
+    """A feature's values and ties, once per shape: a class of cells that it cannot tell apart."""
 
     cells: Array
     shapes: Array  # per cell

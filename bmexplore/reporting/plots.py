@@ -40,7 +40,8 @@ def binder_figure(table: pd.DataFrame) -> Figure:
     groups = list(scaling.curves(table, SIZE))
     colours = (f"C{number % 10}" for number in itertools.count())
     for label, rows in groups:
-        for size, part in rows.groupby(SIZE) if SIZE in rows else [(None, rows)]:
+        sizes: Any = rows.groupby(SIZE) if SIZE in rows else [(None, rows)]
+        for size, part in sizes:
             name = ", ".join([label] * (len(groups) > 1 or not size) + [f"L = {size}"] * bool(size))
             _points(
                 axes, part.sort_values("T"), "T", "binder", label=name, color=next(colours), ls="-"

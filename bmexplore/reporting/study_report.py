@@ -48,7 +48,7 @@ def _cheaper(result: SearchResult) -> list[str]:
     if result.about["objective"] == "seconds" or ratio < 1.5:
         return []
     return [
-        f"In CPU time the finalist from trial {seconds.idxmin()} is about {ratio:.2g} times faster; "
+        f"In CPU time, finalist trial {seconds.idxmin()} is about {ratio:.2g} times faster; "
         "the objective seconds searches for that."
     ]
 

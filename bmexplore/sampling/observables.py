@@ -13,12 +13,12 @@ Series = Mapping[str, Array]
 
 
 class Observables:
-    """Measures `energy` and `magnetization` per spin, the squared `order` parameter, and `pairs`."""
+    """`energy` and `magnetization` per spin, the squared `order` parameter, and `pairs`."""
 
     def __init__(self, model: Model) -> None:
         self._model = model
         self.replicas = 2 if isinstance(model.order, str) else 1
-        rows = model.order if isinstance(model.order, np.ndarray) else []
+        rows = model.order if isinstance(model.order, np.ndarray) else ()
         self._components = [Polynomial([Terms(np.argwhere(row), row[row != 0])]) for row in rows]
         self._pairs = _fixed_pairs(model)
 

@@ -106,7 +106,7 @@ def _window(pool: Array) -> int:
 
 
 def _windowed(pool: Array, window: int) -> tuple[float, float]:
-    """τ and its error. τ is a ratio of two means, so batches give its error for any distribution."""
+    """τ and its error. τ is a ratio of means, so batches give its error for any distribution."""
     _, chains, length = pool.shape
     products, squares = np.zeros((2, chains, length))
     for each in pool:

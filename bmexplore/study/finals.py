@@ -76,7 +76,7 @@ class Finals:
         ]
         baselines = self._gather("baselines", waiting)
         candidates = list(self._trials)
-        # A family of fast but wrong trials may fill the finals; those behind it then get their turn.
+        # Fast but wrong trials may fill the finals; those behind them then get their turn.
         while finalists := choose_finalists(candidates, setting):
             self._race(finalists)
             trial = self._pick(finalists)

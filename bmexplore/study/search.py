@@ -61,8 +61,8 @@ def run_search(
         trials, outcome = finished_trials(study), study.user_attrs.get("outcome")
         if len(trials) > options.trials:
             raise InputError(
-                f"{folder} already holds {len(trials)} trials, more than the {options.trials} asked "
-                "for; ask for at least as many, or choose another folder"
+                f"{folder} holds {len(trials)} trials, more than the {options.trials} asked for; "
+                "ask for at least as many, or choose another folder"
             )
         if outcome and outcome["trials"] == options.trials:
             _log.info("%s holds this study, finished; raise the trials to extend it", folder)

@@ -46,13 +46,17 @@ class _Plainest:
 
     def suggest_categorical(self, name: str, choices: Sequence[Any]) -> Any:
         self.offered[name] = choices
-        return self.point.setdefault(name, self.given.get(name, choices[0]))
+        return self._pick(name, choices[0])
 
     def suggest_float(self, name: str, low: float, high: float) -> float:
-        return self.point.setdefault(name, self.given.get(name, (low + high) / 2))
+        return float(self._pick(name, (low + high) / 2))
 
     def suggest_int(self, name: str, low: int, high: int) -> int:
-        return self.point.setdefault(name, self.given.get(name, low))
+        return int(self._pick(name, low))
+
+    def _pick(self, name: str, plainest: Any) -> Any:
+        self.point[name] = self.given.get(name, plainest)
+        return self.point[name]
 
 
 @dataclass(frozen=True)

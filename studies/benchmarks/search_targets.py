@@ -41,9 +41,7 @@ def main(folder: Path) -> None:
             tau, error, status = measure(model, values, out / "best.toml", 12_000, seed=1000 + seed)
             gain = slow / tau
             gain_error = gain * math.hypot(error / tau, slow_error / slow)
-            print(
-                f"  seed {seed}: {tau:.2f} ± {error:.2f} {status}, gain {gain:.2f} ± {gain_error:.2f}"
-            )
+            print(f"  {seed}: {tau:.2f} ± {error:.2f} {status}, gain {gain:.2f} ± {gain_error:.2f}")
             print(f"    {result.description}", flush=True)
 
 

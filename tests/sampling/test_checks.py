@@ -102,14 +102,20 @@ def antithetic(model, *layers):
 
 @pytest.mark.parametrize("after", ["a local sweep", "another machine", "a change of variant"])
 def test_hidden_units_kept_too_long_are_caught(after):
-    if after == "a change of variant":
-        model, join, parts = PLAQUETTE, Mixture, antithetic(PLAQUETTE, OPPOSITE)._moves
-    else:
-        model = Enumeration(PLAQUETTE).warmer().model
-        other = move_of(Local() if after == "a local sweep" else MultiCluster(), model)
-        join, parts = Schedule, [antithetic(model), other]
-    assert distribution(Restarting(join(parts)), model).passed
-    assert_caught(Restarting(join([*map(Stale, parts)])), model)
+    class Careless(UpdateRule):
+        name = "careless"
+
+        def build(self, model):
+            if after == "a change of variant":
+                join, parts = Mixture, antithetic(model, OPPOSITE)._moves
+            else:
+                other = move_of(Local() if after == "a local sweep" else MultiCluster(), model)
+                join, parts = Schedule, [antithetic(model), other]
+            assert distribution(Restarting(join(parts)), model).passed
+            return Restarting(join([*map(Stale, parts)]))
+
+    checks = check_algorithm(Algorithm([Careless()]), PLAQUETTE, np.random.SeedSequence(1))
+    assert [check.name for check in checks if not check.passed] == ["distribution"]
 
 
 def test_bonds_kept_after_their_coupling_changed_are_caught():

@@ -100,7 +100,7 @@ class OnLattice(ModelFamily):
     def staggered(self) -> NDArray[Any]:
         """The order parameter of an antiferromagnet: one row of alternating signs."""
         *axes, place = self.grid().coordinates()
-        return (1 - 2 * ((place if place.any() else sum(axes)) % 2))[None] / len(place)
+        return (1 - 2 * ((place if place.any() else np.sum(axes, axis=0)) % 2))[None] / len(place)
 
     def sublattices(self, labels: NDArray[Any]) -> NDArray[Any]:
         """Rows whose squares add up to the mean squared magnetisation of the sublattices."""
@@ -115,7 +115,7 @@ class OnLattice(ModelFamily):
         return self.model_copy(update={"L": 2 * self.L})
 
     def smaller(self) -> Self:
-        """Keeps a size that can be enumerated, so that the instance asked for is the one checked."""
+        """An instance that is small already is checked as it is."""
         if self.grid().n_sites <= 16:
             return self
         return self.model_copy(update={"L": self.geometry().enumerable_size})
