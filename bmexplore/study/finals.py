@@ -2,9 +2,9 @@
 
 import itertools
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from concurrent.futures import Executor, Future
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from bmexplore.machine.rules import Algorithm, NamedAlgorithm
 from bmexplore.model.family import ModelFamily
@@ -15,9 +15,10 @@ from bmexplore.study.jobs import Job, Progress, make_job, verify_job
 from bmexplore.study.space import tuned_values
 from bmexplore.study.trials import COLUMN, FINALS_STREAM, Setting, Trial, checked, measure_safely
 
-_FINALISTS = 6
-_HEAT_PRECISION, _FINAL_PRECISION = 0.1, 0.045
-_HEAT_STEPS, _FINAL_STEPS = 60_000, 240_000
+_FINALISTS, _EXACT_FINALISTS = 6, 3
+_HEAT = Plan(precision=0.12, most_steps=60_000)
+_FINAL = Plan(precision=0.045, most_steps=240_000)
+_BASELINE = Plan(precision=0.06, most_steps=240_000)
 
 
 @dataclass(frozen=True)
@@ -32,23 +33,19 @@ class Outcome:
 
 def choose_finalists(trials: Sequence[Trial], setting: Setting) -> list[Trial]:
     """The best baseline, the best few at exact values, and the best of different structures."""
-    ranked = sorted(
-        (t for t in trials if t.row["status"] == "ok"), key=lambda t: setting.score(t.row)
-    )
+    ranked = sorted(trials, key=lambda trial: setting.score(trial.row))
+    baseline = [trial for trial in ranked if trial.stage == "baseline"][:1]
     ranked = _distinct(ranked, [trial.algorithm(setting) for trial in ranked])
-    baseline = [
-        trial for trial in trials if trial.stage == "baseline" and trial.row["status"] == "ok"
-    ]
-    exact = [trial for trial in ranked if not tuned_values(trial.point)]
-    varied = _distinct(ranked, [_structure(trial.algorithm(setting)) for trial in ranked])
-    chosen = sorted(baseline, key=lambda t: setting.score(t.row))[:1] + exact[:3] + varied
+    exact = [trial for trial in ranked if not tuned_values(trial.point)][:_EXACT_FINALISTS]
+    varied = _distinct(ranked, [_structure(trial, setting) for trial in ranked])
+    chosen = baseline + exact + varied
     return _distinct(chosen, [trial.algorithm(setting) for trial in chosen])[:_FINALISTS]
 
 
-def _structure(algorithm: Algorithm) -> object:
+def _structure(trial: Trial, setting: Setting) -> object:
     return [
         (rule.name, [(layer.features, layer.member) for layer in getattr(rule, "layers", ())])
-        for rule in algorithm.moves
+        for rule in trial.algorithm(setting).moves
     ]
 
 
@@ -71,89 +68,90 @@ class Finals:
     def run(self) -> Outcome:
         setting = self._setting
         waiting = [
-            self._measure(setting.family, name, algorithm, _FINAL_PRECISION, _FINAL_STEPS)
-            for name, algorithm in setting.baselines.items()
+            self._measure(setting.family, *each, _BASELINE) for each in setting.baselines.items()
         ]
         baselines = self._gather("baselines", waiting)
-        candidates = list(self._trials)
+        candidates = [trial for trial in self._trials if trial.row["status"] == "ok"]
         # Fast but wrong trials may fill the finals; those behind them then get their turn.
         while finalists := choose_finalists(candidates, setting):
             self._race(finalists)
-            trial = self._pick(finalists)
-            if trial is None:
-                candidates = [each for each in candidates if each.number not in self._rows]
-                continue
-            row, verified = self._confirm(trial, baselines)
-            if row["status"] == "ok":
-                return Outcome(trial.number, verified, [row, *baselines], [*self._rows.values()])
-            self._rows[trial.number] |= {"status": row["status"], "note": row["note"]}
-            # Whatever is wrong with it is likely wrong with its structure at other values too.
-            wrong = row["status"] == "failed" and _structure(trial.algorithm(setting))
-            candidates = [
-                each
-                for each in candidates
-                if each is not trial
-                and each.row["status"] == "ok"
-                and (each.stage == "baseline" or _structure(each.algorithm(setting)) != wrong)
-            ]
+            out = [trial for trial in finalists if self._rows[trial.number]["status"] != "ok"]
+            if trial := self._pick(finalists):
+                row, verified = self._confirm(trial, baselines)
+                if row["status"] == "ok":
+                    return Outcome(
+                        trial.number, verified, [row, *baselines], [*self._rows.values()]
+                    )
+                self._rows[trial.number] |= {"status": row["status"], "note": row["note"]}
+                out = (
+                    [trial, *self._relatives(trial, candidates)]
+                    if row["status"] == "failed"
+                    else [trial]
+                )
+            candidates = [each for each in candidates if each not in out]
         return Outcome(None, "unverified", baselines, [*self._rows.values()])
+
+    def _relatives(self, trial: Trial, candidates: list[Trial]) -> list[Trial]:
+        """What fails verify is likely to be wrong at other values too, perhaps by less."""
+        wrong = _structure(trial, self._setting)
+        return [
+            t for t in candidates if t.stage != "baseline" and _structure(t, self._setting) == wrong
+        ]
 
     def _race(self, finalists: list[Trial]) -> None:
         """A short heat for all, then a longer run for those that it cannot tell from the best."""
         new = [trial for trial in finalists if trial.number not in self._rows]
-        self._remeasure("heats", new, _HEAT_PRECISION, _HEAT_STEPS)
+        self._remeasure("heats", [(trial, _HEAT) for trial in new])
         close = self._level_with_best(finalists, errors=2, statuses=("ok", "too-short"))
-        if len(close) > 1 or any(self._rows[trial.number]["status"] != "ok" for trial in close):
-            close = [trial for trial in close if trial in new]
-            self._remeasure("finalists", close, _FINAL_PRECISION, _FINAL_STEPS)
+        if len(close) == 1 and self._rows[close[0].number]["status"] == "ok":
+            return
+        for leader in close[:1]:
+            value, error = self._objective(leader)
+            chasing = replace(_FINAL, cutoff=(self._setting.objective, value + error))
+            self._remeasure(
+                "finalists", [(t, _FINAL if t is leader else chasing) for t in close if t in new]
+            )
 
-    def _remeasure(self, stage: str, trials: list[Trial], precision: float, steps: int) -> None:
+    def _remeasure(self, stage: str, entries: list[tuple[Trial, Plan]]) -> None:
         waiting = [
-            self._measure(self._large, _label(t), t.algorithm(self._setting), precision, steps)
-            for t in trials
+            self._measure(self._large, _label(trial), trial.algorithm(self._setting), plan)
+            for trial, plan in entries
         ]
-        for trial, row in zip(trials, self._gather(stage, waiting), strict=True):
-            self._rows[trial.number] = row | {"trial": trial.number}
-        baselines = [
-            self._rows[t.number]
-            for t in self._trials
-            if t.stage == "baseline" and t.number in self._rows
-        ]
-        for trial in trials:
-            if trial.stage != "baseline":
-                self._rows[trial.number] = checked(self._rows[trial.number], baselines)
+        for (trial, _), row in zip(entries, self._gather(stage, waiting), strict=True):
+            known = [r for r in self._rows.values() if r["algorithm"] in self._setting.baselines]
+            self._rows[trial.number] = checked(row, [] if trial.stage == "baseline" else known)
+            self._rows[trial.number]["trial"] = trial.number
+
+    def _objective(self, trial: Trial) -> tuple[float, float]:
+        row, column = self._rows[trial.number], COLUMN[self._setting.objective]
+        return row[column], row[f"{column}_err"]
 
     def _level_with_best(
-        self, trials: list[Trial], errors: float, statuses: Iterable[str] = ("ok",)
+        self, trials: list[Trial], errors: float, statuses: Sequence[str]
     ) -> list[Trial]:
-        column = COLUMN[self._setting.objective]
-        rows = [
-            (t, self._rows[t.number]) for t in trials if self._rows[t.number]["status"] in statuses
-        ]
-        best = min(
-            (row for _, row in rows), key=lambda r: (r["status"] != "ok", r[column]), default={}
-        )
+        """The best that is `ok`, if any is, and then those that may be no slower."""
+        status = {trial.number: self._rows[trial.number]["status"] for trial in trials}
+        ranked = [trial for trial in trials if status[trial.number] in statuses]
+        ranked.sort(key=lambda trial: (status[trial.number] != "ok", self._objective(trial)))
+        values = [*map(self._objective, ranked)]
         return [
             trial
-            for trial, row in rows
-            if row[column] - best[column]
-            <= errors * math.hypot(row[f"{column}_err"], best[f"{column}_err"])
+            for trial, (value, error) in zip(ranked, values, strict=True)
+            if value - values[0][0] <= errors * math.hypot(error, values[0][1])
         ]
 
     def _pick(self, finalists: list[Trial]) -> Trial | None:
         """The best; among ties the cheaper, and then the simpler."""
-
-        def preference(trial: Trial) -> tuple[float, int, float]:
-            row = self._rows[trial.number]
-            return row["cost"], tuned_values(trial.point), self._setting.score(row)
-
-        return min(self._level_with_best(finalists, errors=1), key=preference, default=None)
+        ties = self._level_with_best(finalists, errors=1, statuses=("ok",))
+        return min(
+            ties, key=lambda t: (self._rows[t.number]["cost"], tuned_values(t.point)), default=None
+        )
 
     def _confirm(self, trial: Trial, baselines: list[Row]) -> tuple[Row, str]:
         """The winner's row, from random numbers that had no part in choosing it."""
         family, algorithm = self._setting.family, trial.algorithm(self._setting)
         verdict = self._pool.submit(verify_job, self._job(family, "best", algorithm, Plan()))
-        waiting = [self._measure(family, "best", algorithm, _FINAL_PRECISION, _FINAL_STEPS)]
+        waiting = [self._measure(family, "best", algorithm, _FINAL)]
         row = checked(self._gather("verifying the winner", waiting)[0], baselines)
         for check in verdict.result():
             if check["status"] == "failed":
@@ -170,14 +168,8 @@ class Finals:
         return make_job(setting.registry, family, label, algorithm, setting.seed, stream, plan)
 
     def _measure(
-        self,
-        family: ModelFamily,
-        label: str,
-        algorithm: Algorithm | NamedAlgorithm,
-        precision: float,
-        steps: int,
+        self, family: ModelFamily, label: str, algorithm: Algorithm | NamedAlgorithm, plan: Plan
     ) -> Future[Row]:
-        plan = Plan(precision=precision, most_steps=steps)
         return self._pool.submit(measure_safely, self._job(family, label, algorithm, plan))
 
     def _gather(self, stage: str, waiting: list[Future[Row]]) -> list[Row]:
@@ -185,7 +177,6 @@ class Finals:
         for future in waiting:
             self._progress(stage, len(rows), len(waiting))
             rows.append(future.result())
-        if rows:
             self._progress(stage, len(rows), len(waiting))
         return rows
 

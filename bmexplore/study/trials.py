@@ -52,7 +52,7 @@ class Setting:
         return value if value and value > 0 and row["status"] != "biased" else math.inf
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Trial:
     number: int
     stage: str
