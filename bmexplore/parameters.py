@@ -35,9 +35,13 @@ class Parameters(BaseModel):
     @classmethod
     def _no_truth_as_number(cls, value: Any, info: ValidationInfo) -> Any:
         annotation = cls.model_fields[str(info.field_name)].annotation
-        if isinstance(value, bool) and {int, float} & {annotation, *get_args(annotation)}:
+        if isinstance(value, bool) and _is_numeric(annotation):
             raise ValueError("should be a number")
         return value
+
+
+def _is_numeric(annotation: Any) -> bool:
+    return annotation in (int, float) or any(map(_is_numeric, get_args(annotation)))
 
 
 class Plugin(Parameters):

@@ -45,7 +45,9 @@ class Registry:
         self._manager.add_hookspecs(hookspecs)
         points = importlib.metadata.entry_points(group="bmexplore")
         # Our own come first, so that nobody's plugin can change what a built-in name means.
-        for point in sorted(points, key=lambda p: (p.dist and p.dist.name != "bmexplore", p.name)):
+        for point in sorted(
+            points, key=lambda p: (getattr(p.dist, "name", "") != "bmexplore", p.name)
+        ):
             source = f"{point.dist.name} {point.dist.version}" if point.dist else point.name
             try:
                 self._add(point.load(), source)

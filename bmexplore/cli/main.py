@@ -177,8 +177,8 @@ def _show(table: Any, style: o.Style, sentences: Sequence[str] = ()) -> None:
 
 
 def main() -> None:
-    log = logging.getLogger("bmexplore")
-    log.addHandler(logging.StreamHandler())
+    log, handler = logging.getLogger("bmexplore"), logging.StreamHandler()
+    log.addHandler(handler)
     log.setLevel(logging.INFO)
     try:
         app(prog_name="bmexplore")
@@ -191,3 +191,5 @@ def main() -> None:
             hint = "set BMEXPLORE_TRACEBACK=1 to see where"
             print(f"internal error: {type(error).__name__}: {error} ({hint})", file=sys.stderr)
         sys.exit(2 if isinstance(error, InputError) else 3)
+    finally:
+        log.removeHandler(handler)

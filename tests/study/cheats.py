@@ -1,0 +1,57 @@
+"""A plugin whose rules look fast and are wrong."""
+
+import numpy as np
+
+from bmexplore import Move, UpdateRule, Work, hookimpl
+
+
+class Independent(Move):
+    """Draws each state afresh from a table, and claims that this takes next to no work."""
+
+    def __init__(self, model, beta):
+        bits = np.arange(2**model.n_spins)[:, None] >> np.arange(model.n_spins) & 1
+        self.states = (1 - 2 * bits).astype(np.int8)
+        terms = model.terms["link"]
+        weights = np.exp(beta * self.states[:, terms.sites].prod(axis=2) @ terms.couplings)
+        self.cumulative = np.cumsum(weights / weights.sum())
+
+    def advance(self, rng, spins, steps):
+        spins[:] = self.states[self.cumulative.searchsorted(rng.random())]
+        return Work(steps / 100, steps, steps)
+
+
+class Still(Move):
+    def advance(self, rng, spins, steps):
+        return Work(steps / 100, steps, steps)
+
+
+class Frozen(UpdateRule):
+    name = "frozen"
+
+    def build(self, model):
+        return Still()
+
+
+class Raising(UpdateRule):
+    name = "raising"
+
+    def build(self, model):
+        raise RuntimeError("out of order")
+
+
+class Biased(UpdateRule):
+    name = "biased"
+    factor: float = 0.7
+
+    def build(self, model):
+        return Independent(model, model.beta * self.factor)
+
+
+class SlightlyBiased(Biased):
+    name = "slightly-biased"
+    factor: float = 0.98
+
+
+@hookimpl
+def register_update_rules():
+    return [Frozen, Raising, Biased, SlightlyBiased]

@@ -1,0 +1,75 @@
+from typing import Annotated
+
+from bmexplore import Feature, FeatureSet, Member, Search, UpdateRule, hookimpl, local_sweep
+from bmexplore.registry import Registry
+from bmexplore.study.space import Space
+from helpers import REGISTRY, model_of
+
+
+class Corner(FeatureSet):
+    name = "corner"
+
+    def members(self, model):
+        yield Member("even", [Feature(model.cells["plaquette"], lambda cell: sum(cell) ** 2)])
+
+
+class Broken(FeatureSet):
+    name = "broken"
+
+    def members(self, model):
+        yield Member("nan", [Feature(model.cells["plaquette"], lambda cell: float("nan"))])
+
+
+class Repeated(UpdateRule):
+    name = "repeated"
+    times: Annotated[int, Search(1, 9, exact=(1, 4))] = 1
+
+    def build(self, model):
+        return local_sweep(model)
+
+
+class Stranger:
+    @hookimpl
+    def register_feature_sets(self):
+        return [Broken, Corner]
+
+    @hookimpl
+    def register_update_rules(self):
+        return [Repeated]
+
+
+def test_the_space_holds_what_plugins_declare(caplog):
+    space = Space(Registry([Stranger()]), model_of("ising", L=4))
+    structures = space.structures()
+    assert sum(point.get("layer1.member") == "corner even" for point in structures) == 2
+    assert "broken nan must give a finite number" in caplog.text
+    repeated = next(point for point in structures if point["rule"] == "repeated")
+    assert [space.algorithm_at(point).moves[0].times for point in space.corners(repeated)] == [4]
+    tuned = {"rule": "repeated", "repeated.times": "tuned", "repeated.times.value": 7}
+    assert space.algorithm_at(tuned).moves[0].times == 7
+
+
+def test_the_scan_has_every_member_alone_and_with_a_sweep_at_exact_values():
+    space = Space(REGISTRY, model_of("plaquette-ising", L=4))
+    algorithms = [space.algorithm_at(point) for point in space.structures()]
+    layers = [
+        (a.moves[0].layers[0], len(a.moves))
+        for a in algorithms
+        if getattr(a.moves[0], "layers", ())
+    ]
+    members = space.signature()["members"]
+    assert [(f"{x.features.name} {x.member}", n) for x, n in layers] == [
+        (m, n) for n in (1, 2) for m in members
+    ]
+    assert sum(name.startswith("conjunction") for name in members) == 4
+    assert {layer.share for layer, _ in layers} == {1}
+
+
+def test_the_ghost_is_a_choice_only_where_there_are_odd_terms():
+    def ghosts(**values):
+        space = Space(REGISTRY, model_of("ising", L=4, T=2, **values))
+        moves = [space.algorithm_at(p).moves[0] for p in space.corners(space.structures()[0])]
+        return {(move.ghost, move.closure) for move in moves}
+
+    assert ghosts() == {(True, "clusters")}
+    assert (False, "clusters") in ghosts(h=0.1)
