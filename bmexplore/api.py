@@ -70,7 +70,9 @@ def search(
         result = run_search(request, options, folder, report)
     write_files(result)
     if result.best is None:
-        raise NoWinner(f"no algorithm came out ok and exact; the tables in {folder} say why")
+        rows = result.comparison
+        statuses = ", ".join(rows["algorithm"] + " is " + rows["status"])
+        raise NoWinner(f"no algorithm came out ok and exact ({statuses}); see {folder}")
     return result
 
 

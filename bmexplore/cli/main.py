@@ -171,7 +171,11 @@ def _show(table: Any, style: o.Style, sentences: Sequence[str] = ()) -> None:
     if style == o.Style.table:
         print(f"\n{wrapped(sentences)}" if sentences else "", end="")
         return
-    doubtful = table[~table["status"].isin(["ok", "passed"])] if "status" in table else table[:0]
+    doubtful = (
+        table[(table["status"] != "passed") & (table["note"] != "")]
+        if "status" in table
+        else table[:0]
+    )
     notes = [f"{r['algorithm']}, {r['status']}: {r['note']}" for r in doubtful.to_dict("records")]
     print(wrapped([*notes, *sentences]), end="", file=sys.stderr)
 

@@ -131,12 +131,18 @@ def flip_single_clusters(
     growth: Growth,
     spins: Array,
     clusters: int,
+    thin: int,
     out: Array,
-) -> tuple[int, int]:
-    """Fill each row of `out` after `clusters` more clusters. Returns sites grown, and flips."""
-    grown = accepted = 0
+) -> tuple[int, int, int]:
+    """Fill each row of `out` after `thin` more steps. Returns sites grown, clusters, and flips."""
+    grown = proposed = accepted = 0
     for row in range(len(out)):
-        for _ in range(clusters):
+        count = thin * clusters
+        # Where all clusters are single sites, a fixed count would keep the product of the spins.
+        for _ in range(thin if clusters > 1 else 0):
+            count += draw(hidden.stream) & 1
+        proposed += count
+        for _ in range(count):
             size = _grow(units, terms, edges, hidden, growth, spins)
             grown += size
             if growth.site_marks[len(spins)] == growth.clock[0]:
@@ -155,4 +161,4 @@ def flip_single_clusters(
             accepted += 1
         for index in range(len(spins)):
             out[row, index] = spins[index]
-    return grown, accepted
+    return grown, proposed, accepted

@@ -107,11 +107,12 @@ class SingleClusters(_Machine):
 
     def record(self, state: Any, spins: Array, thin: int, out: Array) -> Work:
         hidden, growth = state
-        clusters = thin * self._clusters
-        grown, accepted = flip_single_clusters(
-            self.units, self.terms, self._edges, self.closure, hidden, growth, spins, clusters, out
+        machine = (self.units, self.terms, self._edges, self.closure)
+        grown, proposed, accepted = flip_single_clusters(
+            *machine, hidden, growth, spins, self._clusters, thin, out
         )
-        return Work(grown / self.n_spins, thin * len(out), accepted / self._clusters)
+        steps = thin * len(out)
+        return Work(grown / self.n_spins, steps, steps * accepted / max(proposed, 1))
 
     def burn(self, state: Any, spins: Array, steps: int) -> None:
         """In a disordered start clusters are tiny, so go on until the usual work is done."""

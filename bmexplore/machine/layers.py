@@ -7,7 +7,7 @@ from pydantic import Field, field_serializer, field_validator, model_validator
 
 from bmexplore.errors import NotApplicable, unknown
 from bmexplore.machine.features import Draw, FeatureSet, Member
-from bmexplore.model.model import Model
+from bmexplore.model.model import MAX_STRENGTH, Model
 from bmexplore.parameters import Parameters, Search
 
 Bias = Annotated[float, Field(allow_inf_nan=True)]
@@ -29,12 +29,13 @@ class Layer(Parameters):
     bias: Annotated[Bias | tuple[float, ...] | None, Search(-3.0, 3.0, exact=(None,))] = None
     draw: Draw | None = None
 
-    @field_validator("bias")
+    @field_validator("share", "weight", "bias")
     @classmethod
-    def _bias_is_a_number(cls, bias: Any) -> Any:
-        if isinstance(bias, float) and math.isnan(bias):
-            raise ValueError("should be a number, inf or -inf")
-        return bias
+    def _within_reach(cls, value: Any) -> Any:
+        for each in value if isinstance(value, tuple) else [value or 0]:
+            if not (abs(each) <= MAX_STRENGTH or math.isinf(each)):
+                raise ValueError(f"should be a number of size at most {MAX_STRENGTH:g}")
+        return value
 
     @model_validator(mode="after")
     def _share_or_weight(self) -> Self:

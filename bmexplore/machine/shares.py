@@ -30,7 +30,10 @@ def from_weights(values: Array, weights: Array, biases: Array) -> Activation:
 
 
 def from_shares(values: Array, probe: Array, targets: Array, biases: Array) -> Activation:
-    """Choose W so that Σ probe · softplus(W·F + b) = target for each kind; of two roots, W > 0."""
+    """Choose W so that Σ probe · softplus(W·F + b) = target for each kind; of two roots, W > 0.
+
+    The largest magnitude in each row of `values` is 1.
+    """
     if np.isneginf(biases).all():
         return _at_minus_infinity(values, probe, targets)
     if np.isposinf(biases).all():
@@ -51,10 +54,9 @@ def _softplus(energy: Array, biases: Array) -> Array:
 
 def _at_minus_infinity(values: Array, probe: Array, targets: Array) -> Activation:
     """Only the states of largest W·F can activate, and softplus is one height on them."""
-    tolerance = 1e-12 * np.abs(values).max(axis=1, keepdims=True)
     softplus = np.full(values.shape, np.nan)
     for signed in (-values, values):
-        top = signed >= signed.max(axis=1, keepdims=True) - tolerance
+        top = signed >= signed.max(axis=1, keepdims=True) - 1e-12
         heights = _ratio(targets, (probe * top).sum(axis=1))
         softplus = np.where(heights[:, None] >= 0, heights[:, None] * top, softplus)
     _feasible(softplus)
@@ -68,15 +70,14 @@ def _first_root(values: Array, probe: Array, targets: Array, biases: Array) -> A
         softplus = _softplus(weights[:, None] * values, biases[:, None])
         return ((probe * softplus).sum(axis=1) - targets) * np.sign(targets) >= 0
 
-    scale = 1 / np.maximum(np.abs(values).max(axis=1), 1e-300)
     low, high = np.zeros(len(targets)), np.where(targets == 0, 0.0, np.nan)
     for bracket in _BRACKETS:
         open_ = np.isnan(high)
         if not open_.any():
             break
-        found = reached(bracket * scale)
-        low = np.where(open_ & ~found, bracket * scale, low)
-        high = np.where(open_ & found, bracket * scale, high)
+        found = reached(np.full(len(targets), bracket))
+        low = np.where(open_ & ~found, bracket, low)
+        high = np.where(open_ & found, bracket, high)
     missing = np.isnan(high)
     high[missing] = low[missing]
     for _ in range(_BISECTIONS):

@@ -102,10 +102,11 @@ class _Reader:
         for shape, example in enumerate(examples):
             states = [self._cell(state, example) for state in range(size[1])]
             values[shape] = [self._value(cell) for cell in states]
+            scaled = unit_scaled(values[shape])
             for state, cell in enumerate(states if self.freezes else []):
                 choices = self._groups(cell)
                 for groups in choices:
-                    ties[self._ties(groups, values[shape], state)][shape, state] += 1 / len(choices)
+                    ties[self._ties(groups, scaled, state)][shape, state] += 1 / len(choices)
         for each, probability in ties.items():
             self._check(each, probability, values)
         return FeatureTable(cells, shapes, values, dict(ties))
@@ -150,11 +151,11 @@ class _Reader:
 
     def _check(self, ties: Ties, probability: Array, values: Array) -> None:
         """Flips must keep F and the chance of these ties. One group at a time reaches them all."""
-        states = np.arange(values.shape[1])
+        states, scaled = np.arange(values.shape[1]), unit_scaled(values)
         for group in ties.free:
             flipped = states ^ _mask(group)
             wrong = ~(
-                _same(values[:, flipped], values) & _same(probability[:, flipped], probability)
+                _same(scaled[:, flipped], scaled) & _same(probability[:, flipped], probability)
             )
             for shape, state in np.argwhere(wrong & (probability > 0)).tolist():
                 other = int(flipped[state])
@@ -171,5 +172,11 @@ def _mask(positions: Positions) -> int:
     return sum(1 << position for position in positions)
 
 
+def unit_scaled(values: Array) -> Array:
+    """Each table over its largest magnitude, so that tolerances do not depend on the units of F."""
+    largest = np.abs(values).max(axis=-1, keepdims=True)
+    return values / np.where(largest > 0, largest, 1)
+
+
 def _same(a: Array, b: Array) -> Array:
-    return abs(a - b) <= 1e-12 * (abs(a) + abs(b) + 1e-3)
+    return abs(a - b) <= 1e-12

@@ -11,7 +11,7 @@ from bmexplore.machine import shares
 from bmexplore.machine.banks import Bank, Outcome
 from bmexplore.machine.features import Member
 from bmexplore.machine.layers import Layer
-from bmexplore.machine.tabulate import FeatureTable, characters, positions_of
+from bmexplore.machine.tabulate import FeatureTable, characters, positions_of, unit_scaled
 from bmexplore.model.model import Model
 from bmexplore.model.terms import Polynomial, find_terms, number_rows
 
@@ -71,8 +71,9 @@ def _covered(table: FeatureTable, model: Model, name: str) -> dict[int, Array]:
     """For each subset that the units reach: the index of the named term there, or −1, per cell."""
     terms, width = model.terms[name], table.cells.shape[1]
     # A unit reaches a subset if it has a coefficient there for some W and b. These will do.
-    scaled = table.values / np.maximum(np.abs(table.values).max(axis=1, keepdims=True), 1e-300)
-    reach = np.abs(np.logaddexp(0, 2.39 * scaled - 0.61) @ characters(width)) > 1e-9
+    reach = (
+        np.abs(np.logaddexp(0, 2.39 * unit_scaled(table.values) - 0.61) @ characters(width)) > 1e-9
+    )
     covered = {}
     for subset in np.flatnonzero(reach.any(axis=0)).tolist():
         if subset.bit_count() == terms.order:
@@ -112,7 +113,7 @@ def _by_shares(
         kinds, first = number_rows([table.shapes, targets, bias, *signs])
         hadamard = characters(table.cells.shape[1])
         probe = signs[:, first].T @ hadamard[list(each)] / len(hadamard)
-        values = table.values[table.shapes[first]]
+        values = unit_scaled(table.values)[table.shapes[first]]
         solved.append(
             (kinds, first, shares.from_shares(values, probe, targets[first], bias[first]))
         )

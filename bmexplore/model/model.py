@@ -1,7 +1,6 @@
 """A spin model at one temperature."""
 
 import itertools
-import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -18,6 +17,8 @@ MAX_SPINS = 2**22
 MAX_CELL_WIDTH = 8
 #: Beyond this, β·J leaves too few digits for the differences that make up a remainder.
 MAX_STRENGTH = 1e6
+#: Errors take fourth powers of the energy, which must fit a double.
+MAX_SCALE = 1e50
 
 Positions = tuple[int, ...]
 
@@ -42,8 +43,10 @@ class Model:
     def __post_init__(self) -> None:
         if not 1 <= self.n_spins <= MAX_SPINS:
             raise InputError(f"a model has 1 to {MAX_SPINS:,} spins, not {self.n_spins:,}")
-        if not 0 < self.beta < math.inf:
-            raise InputError(f"beta must be positive and finite, not {self.beta}")
+        if not 1 / MAX_SCALE <= self.beta <= MAX_SCALE:
+            raise InputError(
+                f"beta must be positive, with it and T at most {MAX_SCALE:g}, not {self.beta:g}"
+            )
         cells = {name: site_table(rows, f"the cells {name!r}") for name, rows in self.cells.items()}
         object.__setattr__(self, "cells", cells)
         tables = [*cells.items(), *((name, terms.sites) for name, terms in self.terms.items())]

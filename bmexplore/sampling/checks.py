@@ -91,14 +91,14 @@ def check_distribution(
 def _events(exact: Enumeration) -> Iterator[tuple[str, Any]]:
     magnetization = exact.spins.mean(axis=1)
     for name, values in {
-        "energy per spin": exact.energy.round(10),
+        "energy per spin": exact.energy,
         "m": magnetization,
         "|m|": np.abs(magnetization),
     }.items():
         quantiles = np.append(np.linspace(0, 1, _LEVELS + 1)[1:-1], [0.001, 0.01, 0.99, 0.999])
         levels = np.quantile(values, quantiles, weights=exact.probability, method="inverted_cdf")
         for level in np.unique(levels):
-            yield f"{name} ≤ {level:.4g}", values <= level
+            yield f"{name} ≤ {level:.4g}", values <= level + 1e-12 * np.abs(values).max()
     for terms in negative_energy(exact.model):
         for sites in terms.sites[:64]:
             product = exact.spins[:, sites].prod(axis=1, dtype=np.int8)

@@ -41,6 +41,8 @@ class Plan:
     most_steps: int = 2**20  # over all chains, per `thin`
     #: Give up as soon as the objective is clearly above this.
     cutoff: tuple[Objective, float] = ("sweeps", math.inf)
+    #: Reach `ok` even so.
+    patient: bool = False
 
     @property
     def first_burn(self) -> int:
@@ -171,11 +173,12 @@ def _growth(run: Run, plan: Plan) -> float | None:
         return 4 if run.length < _FROZEN_AFTER and cutoff == math.inf else None
     value, error = run.objective(kind)
     # A run that is too short underestimates τ, so it is safe to give up on one.
-    if value - min(2 * error, value / 2) > cutoff:
+    if value - min(2 * error, value / 2) > cutoff and (run.status == "ok" or not plan.patient):
         return None
     if run.status == "ok" and error <= plan.precision * value:
         return None
-    return max(run.needed / run.length, (error / value / plan.precision) ** 2)
+    precise = 1 if value > cutoff and plan.patient else (error / value / plan.precision) ** 2
+    return max(run.needed / run.length, precise)
 
 
 def _estimates(series: Series, chains: Chains, seed: np.random.SeedSequence) -> dict[str, Estimate]:

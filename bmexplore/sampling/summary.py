@@ -23,8 +23,12 @@ COLUMNS = (
 
 def summarise(run: Run) -> Row:
     row: Row = {"n_spins": run.model.n_spins}
+    status, note = run.status, _note(run)
     for name, (value, fluctuation) in _averages(run).items():
-        row[name], row[f"{name}_err"] = float(value), _error_of_mean(fluctuation)
+        error, unmixed = _error_of_mean(fluctuation)
+        row[name], row[f"{name}_err"] = float(value), error
+        if unmixed and status == "ok":
+            status, note = "unmixed", f"the chains disagree on {name}"
     row["tau"], row["tau_err"] = run.objective("sweeps")
     row["tau_energy"], row["tau_energy_err"] = run.tau("energy")
     row["seconds_per_sample"], row["seconds_per_sample_err"] = run.objective("seconds")
@@ -33,11 +37,11 @@ def summarise(run: Run) -> Row:
         "sweeps_per_step": run.sweeps_per_step,
         "acceptance": run.work.accepted / run.work.proposed if run.work.proposed else math.nan,
         "ns_per_spin": run.seconds / run.work.sweeps / run.model.n_spins * 1e9,
-        "status": run.status,
+        "status": status,
         "steps": run.length * run.thin,
         "burn": run.burn,
         "chains": len(run.series["energy"]),
-        "note": _note(run),
+        "note": note,
     }
 
 
@@ -59,12 +63,13 @@ def _averages(run: Run) -> dict[str, tuple[float, Array]]:
     }
 
 
-def _error_of_mean(series: Array) -> float:
-    """NaN for a series that never moved: nothing is known of its error."""
+def _error_of_mean(series: Array) -> tuple[float, bool]:
+    """The error, NaN for a series that never moved, and whether the chains disagree."""
     if not np.isfinite(series).all():
-        return math.nan
-    tau = np.maximum(estimate_tau(series).tau, 0.5)
-    return float(np.sqrt(2 * tau * series.var() / series.size))
+        return math.nan, False
+    estimate = estimate_tau(series)
+    variance = 2 * np.maximum(estimate.tau, 0.5) * series.var() / series.size
+    return float(np.sqrt(variance)), estimate.status == "unmixed"
 
 
 def _note(run: Run) -> str:

@@ -10,7 +10,7 @@ from typing import Annotated, Any, Literal
 import tomli_w
 from pydantic import Field
 
-from bmexplore.errors import InputError, unknown
+from bmexplore.errors import InputError
 from bmexplore.machine.rules import Algorithm, NamedAlgorithm
 from bmexplore.parameters import Parameters, check
 from bmexplore.registry import Registry, dump_algorithm
@@ -102,7 +102,7 @@ def check_format(version: object, where: object) -> None:
     if isinstance(version, int) and version > FORMAT:
         raise InputError(f"{where} has format {version}, newer than {FORMAT}; upgrade bmexplore")
     if version != FORMAT:
-        raise InputError(f"{where}: {unknown('format', version, [str(FORMAT)])}")
+        raise InputError(f"{where}: format should be the number {FORMAT}, not {version!r}")
 
 
 def _read_toml(path: Path) -> dict[str, Any]:

@@ -7,14 +7,15 @@ from concurrent.futures import Executor, Future
 from dataclasses import dataclass, replace
 
 from bmexplore.machine.rules import Algorithm, NamedAlgorithm
-from bmexplore.model.family import ModelFamily
-from bmexplore.model.model import MAX_SPINS
+from bmexplore.model.family import ModelFamily, build_model
 from bmexplore.sampling.runs import Plan
 from bmexplore.sampling.summary import Row
-from bmexplore.study.jobs import Job, Progress, make_job, verify_job
+from bmexplore.study.jobs import Job, Progress, verify_job
 from bmexplore.study.space import tuned_values
 from bmexplore.study.trials import COLUMN, FINALS_STREAM, Setting, Trial, checked, measure_safely
 
+#: In a larger model, a run's budget ends before even a fast update can be `ok`.
+MAX_SEARCHED = 2**17
 _FINALISTS, _EXACT_FINALISTS = 6, 3
 _HEAT = Plan(precision=0.12, most_steps=60_000)
 _FINAL = Plan(precision=0.045, most_steps=240_000)
@@ -61,8 +62,9 @@ class Finals:
     ) -> None:
         self._trials, self._setting, self._pool, self._progress = trials, setting, pool, progress
         self._streams = itertools.count()
-        larger = setting.family.larger() if 8 * setting.model.n_spins <= MAX_SPINS else None
-        self._large = larger or setting.family
+        larger = setting.family.larger()
+        fits = larger and build_model(larger).n_spins <= MAX_SEARCHED
+        self._large = larger if larger and fits else setting.family
         self._rows: dict[int, Row] = {}
 
     def run(self) -> Outcome:
@@ -107,7 +109,7 @@ class Finals:
             return
         for leader in close[:1]:
             value, error = self._objective(leader)
-            chasing = replace(_FINAL, cutoff=(self._setting.objective, value + error))
+            chasing = replace(_FINAL, cutoff=(self._setting.objective, value + error), patient=True)
             self._remeasure(
                 "finalists", [(t, _FINAL if t is leader else chasing) for t in close if t in new]
             )
@@ -150,7 +152,7 @@ class Finals:
     def _confirm(self, trial: Trial, baselines: list[Row]) -> tuple[Row, str]:
         """The winner's row, from random numbers that had no part in choosing it."""
         family, algorithm = self._setting.family, trial.algorithm(self._setting)
-        verdict = self._pool.submit(verify_job, self._job(family, "best", algorithm, Plan()))
+        verdict = self._pool.submit(_verify_safely, self._job(family, "best", algorithm, Plan()))
         waiting = [self._measure(family, "best", algorithm, _FINAL)]
         row = checked(self._gather("verifying the winner", waiting)[0], baselines)
         for check in verdict.result():
@@ -164,8 +166,7 @@ class Finals:
         self, family: ModelFamily, label: str, algorithm: Algorithm | NamedAlgorithm, plan: Plan
     ) -> Job:
         stream = (FINALS_STREAM, len(self._trials), next(self._streams))
-        setting = self._setting
-        return make_job(setting.registry, family, label, algorithm, setting.seed, stream, plan)
+        return self._setting.job(family, label, algorithm, stream, plan)
 
     def _measure(
         self, family: ModelFamily, label: str, algorithm: Algorithm | NamedAlgorithm, plan: Plan
@@ -179,6 +180,13 @@ class Finals:
             rows.append(future.result())
             self._progress(stage, len(rows), len(waiting))
         return rows
+
+
+def _verify_safely(job: Job) -> list[Row]:
+    try:
+        return verify_job(job)
+    except Exception as error:
+        return [{"check": "verify", "status": "failed", "note": f"{type(error).__name__}: {error}"}]
 
 
 def _label(trial: Trial) -> str:

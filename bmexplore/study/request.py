@@ -65,7 +65,7 @@ class Request:
         kept = {key: value for key, value in self.file.parameters.items() if key not in replaced}
         self._parameters = kept | self.overrides
         common = check_common(self.file.seed if seed is None else seed, jobs)
-        self.seed, self.jobs = common.seed, common.jobs
+        self.seed, self.jobs, self.jobs_given = common.seed, common.jobs, jobs is not None
 
     def grid(self) -> list[ModelFamily]:
         """One model for each combination of the parameters' values."""

@@ -13,13 +13,13 @@ from bmexplore.errors import InputError
 from bmexplore.machine.rules import Algorithm
 from bmexplore.model.family import build_model, resolved_parameters
 from bmexplore.study.files import SearchOptions
-from bmexplore.study.finals import Finals
+from bmexplore.study.finals import MAX_SEARCHED, Finals
 from bmexplore.study.frames import results_frame
 from bmexplore.study.jobs import Progress, workers
 from bmexplore.study.request import Request, applicable
 from bmexplore.study.space import Space
 from bmexplore.study.storage import open_study, set_aside
-from bmexplore.study.trials import Driver, Setting, Trial, finished_trials, restored, storable
+from bmexplore.study.trials import LAG, Driver, Setting, Trial, finished_trials, restored, storable
 
 _log = logging.getLogger("bmexplore")
 
@@ -51,6 +51,11 @@ def run_search(
 ) -> SearchResult:
     registry, family = request.registry, request.family()
     model = build_model(family)
+    if model.n_spins > MAX_SEARCHED:
+        raise InputError(
+            f"{model.n_spins:,} spins are past a search's limit of {MAX_SEARCHED:,}; "
+            "search a smaller instance, and run its winner at this size"
+        )
     space, baselines = Space(registry, model), applicable(registry, family, baselines_only=True)
     parameters = json.loads(json.dumps(resolved_parameters(family), default=str))
     definition = {"model": family.name, "parameters": parameters, "objective": options.objective}
@@ -68,8 +73,9 @@ def run_search(
             _log.info("%s holds this study, finished; raise the trials to extend it", folder)
         else:
             _log.info("searching into %s, seed %d, from trial %d", folder, seed, len(trials))
-            with workers(request.jobs) as pool:
-                trials = Driver(study, setting, pool, request.jobs, progress).run(options.trials)
+            jobs = request.jobs if request.jobs_given else min(request.jobs, LAG)
+            with workers(jobs) as pool:
+                trials = Driver(study, setting, pool, jobs, progress).run(options.trials)
                 found = asdict(Finals(trials, setting, pool, progress).run())
             if outcome:
                 set_aside(folder, f"after-{outcome['trials']}-trials")

@@ -10,7 +10,6 @@ from typing import Any
 import filelock
 import optuna
 import sqlalchemy
-from optuna.trial import TrialState
 
 from bmexplore.errors import InputError
 from bmexplore.registry import Registry
@@ -69,8 +68,6 @@ def open_study(
                     f"{folder} holds another study, with {key} = {stored.get(key)}, not {value}; "
                     "choose another folder"
                 )
-        for dead in study.get_trials(False, (TrialState.RUNNING,)):
-            study.tell(dead.number, state=TrialState.FAIL)
         yield study
 
 

@@ -2,10 +2,9 @@
 
 import math
 import warnings
-from collections import deque
 from collections.abc import Iterator, Mapping
 from concurrent.futures import Executor, Future
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -26,6 +25,8 @@ from bmexplore.study.space import Point, Space
 COLUMN = {"sweeps": "tau", "seconds": "seconds_per_sample"}
 TRIAL_STREAM, FINALS_STREAM, _SAMPLER_STREAM = range(3)
 
+#: Trials under way at once. More workers than this raise it, which changes a search's course.
+LAG = 6
 _STRUCTURES_KEPT = 3
 _TRIAL_STEPS = 80_000
 #: A trial is pruned once it is clearly this many times slower than the best. A structure gets more
@@ -45,6 +46,16 @@ class Setting:
     baselines: Mapping[str, Algorithm | NamedAlgorithm]
     objective: Objective
     seed: int
+
+    def job(
+        self,
+        family: ModelFamily,
+        label: str,
+        algorithm: Algorithm | NamedAlgorithm,
+        stream: tuple[int, ...],
+        plan: Plan,
+    ) -> Job:
+        return make_job(self.registry, family, label, algorithm, self.seed, stream, plan)
 
     def score(self, row: Row) -> float:
         """The objective; infinite where it is unknown, or is not to be believed."""
@@ -99,92 +110,122 @@ def checked(row: Row, baselines: list[Row]) -> Row:
 
 
 class Driver:
-    """Asks for trials and tells their results, always in order, so that a seed repeats a study."""
+    """Runs the trials so that a seed repeats them, on any workers and through any interruption.
+
+    A trial is proposed knowing the results of all but the `LAG` − 1 before it. That knowledge is
+    kept in a study in memory, through which a resumed search replays its stored trials. The stored
+    study only ever gets finished trials.
+    """
 
     def __init__(
         self, study: optuna.Study, setting: Setting, pool: Executor, jobs: int, progress: Progress
     ) -> None:
-        self._study, self._setting, self._pool, self._progress = study, setting, pool, progress
-        self._done = finished_trials(study)
-        self._pending: deque[tuple[optuna.Trial, str, Future[Row]]] = deque()
-        # Some slack, so that one long trial does not leave the other workers idle.
-        self._in_flight = 1 if jobs == 1 else 3 * jobs
+        self._stored, self._setting, self._pool, self._progress = study, setting, pool, progress
+        self._memory, self._lag = optuna.create_study(), max(LAG, jobs)
+        self._asked: list[tuple[optuna.Trial, str, Future[Row]]] = []
+        self._finished = finished_trials(study)
+        self._known: list[Trial] = []
 
     def run(self, total: int) -> list[Trial]:
-        self._total, start = total, len(self._done)
-        for position, (stage, proposal) in zip(range(total), self._proposals(), strict=False):
-            if position >= start:
-                self._collect(leave=self._in_flight - 1)
-                self._ask(position, stage, proposal)
-        self._collect(leave=0)
-        return self._done
+        self._total = total
+        for number, (stage, proposal) in zip(range(total), self._proposals(), strict=False):
+            self._learn(number - self._lag + 1)
+            self._ask(number, stage, proposal)
+            self._store(0)
+        self._store(total)
+        return self._finished
 
     def _proposals(self) -> Iterator[tuple[str, Any]]:
         setting = self._setting
         yield from (("baseline", name) for name in setting.baselines)
         yield from (("structure", point) for point in setting.space.structures())
-        self._collect(leave=0)
-        structures = [trial for trial in self._done if trial.stage == "structure"]
+        self._learn(len(self._asked))
+        structures = [trial for trial in self._known if trial.stage == "structure"]
         for trial in sorted(structures, key=self._promise)[:_STRUCTURES_KEPT]:
             yield from (("corner", point) for point in setting.space.corners(trial.point))
-        self._collect(leave=0)
+        self._learn(len(self._asked))
         while True:
-            yield "tpe", None
+            yield "tpe", {}
 
     def _promise(self, trial: Trial) -> tuple[bool, float]:
         return trial.row["status"] not in ("ok", "too-short"), self._setting.score(trial.row)
 
-    def _ask(self, position: int, stage: str, proposal: Any) -> None:
-        setting, study = self._setting, self._study
-        study.sampler = _sampler(
-            setting.seed, position, proposal if isinstance(proposal, dict) else {}
-        )
-        trial, label = study.ask(), proposal if stage == "baseline" else "trial"
-        future: Future[Row] = Future()
+    def _ask(self, number: int, stage: str, proposal: Any) -> None:
+        setting, is_baseline = self._setting, stage == "baseline"
+        replayed = self._finished[number] if number < len(self._finished) else None
+        fixed = {} if is_baseline else replayed.point if replayed else proposal
+        self._memory.sampler = _sampler(setting.seed, number, fixed)
+        trial, label = self._memory.ask(), proposal if is_baseline else "trial"
         try:
-            algorithm = (
-                setting.baselines[label] if stage == "baseline" else setting.space.algorithm(trial)
-            )
+            algorithm = setting.baselines[label] if is_baseline else setting.space.algorithm(trial)
         except InputError as error:
-            future.set_result({"algorithm": label, "status": "not-applicable", "note": str(error)})
+            future = _ready({"algorithm": label, "status": "not-applicable", "note": str(error)})
         else:
-            twin = next((t for t in self._done if t.point and t.point == trial.params), None)
-            if twin:
-                future.set_result(twin.row | {"note": f"the same as trial {twin.number}"})
+            twin = next((t for t in self._known if t.point and t.point == trial.params), None)
+            if replayed:
+                future = _ready(replayed.row)
+            elif twin:
+                future = _ready(twin.row | {"note": f"the same as trial {twin.number}"})
             else:
-                stream = (TRIAL_STREAM, position)
-                job = make_job(
-                    setting.registry, setting.family, label, algorithm, setting.seed, stream
+                job = setting.job(
+                    setting.family, label, algorithm, (TRIAL_STREAM, number), self._plan(stage)
                 )
-                future = self._pool.submit(measure_safely, replace(job, plan=self._plan(stage)))
-        self._pending.append((trial, stage, future))
+                future = self._pool.submit(measure_safely, job)
+        self._asked.append((trial, stage, future))
 
     def _plan(self, stage: str) -> Plan:
         setting = self._setting
-        scores = [setting.score(t.row) for t in self._done if t.row["status"] == "ok"]
+        scores = [setting.score(t.row) for t in self._known if t.row["status"] == "ok"]
         return Plan(
             precision=_PRECISION[stage],
             most_steps=_TRIAL_STEPS,
             cutoff=(setting.objective, _CUTOFF[stage] * min(scores, default=math.inf)),
         )
 
-    def _collect(self, leave: int) -> None:
-        while len(self._pending) > leave:
-            trial, stage, future = self._pending.popleft()
-            row = future.result()
-            if stage != "baseline":
-                row = checked(row, [each.row for each in self._done if each.stage == "baseline"])
-            trial.set_user_attr("stage", stage)
-            trial.set_user_attr("row", storable(row))
-            value = math.log(self._setting.score(row))
-            if row["status"] == "ok":
-                self._study.tell(trial, value)
-            else:
-                if math.isfinite(value):
-                    trial.report(value, 0)
-                self._study.tell(trial, state=TrialState.PRUNED)
-            self._done.append(Trial(trial.number, stage, trial.params, row))
-            self._progress("trials", len(self._done), self._total)
+    def _store(self, count: int) -> None:
+        """Store the first `count` trials, waiting for them, and any after them that are done."""
+        for trial, stage, future in self._asked[len(self._finished) :]:
+            if trial.number >= count and not future.done():
+                break
+            baselines = [t.row for t in self._finished if t.stage == "baseline" != stage]
+            row = checked(future.result(), baselines)
+            state, value, rank = self._verdict(row)
+            self._stored.add_trial(
+                optuna.trial.create_trial(
+                    state=state,
+                    value=value,
+                    intermediate_values=rank,
+                    params=trial.params,
+                    distributions=trial.distributions,
+                    user_attrs={"stage": stage, "row": storable(row)},
+                )
+            )
+            self._finished.append(Trial(trial.number, stage, trial.params, row))
+            self._progress("trials", len(self._finished), self._total)
+
+    def _learn(self, count: int) -> None:
+        """Let later proposals know the results of the first `count` trials."""
+        for number in range(len(self._known), count):
+            self._store(number + 1)
+            trial, finished = self._asked[number][0], self._finished[number]
+            state, value, rank = self._verdict(finished.row)
+            for step, estimate in rank.items():
+                trial.report(estimate, step)
+            self._memory.tell(trial, value, state)
+            self._known.append(finished)
+
+    def _verdict(self, row: Row) -> tuple[TrialState, float | None, dict[int, float]]:
+        """A trial that is not `ok` has no value; TPE ranks it by its estimate, if it has one."""
+        value = math.log(self._setting.score(row))
+        if row["status"] == "ok":
+            return TrialState.COMPLETE, value, {}
+        return TrialState.PRUNED, None, {0: value} if math.isfinite(value) else {}
+
+
+def _ready(row: Row) -> Future[Row]:
+    future: Future[Row] = Future()
+    future.set_result(row)
+    return future
 
 
 def _sampler(seed: int, position: int, fixed: Point) -> optuna.samplers.BaseSampler:

@@ -35,10 +35,8 @@ def main(folder: Path) -> None:
         print(f"{model} {values}: {rival} {slow:.2f} ± {slow_error:.2f} {status}", flush=True)
         for seed in SEEDS:
             out = folder / f"{model}-{values.get('K', 0)}-{seed}"
-            result = bmexplore.search(
-                model, {"L": SEARCH_SIZE, **values}, out=out, seed=seed, jobs=2
-            )
-            tau, error, status = measure(model, values, out / "best.toml", 12_000, seed=1000 + seed)
+            result = bmexplore.search(model, {"L": SEARCH_SIZE, **values}, out=out, seed=seed)
+            tau, error, status = measure(model, values, out / "best.toml", 30_000, seed=1000 + seed)
             gain = slow / tau
             gain_error = gain * math.hypot(error / tau, slow_error / slow)
             print(f"  {seed}: {tau:.2f} ± {error:.2f} {status}, gain {gain:.2f} ± {gain_error:.2f}")

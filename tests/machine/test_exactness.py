@@ -77,6 +77,19 @@ def test_a_feature_that_flips_would_change_is_held_by_the_ghost(rule):
     assert_exact(RULES[rule].model_copy(update={"layers": layers}), small_model("ising", T=4))
 
 
+def test_the_units_of_a_feature_do_not_matter():
+    class Zeeman(FeatureSet):
+        name = "zeeman"
+
+        def members(self, model):
+            yield Member(
+                "only", [Feature(model.terms["field"].sites, lambda c: c.coupling(0) * c[0])]
+            )
+
+    model = small_model("ising", J=1e-21, h=1e-21, T=4e-21)
+    assert_exact(MultiCluster(layers=[Layer(features=Zeeman(), bias=-1)]), model)
+
+
 @given(st.floats(0, 1), st.floats(0.01, 0.98))
 def test_antithetic_units_switch_as_documented(p, a):
     bank = Bank(

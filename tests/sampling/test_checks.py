@@ -220,6 +220,7 @@ def test_metropolis_that_always_takes_a_free_flip_is_not_ergodic(values):
     [
         ("fully-frustrated", {"T": 0.25}, "kandel-domany:local=false", ["ergodicity"]),
         ("fully-frustrated", {"T": 0.25}, "kandel-domany", []),
+        ("ising", {"J": 0, "T": 1}, "wolff", []),
         ("ising", {}, "niedermayer:b=inf", ["ergodicity"]),
     ],
 )

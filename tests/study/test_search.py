@@ -115,13 +115,13 @@ def test_with_nothing_ok_there_is_no_winner_and_the_tables_say_why():
     assert "ok" not in pd.read_csv("study/trials.csv")["status"].tolist()
 
 
-def test_an_interrupted_study_continues_to_the_same_end(monkeypatch):
-    whole = tiny_search(out="whole", trials=30)
+def test_an_interrupted_study_continues_to_the_same_end_on_other_workers(monkeypatch):
+    whole = tiny_search(out="whole", trials=30, jobs=2)
     measure, calls = trials.measure_safely, []
 
     def interrupted(job):
         calls.append(job)
-        if len(calls) == 12:
+        if len(calls) == 18:
             raise KeyboardInterrupt
         return measure(job)
 

@@ -24,4 +24,8 @@ class Conjunction(FeatureSet):
                 )
                 for links in subsets
             ]
-            yield Member(name, variants, f"{words} when all of them are satisfied")
+            yield Member(
+                name,
+                variants,
+                f"{words} if {'both' if len(subsets[0]) == 2 else 'all'} are satisfied",
+            )
