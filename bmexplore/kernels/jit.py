@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import numba
+import numpy as np
 from llvmlite import ir
 from numba.extending import intrinsic
 from numpy.typing import NDArray
@@ -25,6 +26,24 @@ def kernel(function: _Function) -> _Function:
     # after the function, so the name carries a digest of all the kernels' source.
     function.__qualname__ += f"_{_DIGEST}"
     return numba.njit(cache=True, **_OPTIONS)(function)
+
+
+def bind(function: Any, n_spins: int, *tables: Any) -> Callable[[Array, int, Array], Any]:
+    """A kernel of `(*tables, spins, thin, out)` with its tables filled in.
+
+    On a small model, numba takes longer to work out the tables' types than to make a sweep. So
+    they are worked out once, and only what changes from call to call is checked.
+    """
+    types = (*map(numba.typeof, tables), numba.int8[::1], numba.int64, numba.int8[:, ::1])
+    compiled = function.compile(types)
+
+    def call(spins: Array, thin: int, out: Array) -> Any:
+        shaped = spins.shape == out.shape[1:] == (n_spins,) and spins.dtype == out.dtype == np.int8
+        if not (shaped and spins.flags.carray and out.flags.carray):
+            raise TypeError(f"spins must be contiguous, writable int8 arrays of {n_spins} sites")
+        return compiled(*tables, spins, thin, out)
+
+    return call
 
 
 def helper(function: _Function) -> _Function:

@@ -129,8 +129,8 @@ def flip_single_clusters(
     closure: int,
     hidden: Hidden,
     growth: Growth,
-    spins: Array,
     clusters: int,
+    spins: Array,
     thin: int,
     out: Array,
 ) -> tuple[int, int, int]:

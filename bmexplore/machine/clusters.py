@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from bmexplore.kernels import tables
-from bmexplore.kernels.jit import Array
+from bmexplore.kernels.jit import Array, bind
 from bmexplore.kernels.multi_cluster import flip_all_clusters
 from bmexplore.kernels.random import new_stream
 from bmexplore.kernels.single_cluster import flip_single_clusters
@@ -59,21 +59,21 @@ class AllClusters(_Machine):
 
     def start(self, rng: np.random.Generator) -> Any:
         sites = self.n_spins + 1
-        return self._hidden(rng), tables.Forest(
+        hidden = self._hidden(rng)
+        forest = tables.Forest(
             parent=np.empty(sites, np.uint32),
             flips=np.empty(sites, np.uint8),
             following=np.empty(sites if self.closure == tables.HEAT_BATH else 0, np.uint32),
             chosen=np.empty(tables.CHUNK, np.uint32),
         )
+        machine = (self.units, self.terms, *self._settings)
+        return hidden, bind(flip_all_clusters, self.n_spins, *machine, hidden, forest)
 
     def forget(self, state: Any) -> None:
         state[0].kept[0] = False
 
     def record(self, state: Any, spins: Array, thin: int, out: Array) -> Work:
-        hidden, forest = state
-        accepted = flip_all_clusters(
-            self.units, self.terms, *self._settings, hidden, forest, spins, thin, out
-        )
+        accepted = state[1](spins, thin, out)
         return Work(thin * len(out), thin * len(out), accepted)
 
 
@@ -97,20 +97,18 @@ class SingleClusters(_Machine):
         self._usual_sweeps = self._clusters * sweeps / count
 
     def start(self, rng: np.random.Generator) -> Any:
-        return self._hidden(rng), tables.Growth(
+        growth = tables.Growth(
             clock=np.zeros(1, np.int64),
             members=np.empty(self.n_spins + 2, np.uint32),
             site_marks=np.zeros(self.n_spins + 1, np.int64),
             unit_marks=np.zeros(len(self.units.rows), np.int64),
             term_marks=np.zeros(self.terms.varying, np.int64),
         )
+        machine = (self.units, self.terms, self._edges, self.closure, self._hidden(rng), growth)
+        return bind(flip_single_clusters, self.n_spins, *machine, self._clusters)
 
     def record(self, state: Any, spins: Array, thin: int, out: Array) -> Work:
-        hidden, growth = state
-        machine = (self.units, self.terms, self._edges, self.closure)
-        grown, proposed, accepted = flip_single_clusters(
-            *machine, hidden, growth, spins, self._clusters, thin, out
-        )
+        grown, proposed, accepted = state(spins, thin, out)
         steps = thin * len(out)
         return Work(grown / self.n_spins, steps, steps * accepted / max(proposed, 1))
 

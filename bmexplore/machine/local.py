@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from bmexplore.kernels.jit import Array
+from bmexplore.kernels.jit import Array, bind
 from bmexplore.kernels.local import sweep_sites
 from bmexplore.kernels.packing import greedy_colours
 from bmexplore.kernels.random import new_stream
@@ -22,10 +22,11 @@ class LocalSweep(Compiled):
         self.cost = 1 + (len(self._tables.link_other) + len(self._tables.others)) / model.n_spins
 
     def start(self, rng: np.random.Generator) -> Any:
-        return new_stream(rng)
+        stream, n_spins = new_stream(rng), len(self._tables.visits)
+        return bind(sweep_sites, n_spins, self._tables, self._heat_bath, stream)
 
     def record(self, state: Any, spins: Array, thin: int, out: Array) -> Work:
-        flipped = sweep_sites(self._tables, self._heat_bath, state, spins, thin, out)
+        flipped = state(spins, thin, out)
         sweeps = thin * len(out)
         return Work(sweeps, sweeps, sweeps if self._heat_bath else flipped / len(spins))
 

@@ -51,7 +51,7 @@ class Chains:
         self._chains = [_Chain(move, model.n_spins, replicas, each) for each in seed.spawn(count)]
         # Dispersed starts: one chain is ordered, the others are random.
         self._chains[0].spins[:] = 1
-        # Loading a kernel must not be timed as sampling.
+        # Compiling a kernel must not be timed as sampling.
         move.advance(move.start(np.random.default_rng(0)), np.ones(model.n_spins, np.int8), 1)
 
     @property
