@@ -41,12 +41,15 @@ def binder_figure(table: pd.DataFrame) -> Figure:
     colours = (f"C{number % 10}" for number in itertools.count())
     for label, rows in groups:
         sizes: Any = rows.groupby(SIZE) if SIZE in rows else [(None, rows)]
+        fit = scaling.crossing(rows) if SIZE in rows else None
         for size, part in sizes:
             name = ", ".join([label] * (len(groups) > 1 or not size) + [f"L = {size}"] * bool(size))
-            _points(
-                axes, part.sort_values("T"), "T", "binder", label=name, color=next(colours), ls="-"
-            )
-        if SIZE in rows and (fit := scaling.crossing(rows)):
+            style: dict[str, Any] = {"color": next(colours), "ls": "" if fit else "-"}
+            _points(axes, part.sort_values("T"), "T", "binder", label=name, **style)
+            if fit:
+                t = np.linspace(part["T"].min(), part["T"].max())
+                axes.plot(t, scaling.scaling_form(fit.values, rows, size, t), style["color"], lw=1)
+        if fit:
             text = f"crossing: T = {fit.show(0)}, ratio {fit.show(1)}"
             axes.axvline(fit.values[0], color="grey", ls=":", label=text)
             axes.axhline(fit.values[1], color="grey", ls=":")
@@ -73,7 +76,7 @@ def tau_figure(table: pd.DataFrame) -> Figure:
             colour, dashes = f"C{algorithms.index(algorithm) % 10}", _DASHES[turn % len(_DASHES)]
             fit = scaling.exponent(rows, column) if along == SIZE else None
             if fit:
-                ends = np.array([rows[SIZE].min(), rows[SIZE].max()])
+                ends = rows[SIZE][rows["status"] == "ok"].agg(["min", "max"]).to_numpy(float)
                 axes.plot(
                     ends,
                     np.exp(fit.values[1]) * ends ** fit.values[0],

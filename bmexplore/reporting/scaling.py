@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -49,8 +50,7 @@ def crossing(rows: pd.DataFrame) -> Fit | None:
     size, t, ratio, error = (rows[n].to_numpy(float) for n in (SIZE, "T", "binder", "binder_err"))
 
     def residuals(p: Array) -> Array:
-        x = (t - p[0]) / np.ptp(t) * (size / size.max()) ** p[2]
-        return (p[1] + x * np.polynomial.polynomial.polyval(x, p[3:]) - ratio) / error
+        return (scaling_form(p, rows, size, t) - ratio) / error
 
     start = [t.mean(), ratio.mean(), 1, np.ptp(ratio), *[0] * (degree - 1)]
     solution = least_squares(residuals, start)
@@ -59,6 +59,13 @@ def crossing(rows: pd.DataFrame) -> Fit | None:
         if t.min() <= solution.x[0] <= t.max()
         else None
     )
+
+
+def scaling_form(values: Array, rows: pd.DataFrame, size: Any, t: Array) -> Array:
+    """The ratio that a crossing's fitted `values` give. `rows` sets the scale of x."""
+    rows = rows[rows["status"] == "ok"]
+    x = (t - values[0]) / np.ptp(rows["T"]) * (size / rows[SIZE].max()) ** values[2]
+    return values[1] + x * np.polynomial.polynomial.polyval(x, values[3:])
 
 
 def exponent(rows: pd.DataFrame, column: str) -> Fit | None:
