@@ -17,6 +17,7 @@ from bmexplore.errors import InputError, NoWinner
 app = typer.Typer(
     help="Find fast, exact Monte Carlo updates for spin models.",
     no_args_is_help=True,
+    context_settings={"max_content_width": 100},
     add_completion=False,
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
@@ -70,7 +71,7 @@ def compare(
     plugins: o.Plugins = None,
     style: o.Format = o.Style.table,
 ) -> None:
-    """Measure algorithms (by default the baselines) on a model or a grid of models."""
+    """Measure algorithms on a model or a grid. By default, the baselines."""
     given = _common(
         jobs, seed, plugins, steps=steps, burn=burn, thin=thin, chains=chains, plot_kind=plot_kind
     )
@@ -131,7 +132,7 @@ def verify(
     plugins: o.Plugins = None,
     style: o.Format = o.Style.table,
 ) -> None:
-    """Check algorithms (by default all) against exact enumeration of a small instance."""
+    """Check algorithms against exact enumeration. By default, all of them."""
     from bmexplore.sampling.checks import FALSE_ALARM
 
     given = _common(jobs, seed, plugins)

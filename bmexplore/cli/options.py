@@ -33,7 +33,9 @@ Steps = Annotated[
 Burn = Annotated[int | None, Option(help="Steps of burn-in. Default: a tenth, at least 100.")]
 Thin = Annotated[int | None, Option(help="Measure every Nth step. Default: 1.")]
 Chains = Annotated[int | None, Option(help="Independent chains. Default: 4.")]
-Jobs = Annotated[int | None, Option(help="Cores to use. Default: all.")]
+Jobs = Annotated[int | None, Option(help="Cores to use. Default: all; for a search, at most 6.")]
 Seed = Annotated[int | None, Option(help="Default: a fresh one, which the results record.")]
-Plugins = Annotated[list[Path] | None, Option("--plugins", help="A plugin file or folder.")]
+Plugins = Annotated[
+    list[Path] | None, Option("--plugins", metavar="PATH", help="A plugin file or folder.")
+]
 Format = Annotated[Style, Option("--format", help="How to print the results.")]

@@ -144,10 +144,14 @@ class Finals:
 
     def _pick(self, finalists: list[Trial]) -> Trial | None:
         """The best; among ties the cheaper, and then the simpler."""
+
+        def preference(trial: Trial) -> tuple[float, int, int]:
+            moves = trial.algorithm(self._setting).moves
+            settings = sum(len(rule.model_dump(exclude_defaults=True)) for rule in moves)
+            return self._rows[trial.number]["cost"], tuned_values(trial.point), settings
+
         ties = self._level_with_best(finalists, errors=1, statuses=("ok",))
-        return min(
-            ties, key=lambda t: (self._rows[t.number]["cost"], tuned_values(t.point)), default=None
-        )
+        return min(ties, key=preference, default=None)
 
     def _confirm(self, trial: Trial, baselines: list[Row]) -> tuple[Row, str]:
         """The winner's row, from random numbers that had no part in choosing it."""
