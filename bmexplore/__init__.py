@@ -23,11 +23,11 @@ if TYPE_CHECKING:
     from bmexplore.machine.layers import Layer as Layer
     from bmexplore.machine.moves import Move as Move
     from bmexplore.machine.moves import Work as Work
+    from bmexplore.machine.paths import local_sweep as local_sweep
     from bmexplore.machine.rules import Algorithm as Algorithm
     from bmexplore.machine.rules import MachineRule as MachineRule
     from bmexplore.machine.rules import NamedAlgorithm as NamedAlgorithm
     from bmexplore.machine.rules import UpdateRule as UpdateRule
-    from bmexplore.machine.rules import local_sweep as local_sweep
     from bmexplore.model.family import ModelFamily as ModelFamily
     from bmexplore.model.lattice import Lattice as Lattice
     from bmexplore.model.model import Model as Model
@@ -44,7 +44,8 @@ _HOMES = {
         "machine.features": "Cell Feature FeatureSet Member",
         "machine.layers": "Layer",
         "machine.moves": "Move Work",
-        "machine.rules": "Algorithm MachineRule NamedAlgorithm UpdateRule local_sweep",
+        "machine.paths": "local_sweep",
+        "machine.rules": "Algorithm MachineRule NamedAlgorithm UpdateRule",
         "model.family": "ModelFamily",
         "model.lattice": "Lattice",
         "model.model": "Model",

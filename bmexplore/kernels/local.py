@@ -7,7 +7,7 @@ from bmexplore.kernels.random import ALWAYS, Stream, reserve, takes_flip
 from bmexplore.kernels.tables import CHUNK, LocalTables
 
 #: A change in log π below this is rounding error in a sum that is really zero.
-_TIE = 1e-12
+TIE = 1e-12
 
 
 @helper
@@ -32,7 +32,7 @@ def _sweep(tables: LocalTables, heat_bath: bool, stream: Stream, spins: Array) -
                 field += tables.term_coefficient[term] * product
             gain = -2 * field * spins[site]
             # In a fixed order, always taking a free flip traps the chain on rings and small tori.
-            declined = (abs(gain) < _TIE) & (number < ALWAYS // 2) & (not heat_bath)
+            declined = (abs(gain) < TIE) & (number < ALWAYS // 2) & (not heat_bath)
             flip = takes_flip(gain, heat_bath, number) & (not declined)
             spins[site] *= 1 - 2 * flip
             flipped += flip

@@ -26,7 +26,7 @@ from bmexplore.kernels.units import (
 
 
 @inline
-def _join(parent: Array, i: Any, j: Any) -> None:
+def join(parent: Array, i: Any, j: Any) -> None:
     """Merge two clusters. Keeps parent[i] ≤ i, so that a root is its cluster's first site."""
     # Trees are shallow: two unconditional hops are cheaper than a mispredicted loop.
     a, b = parent[parent[i]], parent[parent[j]]
@@ -112,10 +112,10 @@ def _tie(units: UnitTables, bank: Any, values: Array, forest: Forest, start: int
         right = units.sites[bank.sites + units.edges[edge, 1] * bank.count + start :]
         if units.edges[edge, 1] == bank.width:
             for j in range(found):
-                _join(parent, left[chosen[j]], ghost)
+                join(parent, left[chosen[j]], ghost)
         else:
             for j in range(found):
-                _join(parent, left[chosen[j]], right[chosen[j]])
+                join(parent, left[chosen[j]], right[chosen[j]])
 
 
 @helper
@@ -141,15 +141,14 @@ def _bond_varying(
             first, end = terms.start[chosen[j]], terms.start[chosen[j] + 1]
             for entry in range(first + 1, end):
                 scalar()
-                _join(parent, terms.sites[first], terms.sites[entry])
+                join(parent, terms.sites[first], terms.sites[entry])
             if (end - first) & 1:
-                _join(parent, terms.sites[first], np.uint32(len(spins)))
+                join(parent, terms.sites[first], np.uint32(len(spins)))
 
 
 @helper
-def _choose_flips(forest: Forest, stream: Stream, contrary: float) -> None:
+def choose_flips(parent: Array, flips: Array, stream: Stream, contrary: float) -> None:
     """Give every cluster a decision that does not depend on the spins."""
-    parent, flips = forest.parent, forest.flips
     threshold = np.int64(contrary * ALWAYS)
     flips[0] = draw(stream) & 1
     for start in range(1, len(parent), CHUNK):
@@ -239,7 +238,7 @@ def flip_all_clusters(
             if closure == HEAT_BATH:
                 _heat_bath(terms, hidden, forest, spins)
             else:
-                _choose_flips(forest, hidden.stream, contrary)
+                choose_flips(forest.parent, forest.flips, hidden.stream, contrary)
                 if closure == ACCEPT:
                     gain = _gain_of_flips(terms, hidden.coefficients, spins, forest.flips)
                     if not takes_flip(gain, False, draw(hidden.stream)):

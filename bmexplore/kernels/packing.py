@@ -26,3 +26,16 @@ def greedy_colours(start: Array, parts: Array) -> Array:
     )
     _colour(start.astype(np.int64), parts.astype(np.int64), taken, colours)
     return colours
+
+
+@kernel
+def colour_sites(distances: Array, masks: Array, colours: Array) -> None:
+    """The same for sites, where bit i of a mask makes i and i − distance neighbours."""
+    for site in range(len(colours)):
+        used = colour = 0
+        for index in range(len(distances)):
+            if masks[index, site >> 6] >> np.uint64(site & 63) & np.uint64(1):
+                used |= 1 << colours[site - distances[index]]
+        while (used >> colour) & 1 and colour < 62:
+            colour += 1
+        colours[site] = colour

@@ -63,6 +63,12 @@ def reserve(stream: Stream, count: int) -> int:
 
 
 @inline
+def reserve_words(stream: Stream, count: int) -> int:
+    """The same for whole words, fewer than POOL / 2."""
+    return (reserve(stream, 2 * count + 1) + 1) // 2
+
+
+@inline
 def draw(stream: Stream) -> int:
     """One integer in [0, ALWAYS)."""
     return stream.pool[np.uintp(reserve(stream, 1))] >> 1

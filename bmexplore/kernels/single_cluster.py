@@ -26,9 +26,18 @@ from bmexplore.kernels.units import (
 
 
 @inline
-def _random_site(stream: Stream, n_sites: int) -> Any:
+def random_site(stream: Stream, n_sites: int) -> Any:
     """Any choice that ignores the spins is exact, so the slight unevenness does no harm."""
     return np.uint32((np.int64(draw(stream)) * n_sites) >> 31)
+
+
+@inline
+def cluster_count(stream: Stream, clusters: int, steps: int) -> int:
+    """Where all clusters are single sites, a fixed count would keep the product of the spins."""
+    count = steps * clusters
+    for _ in range(steps if clusters > 1 else 0):
+        count += draw(stream) & 1
+    return count
 
 
 @inline
@@ -100,7 +109,7 @@ def _grow(
     """Mark the cluster of a random site and return its size. Stops if it meets the ghost."""
     growth.clock[0] += 1
     clock, ghost = growth.clock[0], len(spins)
-    size, done = _add(growth, 0, _random_site(hidden.stream, ghost)), 0
+    size, done = _add(growth, 0, random_site(hidden.stream, ghost)), 0
     while done < size and growth.site_marks[ghost] != clock:
         site = growth.members[np.uintp(done)]
         done += 1
@@ -137,10 +146,7 @@ def flip_single_clusters(
     """Fill each row of `out` after `thin` more steps. Returns sites grown, clusters, and flips."""
     grown = proposed = accepted = 0
     for row in range(len(out)):
-        count = thin * clusters
-        # Where all clusters are single sites, a fixed count would keep the product of the spins.
-        for _ in range(thin if clusters > 1 else 0):
-            count += draw(hidden.stream) & 1
+        count = cluster_count(hidden.stream, clusters, thin)
         proposed += count
         for _ in range(count):
             size = _grow(units, terms, edges, hidden, growth, spins)

@@ -1,35 +1,26 @@
-"""The cluster moves of a compiled machine."""
+"""The cluster moves of a machine on any graph."""
 
 from typing import Any
 
 import numpy as np
 
 from bmexplore.kernels import tables
-from bmexplore.kernels.jit import Array, bind
+from bmexplore.kernels.jit import bind
 from bmexplore.kernels.multi_cluster import flip_all_clusters
 from bmexplore.kernels.random import new_stream
 from bmexplore.kernels.single_cluster import flip_single_clusters
 from bmexplore.machine.banks import edge_tables, unit_tables
-from bmexplore.machine.moves import Compiled, Work
-from bmexplore.machine.remainder import Remainder
-
-#: A step of single clusters is about this many sweeps, so that it resolves a τ of one sweep.
-_SWEEPS_PER_STEP = 0.5
-_PILOT_SWEEPS = 20
+from bmexplore.machine.moves import ClusterSweep, GrowingMove
+from bmexplore.machine.remainder import Closed
 
 
-class _Machine(Compiled):
-    def __init__(
-        self, remainder: Remainder, bonds: float, ghost: bool, accept: bool, antithetic: float
-    ) -> None:
-        banks, self.terms = remainder.close(bonds, ghost)
-        self.units = unit_tables(banks, antithetic)
-        self.n_spins = remainder.n_spins
+class _Machine:
+    def __init__(self, machine: Closed, cost: float, accept: bool, antithetic: float) -> None:
+        self.units, self.terms = unit_tables(machine.banks, antithetic), machine.term_tables()
+        self.n_spins, self.cost = machine.n_spins, cost
         self.closure = tables.ACCEPT if accept else tables.HEAT_BATH
         if (self.terms.bonded == 1).all():
             self.closure = tables.NOTHING_OPEN
-        reads = len(self.units.sites) + len(self.terms.sites) + len(self.terms.parent_unit)
-        self.cost = 2 + reads / self.n_spins
 
     def _hidden(self, rng: np.random.Generator) -> tables.Hidden:
         return tables.Hidden(
@@ -42,19 +33,13 @@ class _Machine(Compiled):
         )
 
 
-class AllClusters(_Machine):
+class AllClusters(_Machine, ClusterSweep):
     """Draw every unit, then decide every cluster."""
 
     def __init__(
-        self,
-        remainder: Remainder,
-        bonds: float,
-        ghost: bool,
-        accept: bool,
-        antithetic: float,
-        contrary: float,
+        self, machine: Closed, cost: float, accept: bool, antithetic: float, contrary: float
     ) -> None:
-        super().__init__(remainder, bonds, ghost, accept, antithetic)
+        super().__init__(machine, cost, accept, antithetic)
         self._settings = (self.closure, float(antithetic), float(contrary))
 
     def start(self, rng: np.random.Generator) -> Any:
@@ -67,34 +52,16 @@ class AllClusters(_Machine):
             chosen=np.empty(tables.CHUNK, np.uint32),
         )
         machine = (self.units, self.terms, *self._settings)
-        return hidden, bind(flip_all_clusters, self.n_spins, *machine, hidden, forest)
-
-    def forget(self, state: Any) -> None:
-        state[0].kept[0] = False
-
-    def record(self, state: Any, spins: Array, thin: int, out: Array) -> Work:
-        accepted = state[1](spins, thin, out)
-        return Work(thin * len(out), thin * len(out), accepted)
+        return hidden.kept, bind(flip_all_clusters, self.n_spins, *machine, hidden, forest)
 
 
-class SingleClusters(_Machine):
-    """Grow and flip one cluster at a time.
+class SingleClusters(_Machine, GrowingMove):
+    """Grow and flip one cluster at a time, drawing the units as it reaches them."""
 
-    The number of clusters in a step is fixed by a pilot run. To end a step once enough spins have
-    flipped would favour the states that follow large clusters.
-    """
-
-    def __init__(self, remainder: Remainder, bonds: float, ghost: bool, accept: bool) -> None:
-        super().__init__(remainder, bonds, ghost, accept, antithetic=0.0)
-        self.cost *= 2  # scattered reads, where the other kernel streams
+    def __init__(self, machine: Closed, cost: float, accept: bool) -> None:
+        super().__init__(machine, cost, accept, antithetic=0.0)
         self._edges = edge_tables(self.units, self.n_spins)
-        self._clusters = 1
-        state, spins = self.start(np.random.default_rng(0)), np.ones(self.n_spins, np.int8)
-        count = 8
-        while (sweeps := self.advance(state, spins, count).sweeps) < _PILOT_SWEEPS / 2:
-            count *= 2
-        self._clusters = max(1, int(_SWEEPS_PER_STEP * count / sweeps))
-        self._usual_sweeps = self._clusters * sweeps / count
+        self._pilot(self.n_spins)
 
     def start(self, rng: np.random.Generator) -> Any:
         growth = tables.Growth(
@@ -106,14 +73,3 @@ class SingleClusters(_Machine):
         )
         machine = (self.units, self.terms, self._edges, self.closure, self._hidden(rng), growth)
         return bind(flip_single_clusters, self.n_spins, *machine, self._clusters)
-
-    def record(self, state: Any, spins: Array, thin: int, out: Array) -> Work:
-        grown, proposed, accepted = state(spins, thin, out)
-        steps = thin * len(out)
-        return Work(grown / self.n_spins, steps, steps * accepted / max(proposed, 1))
-
-    def burn(self, state: Any, spins: Array, steps: int) -> None:
-        """In a disordered start clusters are tiny, so go on until the usual work is done."""
-        sweeps = self.advance(state, spins, steps).sweeps
-        while sweeps < steps * self._usual_sweeps / 2:
-            sweeps += self.advance(state, spins, steps).sweeps

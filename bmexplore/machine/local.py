@@ -1,4 +1,4 @@
-"""The local sweep."""
+"""The local sweep on any graph."""
 
 from typing import Any
 
@@ -10,25 +10,19 @@ from bmexplore.kernels.packing import greedy_colours
 from bmexplore.kernels.random import new_stream
 from bmexplore.kernels.tables import LocalTables
 from bmexplore.machine.arrays import group_by_site, joined, starts
-from bmexplore.machine.moves import Compiled, Work
+from bmexplore.machine.moves import SiteSweep
 from bmexplore.model.model import Model, negative_energy
 
 
-class LocalSweep(Compiled):
+class LocalSweep(SiteSweep):
     """Update each site in turn, by heat bath or by Metropolis."""
 
-    def __init__(self, model: Model, heat_bath: bool) -> None:
-        self._heat_bath, self._tables = bool(heat_bath), _local_tables(model)
-        self.cost = 1 + (len(self._tables.link_other) + len(self._tables.others)) / model.n_spins
+    def __init__(self, model: Model, heat_bath: bool, cost: float) -> None:
+        self._heat_bath, self._tables, self.cost = heat_bath, _local_tables(model), cost
 
     def start(self, rng: np.random.Generator) -> Any:
         stream, n_spins = new_stream(rng), len(self._tables.visits)
         return bind(sweep_sites, n_spins, self._tables, self._heat_bath, stream)
-
-    def record(self, state: Any, spins: Array, thin: int, out: Array) -> Work:
-        flipped = state(spins, thin, out)
-        sweeps = thin * len(out)
-        return Work(sweeps, sweeps, sweeps if self._heat_bath else flipped / len(spins))
 
 
 def _local_tables(model: Model) -> LocalTables:

@@ -1,13 +1,19 @@
 """Moves: what update rules build and chains run."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from bmexplore.kernels.jit import Array
+
+#: Ctrl-C waits for a kernel, so no call updates more spins than this (or one step).
+PIECE = 2**21
+#: A step of single clusters is about this many sweeps, so that it resolves a τ of one sweep.
+_SWEEPS_PER_STEP = 0.5
+_PILOT_SWEEPS, _PILOT_SPINS, _PILOT_CLUSTERS = 10, 2**22, 4
 
 
 @dataclass(frozen=True, slots=True)
@@ -61,6 +67,60 @@ class Compiled(Move):
 
     def advance(self, state: Any, spins: Array, steps: int) -> Work:
         return self.record(state, spins, steps, spins[None])
+
+
+class SiteSweep(Compiled):
+    """A chain's state is a kernel that sweeps, and returns the flips."""
+
+    _heat_bath: bool
+
+    def record(self, state: Any, spins: Array, thin: int, out: Array) -> Work:
+        flipped = state(spins, thin, out)
+        sweeps = thin * len(out)
+        return Work(sweeps, sweeps, sweeps if self._heat_bath else flipped / len(spins))
+
+
+class ClusterSweep(Compiled):
+    """A chain's state is [whether its units are kept], and a kernel that returns steps accepted."""
+
+    def forget(self, state: Any) -> None:
+        state[0][0] = False
+
+    def record(self, state: Any, spins: Array, thin: int, out: Array) -> Work:
+        accepted = state[1](spins, thin, out)
+        return Work(thin * len(out), thin * len(out), accepted)
+
+
+class GrowingMove(Compiled):
+    """A chain's state is a kernel that flips `_clusters` single clusters in a step.
+
+    That number is fixed by a pilot run. To end a step once enough spins have flipped would favour
+    the states that follow large clusters.
+    """
+
+    def _pilot(self, n_spins: int, check: Callable[[float], None] = lambda size: None) -> None:
+        """`check` is told the mean size of a cluster after each round, and may raise."""
+        self._clusters = 1
+        state, spins = self.start(np.random.default_rng(0)), np.ones(n_spins, np.int8)
+        count, sweeps = _PILOT_CLUSTERS // 2, 0.0
+        while sweeps < min(_PILOT_SWEEPS, _PILOT_SPINS / n_spins):
+            count *= 2
+            sweeps = self.advance(state, spins, count).sweeps
+            if count > 4 * _PILOT_CLUSTERS or sweeps >= min(_PILOT_SWEEPS, _PILOT_SPINS / n_spins):
+                check(sweeps * n_spins / count)
+        self._clusters = max(1, int(_SWEEPS_PER_STEP * count / sweeps))
+        self._usual_sweeps = self._clusters * sweeps / count
+
+    def record(self, state: Any, spins: Array, thin: int, out: Array) -> Work:
+        grown, proposed, accepted = state(spins, thin, out)
+        steps = thin * len(out)
+        return Work(grown / len(spins), steps, steps * accepted / max(proposed, 1))
+
+    def burn(self, state: Any, spins: Array, steps: int) -> None:
+        """In a disordered start clusters are tiny, so go on until the usual work is done."""
+        sweeps = self.advance(state, spins, steps).sweeps
+        while sweeps < steps * self._usual_sweeps / 2:
+            sweeps += self.advance(state, spins, steps).sweeps
 
 
 class Schedule(Move):

@@ -12,7 +12,7 @@ from bmexplore.machine.banks import Bank, bond_bank
 from bmexplore.machine.tabulate import positions_of
 from bmexplore.machine.units import Units
 from bmexplore.model.model import Model, negative_energy
-from bmexplore.model.terms import Polynomial, Terms, find_terms
+from bmexplore.model.terms import Polynomial, Terms, find_terms, scaled, selected, strongest
 
 #: A coefficient this small beside the model's largest is rounding error left by a share of 1.
 _ROUNDING = 1e-12
@@ -39,8 +39,8 @@ class Remainder:
 
     @classmethod
     def of(cls, model: Model) -> "Remainder":
-        parts = [Terms(t.sites, model.beta * t.couplings) for t in negative_energy(model)]
-        largest = max((np.abs(part.couplings).max(initial=0) for part in parts), default=0)
+        parts = [scaled(terms, model.beta) for terms in negative_energy(model)]
+        largest = max(map(strongest, parts), default=0)
         return cls(model.n_spins, _ROUNDING * max(largest, 1.0), Polynomial(parts))
 
     def after(self, layer: list[Units]) -> "Remainder":
@@ -56,7 +56,7 @@ class Remainder:
             banks.append(bank)
         return Remainder(self.n_spins, self.negligible, Polynomial(parts), (*banks,), (*varying,))
 
-    def close(self, bonds: float, ghost: bool) -> tuple[list[Bank], TermTables]:
+    def close(self, bonds: float, ghost: bool) -> "Closed":
         """Put bonds on a fraction of each term; on odd terms only if there is a `ghost`."""
         varying = Polynomial(Terms(part.sites, 1.0) for part in self.varying)
         live = [
@@ -65,16 +65,35 @@ class Remainder:
         ]
         banks = list(self.banks)
         for terms in self.fixed:
-            keep = np.abs(terms.couplings) > self.negligible
-            keep &= varying.couplings_on(terms.sites) == 0
-            fraction = _fraction(terms, bonds, ghost)
+            keep = (terms.couplings > self.negligible) | (terms.couplings < -self.negligible)
+            if self.varying:
+                keep &= varying.couplings_on(terms.sites) == 0
+            fraction, kept = _fraction(terms, bonds, ghost), selected(terms, keep)
             if keep.any() and fraction > 0:
-                banks.append(bond_bank(terms.sites[keep], fraction * terms.couplings[keep]))
+                banks.append(bond_bank(kept.sites, scaled(kept, fraction).couplings))
             if keep.any() and fraction < 1:
-                live.append(_Live(terms.sites[keep], terms.couplings[keep], fraction))
-        return banks, self._tables(varying, live)
+                live.append(_Live(kept.sites, kept.couplings, fraction))
+        return Closed(self.n_spins, banks, live, varying, self.varying)
 
-    def _tables(self, varying: Polynomial, live: list["_Live"]) -> TermTables:
+
+@dataclass(frozen=True, eq=False)
+class Closed:
+    """A whole machine: its units, bonds included, and the terms that a kernel must still read."""
+
+    n_spins: int
+    banks: list[Bank]
+    live: list["_Live"]
+    varying_terms: Polynomial
+    varying: tuple[_Varying, ...]
+
+    @property
+    def reads(self) -> int:
+        """The spins and outcomes that a sweep reads."""
+        tables = [*(bank.cells for bank in self.banks), *(part.sites for part in self.live)]
+        return sum(table.size for table in tables) + sum(len(part.sites) for part in self.varying)
+
+    def term_tables(self) -> TermTables:
+        varying, live = self.varying_terms, self.live
         children, parents, rows, changes = [], [], [], []
         first_term = row = 0
         for terms in varying:

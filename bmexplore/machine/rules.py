@@ -8,11 +8,10 @@ from typing import Annotated, ClassVar, Literal
 from pydantic import Field, ValidationError
 
 from bmexplore.errors import InputError, NotApplicable
-from bmexplore.machine.clusters import AllClusters, SingleClusters
 from bmexplore.machine.layers import Layer, describe_layer, find_member
-from bmexplore.machine.local import LocalSweep
 from bmexplore.machine.moves import Mixture, Move, Schedule
-from bmexplore.machine.remainder import Remainder
+from bmexplore.machine.paths import all_clusters, single_clusters
+from bmexplore.machine.remainder import Closed, Remainder
 from bmexplore.machine.tabulate import tabulate
 from bmexplore.machine.units import layer_units
 from bmexplore.model.model import Model
@@ -55,13 +54,13 @@ class MachineRule(UpdateRule):
 
     def flip_all(self, model: Model, antithetic: float = 0.0, contrary: float = 0.5) -> Move:
         """The move that draws every unit and decides every cluster."""
-        settings = (self.bonds, self.ghost, self.closure == "accept", antithetic, contrary)
-        return _any_of([AllClusters(each, *settings) for each in self._remainders(model)])
+        settings = (self.closure == "accept", antithetic, contrary)
+        return _any_of([all_clusters(each, *settings) for each in self._machines(model)])
 
     def flip_one(self, model: Model) -> Move:
         """The move that grows and flips one cluster at a time."""
-        settings = (self.bonds, self.ghost, self.closure == "accept")
-        return _any_of([SingleClusters(each, *settings) for each in self._remainders(model)])
+        accept = self.closure == "accept"
+        return _any_of([single_clusters(each, accept) for each in self._machines(model)])
 
     def describe(self, model: Model) -> str:
         parts = [describe_layer(layer, model) for layer in self.layers]
@@ -76,7 +75,7 @@ class MachineRule(UpdateRule):
             text += f", leaving the rest to {way}"
         return text
 
-    def _remainders(self, model: Model) -> list[Remainder]:
+    def _machines(self, model: Model) -> list[Closed]:
         """One for each combination of lattice-wide variants: never their average."""
         remainders = [Remainder.of(model)]
         for layer in self.layers:
@@ -101,16 +100,11 @@ class MachineRule(UpdateRule):
                 ]
             except InputError as error:
                 raise type(error)(f"{label}: {error}") from None
-        return remainders
+        return [each.close(self.bonds, self.ghost) for each in remainders]
 
 
 def _any_of(moves: Sequence[Move]) -> Move:
     return moves[0] if len(moves) == 1 else Mixture(moves)
-
-
-def local_sweep(model: Model, heat_bath: bool = False) -> Move:
-    """The move that updates each site in turn, by Metropolis or by heat bath."""
-    return LocalSweep(model, heat_bath)
 
 
 class NamedAlgorithm(Plugin):

@@ -56,4 +56,8 @@ class Lattice:
             steps = [-step for step in offset[: self.dimensions]]
             return np.roll(origins, steps, axes).ravel() + sum(offset[self.dimensions :])
 
-        return np.concatenate([np.stack([*map(shifted, each)], axis=1) for each in patterns])
+        rows = np.empty((len(patterns), origins.size, len(patterns[0])), np.uint32)
+        for placed, pattern in zip(rows, patterns, strict=True):
+            for column, offset in zip(placed.T, pattern, strict=True):
+                column[:] = shifted(offset)
+        return rows.reshape(-1, rows.shape[-1])

@@ -11,9 +11,9 @@ import numpy as np
 from bmexplore.errors import InputError
 from bmexplore.kernels.jit import Array
 from bmexplore.kernels.packing import greedy_colours
-from bmexplore.model.terms import Polynomial, Terms, find_terms, number_rows, site_table
+from bmexplore.model.terms import Polynomial, Terms, find_terms, number_rows, site_table, strongest
 
-MAX_SPINS = 2**22
+MAX_SPINS = 2**26
 MAX_CELL_WIDTH = 8
 #: Beyond this, β·J leaves too few digits for the differences that make up a remainder.
 MAX_STRENGTH = 1e6
@@ -54,7 +54,7 @@ class Model:
             if table.max(initial=0) >= self.n_spins:
                 raise InputError(f"{name!r} holds site {table.max()} of {self.n_spins} spins")
         for name, terms in self.terms.items():
-            strength = self.beta * float(np.abs(terms.couplings).max(initial=0))
+            strength = self.beta * strongest(terms)
             if strength > MAX_STRENGTH:
                 raise InputError(
                     f"beta times the {name} coupling is {strength:.3g}, "

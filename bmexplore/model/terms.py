@@ -1,5 +1,6 @@
 """Polynomials in spins."""
 
+import itertools
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -11,6 +12,7 @@ from numpy.typing import ArrayLike
 from bmexplore.errors import InputError
 from bmexplore.kernels.jit import Array
 from bmexplore.kernels.measure import add_terms
+from bmexplore.kernels.rows import match_rows
 
 MAX_ORDER = 32
 
@@ -19,9 +21,12 @@ def number_rows(columns: Iterable[Array]) -> tuple[Array, Array]:
     """Number the distinct rows by first appearance: each row's number, each number's first row."""
     numbers: Array | None = None
     for column in columns:
+        if len(column) and column.min() == column.max():
+            continue
         codes, values = pd.factorize(column)
         numbers = codes if numbers is None else pd.factorize(numbers * len(values) + codes)[0]
-    assert numbers is not None
+    if numbers is None:
+        return np.broadcast_to(0, len(column)), np.zeros(1, int)
     return numbers, np.flatnonzero(np.diff(np.maximum.accumulate(numbers), prepend=-1))
 
 
@@ -35,9 +40,11 @@ def site_table(sites: ArrayLike, what: str) -> Array:
         )
     if table.min(initial=0) < 0:
         raise InputError(f"{what} hold the negative site {table.min()}")
-    repeats = (np.diff(np.sort(table), axis=1) == 0).any(axis=1)
-    if repeats.any():
-        raise InputError(f"{what} repeat a site in {table[repeats][0].tolist()}")
+    if table.max(initial=0) >= 2**31:
+        raise InputError(f"{what} hold the site {table.max()}, past any model's size")
+    for a, b in itertools.combinations(table.T, 2):
+        if (a == b).any():
+            raise InputError(f"{what} repeat a site in {table[a == b][0].tolist()}")
     return np.ascontiguousarray(table, np.uint32)
 
 
@@ -49,14 +56,16 @@ class Terms:
     couplings: Array
 
     def __init__(self, sites: ArrayLike, couplings: ArrayLike) -> None:
-        table = np.sort(site_table(sites, "the sites of terms"))
-        values = np.asarray(couplings, float)
+        table = site_table(sites, "the sites of terms")
+        values = np.array(couplings, float)
         if values.shape not in ((), (len(table),)) or not np.isfinite(values).all():
             raise InputError(f"couplings must be one finite number or {len(table)} of them")
-        numbers, first = number_rows(table.T)
-        totals = np.bincount(numbers, np.broadcast_to(values, len(table)))
-        object.__setattr__(self, "sites", table[first])
-        object.__setattr__(self, "couplings", totals.astype(float))
+        values = np.broadcast_to(values, len(table))  # one number takes no room on a large lattice
+        if match_rows(table, table[:0])[1]:
+            first = match_rows(table, table)[0]
+            new = first == np.arange(len(table))
+            table, values = table[new], np.bincount(first, values, len(table))[new]
+        vars(self).update(sites=table, couplings=values)
 
     @property
     def order(self) -> int:
@@ -67,9 +76,30 @@ def find_terms(terms: Terms, sites: Array) -> Array:
     """The index in `terms` of each row of `sites`, or −1."""
     if sites.shape[1] != terms.order:
         return np.full(len(sites), -1)
-    count = len(terms.sites)
-    numbers = number_rows(np.concatenate([terms.sites, np.sort(sites)]).T)[0][count:]
-    return np.where(numbers < count, numbers, -1)
+    return match_rows(terms.sites, sites)[0]
+
+
+def scaled(terms: Terms, factor: float) -> Terms:
+    return _unchecked(terms.sites, np.broadcast_to(factor * _stored(terms), len(terms.sites)))
+
+
+def selected(terms: Terms, keep: Array) -> Terms:
+    return terms if keep.all() else _unchecked(terms.sites[keep], terms.couplings[keep])
+
+
+def strongest(terms: Terms) -> float:
+    return float(np.abs(_stored(terms)).max(initial=0))
+
+
+def _stored(terms: Terms) -> Array:
+    """The couplings, or the one number that stands for them all."""
+    return terms.couplings[: None if terms.couplings.strides[0] else 1]
+
+
+def _unchecked(sites: Array, couplings: Array) -> Terms:
+    terms = object.__new__(Terms)
+    vars(terms).update(sites=sites, couplings=couplings)
+    return terms
 
 
 class Polynomial:
@@ -95,7 +125,7 @@ class Polynomial:
         """The value in each state; `spins` is int8, shaped (site, state) and contiguous."""
         out, scratch = np.zeros(spins.shape[1]), np.empty(spins.shape[1], np.int8)
         for terms in self:
-            add_terms(terms.sites, terms.couplings, spins, scratch, out)
+            add_terms(terms.sites, np.require(terms.couplings, float, "CW"), spins, scratch, out)
         return out
 
 

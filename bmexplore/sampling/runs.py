@@ -10,7 +10,7 @@ import numpy as np
 from bmexplore.errors import InputError
 from bmexplore.kernels.jit import Array
 from bmexplore.machine.moves import Move, Work
-from bmexplore.machine.rules import local_sweep
+from bmexplore.machine.paths import local_sweep
 from bmexplore.model.model import Model
 from bmexplore.sampling.chains import Chains
 from bmexplore.sampling.observables import Series, scored

@@ -1,0 +1,78 @@
+"""The moves that run on planes. Each raises Irregular where the path for any graph is better."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from bmexplore.kernels import plane_clusters
+from bmexplore.kernels.circuit import sweep_planes
+from bmexplore.kernels.jit import bind
+from bmexplore.machine.banks import Bank
+from bmexplore.machine.moves import ClusterSweep, GrowingMove, SiteSweep
+from bmexplore.machine.planes.choice import require_gain
+from bmexplore.machine.planes.local import LocalCircuit
+from bmexplore.machine.planes.sheets import Irregular
+from bmexplore.machine.planes.ties import TieCircuit
+from bmexplore.model.model import Model
+
+#: Roughly, the nanoseconds that the path for any graph takes for each unit of a move's `cost`.
+_ALL_PRICE, _ONE_PRICE, _LOCAL_PRICE = 1.0, 2.0, 3.0
+
+
+class AllOnPlanes(ClusterSweep):
+    """Draw every unit, then decide every cluster."""
+
+    def __init__(
+        self, banks: Sequence[Bank], n_spins: int, cost: float, antithetic: float, contrary: float
+    ) -> None:
+        self._circuit = circuit = TieCircuit(banks, n_spins, antithetic)
+        require_gain(circuit.price, _ALL_PRICE * cost * n_spins)
+        self._tables = (circuit.gates(), circuit.ties(), antithetic > 0, float(contrary))
+        self.cost = cost
+
+    def start(self, rng: np.random.Generator) -> Any:
+        n_spins, words = self._circuit.n_spins, self._circuit.words + 2
+        runs = plane_clusters.Runs(
+            kept=np.zeros(1, bool),
+            starts=np.zeros(words, np.uint64),
+            before=np.zeros(words, np.int64),
+            parent=np.empty(n_spins + 1, np.uint32),
+            flips=np.empty(n_spins + 1, np.uint8),
+            waiting=np.empty((plane_clusters.WAITING, 2), np.uint32),
+        )
+        tables = (*self._tables, self._circuit.board(rng), runs)
+        return runs.kept, bind(plane_clusters.flip_all_on_planes, n_spins, *tables)
+
+
+class OneOnPlanes(GrowingMove):
+    """Draw every unit, then flip one cluster. It pays only where clusters are large."""
+
+    def __init__(self, banks: Sequence[Bank], n_spins: int, cost: float) -> None:
+        self._circuit = circuit = TieCircuit(banks, n_spins, antithetic=0.0)
+        if circuit.has_ghost:
+            raise Irregular
+        self._tables, self.cost = (circuit.gates(), circuit.ties()), cost
+        self._pilot(n_spins, lambda grown: require_gain(circuit.price, _ONE_PRICE * cost * grown))
+
+    def start(self, rng: np.random.Generator) -> Any:
+        words = self._circuit.words + 2
+        flood = plane_clusters.Flood(
+            cluster=np.zeros(words, np.uint64),
+            pending=np.zeros(words, np.uint64),
+            queue=np.empty(2 ** words.bit_length(), np.uint32),
+        )
+        tables = (*self._tables, self._circuit.board(rng), flood, self._clusters)
+        return bind(plane_clusters.flip_one_on_planes, self._circuit.n_spins, *tables)
+
+
+class LocalOnPlanes(SiteSweep):
+    """Update each site in turn, by heat bath or by Metropolis."""
+
+    def __init__(self, model: Model, heat_bath: bool, cost: float) -> None:
+        self._circuit = LocalCircuit(model, heat_bath)
+        require_gain(self._circuit.price, _LOCAL_PRICE * cost * model.n_spins)
+        self._gates, self._heat_bath, self.cost = self._circuit.gates(), heat_bath, cost
+
+    def start(self, rng: np.random.Generator) -> Any:
+        return bind(sweep_planes, self._circuit.n_spins, self._gates, self._circuit.board(rng))
