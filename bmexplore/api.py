@@ -110,7 +110,7 @@ def compare(
     elif plot_kind is not None:
         raise InputError("plot_kind is unused without a file to plot to")
     work = batches.grid_jobs(
-        request.registry, families, chosen, _seed(request.seed), _plan(options)
+        request.registry, families, chosen, _seed(request.seed), _plan(options), request.jobs
     )
     with show_progress(progress) as report:
         table = results_frame(batches.measure_all(work, request.jobs, report))

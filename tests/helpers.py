@@ -3,6 +3,7 @@
 import numpy as np
 
 import bmexplore
+from bmexplore.machine.planes.choice import preferring
 from bmexplore.machine.rules import resolve
 from bmexplore.model.family import build_model
 from bmexplore.registry import Registry
@@ -39,9 +40,14 @@ def distribution(move, model, replicas=20_000):
 
 
 def assert_exact(algorithm, model, replicas=20_000):
-    move = move_of(algorithm, model)
-    check = distribution(move, model, replicas)
-    assert check.passed, check.detail
+    """On the path for any graph, and on planes too if they can run it."""
+    for planes in (False, True):
+        with preferring(planes) as preference:
+            move = move_of(algorithm, model)
+        check = distribution(move, model, replicas)
+        assert check.passed, f"{planes=}: {check.detail}"
+        if not preference.possible:
+            break
     return move
 
 

@@ -16,7 +16,7 @@ from helpers import REGISTRY
 ROOT = Path(__file__).parents[1]
 CORE = sorted((ROOT / "bmexplore").rglob("*.py"))
 PARTS = [
-    *("errors", "parameters", "kernels", "model", "machine", "hookspecs", "registry"),
+    *("errors", "memory", "parameters", "kernels", "model", "machine", "hookspecs", "registry"),
     *("sampling", "study", "reporting", "api", "cli"),
 ]
 

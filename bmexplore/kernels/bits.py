@@ -10,15 +10,25 @@ from bmexplore.kernels.jit import Array, helper, inline
 
 ZERO, ONE = np.uint64(0), np.uint64(1)
 _LOW_BITS = np.uint64(0x0101010101010101)
-#: For each byte of a plane, its eight int8 spins as one word.
-_SPINS = np.where(np.arange(256)[:, None] >> np.arange(8) & 1, -1, 1).astype(np.int8)
-_SPREAD = _SPINS.view(np.uint64).ravel()
+_OWN_BITS = np.uint64(0x8040201008040201)
 
 
 @intrinsic
 def popcount(_: Any, word: Any) -> Any:
     """The number of set bits. The compiler emits one instruction where the machine has it."""
     return numba.int64(numba.uint64), lambda _, builder, __, args: builder.ctpop(args[0])
+
+
+@intrinsic
+def choose(_: Any, condition: Any, then: Any, otherwise: Any) -> Any:
+    """One of two words. The compiler is told that a branch here would be a coin toss."""
+
+    def emit(_: Any, builder: Any, __: Any, args: Any) -> Any:
+        chosen = builder.select(*args)
+        chosen.set_metadata("unpredictable", builder.module.add_metadata([]))
+        return chosen
+
+    return numba.uint64(numba.boolean, numba.uint64, numba.uint64), emit
 
 
 @inline
@@ -40,6 +50,14 @@ def spread_down(seeds: Any, through: Any) -> Any:
         seeds |= through & (seeds >> np.uint64(step))
         through &= through >> np.uint64(step)
     return seeds
+
+
+@inline
+def toggled(toggles: Any) -> Any:
+    """Each bit is the parity of the toggles up to it."""
+    for step in (1, 2, 4, 8, 16, 32):
+        toggles ^= toggles << np.uint64(step)
+    return toggles
 
 
 @helper
@@ -64,6 +82,6 @@ def unpack(plane: Array, spins: Array, aligned: Array) -> None:
     for start in range(0, len(spins), len(staged)):
         part, source = spins[start : start + len(staged)], octets[start // 8 :]
         for index in range((len(part) + 7) // 8):
-            aligned[index] = _SPREAD[source[index]]
+            aligned[index] = source[index] * _LOW_BITS & _OWN_BITS
         for site in range(len(part)):
-            part[site] = staged[site]
+            part[site] = np.int8(-1) if staged[site] else np.int8(1)

@@ -129,7 +129,7 @@ def _apply(circuit: Gates, board: Board, gate: Any, start: int, end: int) -> Non
 
 
 @helper
-def run(circuit: Gates, board: Board, variant: int) -> None:
+def run(circuit: Gates, board: Board, variant: Any) -> None:
     words = circuit.masks.shape[1]
     for stage in circuit.stages:
         for start in range(0, words if stage[0] == variant else 0, SPAN):

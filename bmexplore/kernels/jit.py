@@ -1,6 +1,7 @@
 """The decorators that compile kernels."""
 
 import hashlib
+import logging
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar
@@ -8,6 +9,7 @@ from typing import Any, TypeVar
 import numba
 import numpy as np
 from llvmlite import ir
+from numba.core import event
 from numba.extending import intrinsic
 from numpy.typing import NDArray
 
@@ -18,6 +20,24 @@ _SOURCES = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.g
 _DIGEST = hashlib.sha256(_SOURCES).hexdigest()[:12]
 # Kernels allocate nothing, so reference counting, which would dominate inner loops, is off.
 _OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "_nrt": False}
+
+
+class _Notice(event.Listener):
+    """Says, once in a process, why there is a wait. numba sends nothing for a cached kernel."""
+
+    given = False
+
+    def on_start(self, started: Any) -> None:
+        if not self.given and started.data["dispatcher"].py_func.__qualname__.endswith(_DIGEST):
+            self.given = True
+            logging.getLogger(__name__).warning("compiling kernels; each is done once per install")
+
+    def on_end(self, ended: Any) -> None:
+        pass
+
+
+NOTICE = _Notice()
+event.register("numba:compile", NOTICE)
 
 
 def kernel(function: _Function) -> _Function:

@@ -147,8 +147,9 @@ def _bond_varying(
 
 
 @helper
-def choose_flips(parent: Array, flips: Array, stream: Stream, contrary: float) -> None:
+def _choose_flips(forest: Forest, stream: Stream, contrary: float) -> None:
     """Give every cluster a decision that does not depend on the spins."""
+    parent, flips = forest.parent, forest.flips
     threshold = np.int64(contrary * ALWAYS)
     flips[0] = draw(stream) & 1
     for start in range(1, len(parent), CHUNK):
@@ -238,7 +239,7 @@ def flip_all_clusters(
             if closure == HEAT_BATH:
                 _heat_bath(terms, hidden, forest, spins)
             else:
-                choose_flips(forest.parent, forest.flips, hidden.stream, contrary)
+                _choose_flips(forest, hidden.stream, contrary)
                 if closure == ACCEPT:
                     gain = _gain_of_flips(terms, hidden.coefficients, spins, forest.flips)
                     if not takes_flip(gain, False, draw(hidden.stream)):

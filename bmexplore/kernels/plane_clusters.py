@@ -1,18 +1,28 @@
 """Clusters on planes of ties, which a circuit has drawn.
 
-`ties` has a row (plane, distance, first word, end) for each distance: bit i of that plane ties
-site i to site i − distance, or to the ghost if the distance is 0. The first row has distance 1,
-and cuts the sites into runs.
+`ties` has a row (plane, distance, first word, end, whether it is common) for each distance: bit i
+of that plane ties site i to site i − distance, or to the ghost if the distance is 0. The first row
+has distance 1, and cuts the sites into runs.
 """
 
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from bmexplore.kernels.bits import ONE, ZERO, popcount, spread_down, spread_up, straddle
+from bmexplore.kernels.bits import (
+    ONE,
+    ZERO,
+    choose,
+    popcount,
+    spread_down,
+    spread_up,
+    straddle,
+    toggled,
+)
 from bmexplore.kernels.circuit import SPINS, Board, Gates, load, run, save
 from bmexplore.kernels.jit import Array, helper, inline, kernel, scalar
-from bmexplore.kernels.multi_cluster import choose_flips, join
+from bmexplore.kernels.multi_cluster import join
+from bmexplore.kernels.random import draw
 from bmexplore.kernels.single_cluster import cluster_count, random_site
 
 _TOP = np.uint64(63)
@@ -40,7 +50,7 @@ class Flood(NamedTuple):
 
 
 @helper
-def _draw_ties(circuit: Gates, ties: Array, board: Board, variant: int) -> None:
+def _draw_ties(circuit: Gates, ties: Array, board: Board, variant: Any) -> None:
     for tie in ties:
         words = board.planes[tie[0], 1 + tie[2] : 1 + tie[3]]
         for word in range(len(words)):
@@ -109,18 +119,26 @@ def _join_waiting(parent: Array, waiting: Array, found: int) -> int:
 
 
 @helper
-def _flip_runs(spins: Array, runs: Runs, ghost: int) -> None:
-    """Decisions are read relative to the ghost's, so the ghost's cluster stays."""
-    flips, index, last, carried = runs.flips, ZERO, np.uint64(runs.flips[ghost]), ZERO
+def _flip_runs(spins: Array, coins: Array, runs: Runs, ghost: int, first: int) -> None:
+    """A root takes the opposite decision to the run before it if its first site has a coin.
+
+    Parents come first, so one pass decides all. A decision is a word of zeros or of ones.
+    """
+    parent, flips, index, last = runs.parent, runs.flips, ZERO, ZERO - np.uint64(first)
     for word in range(1, len(spins) - 1):
-        left = runs.starts[word]
+        left, coin, carried, toggles = runs.starts[word], coins[word], last, ZERO
         while left:
             scalar()
-            flip, lowest = np.uint64(flips[index]), left & (ZERO - left)
-            carried ^= (ZERO - lowest) & (ZERO - (flip ^ last))  # from this site upwards
+            lowest, source = left & (ZERO - left), parent[index]
+            inherited, own = np.uint64(flips[source]), last ^ (ZERO - np.uint64(coin & lowest != 0))
+            flip = choose(source == index, own, inherited)
+            flips[index], toggles = flip, toggles | (lowest & (flip ^ last))
             index, last, left = index + ONE, flip, left ^ lowest
-        spins[word] ^= carried
-        carried = ZERO - (carried >> _TOP)
+        spins[word] ^= toggled(toggles) ^ carried
+    # Decisions are read relative to the ghost's, so the ghost's cluster stays.
+    if parent[ghost] != ghost and flips[parent[ghost]]:
+        for word in range(len(spins)):
+            spins[word] = ~spins[word]
 
 
 @kernel
@@ -128,7 +146,7 @@ def flip_all_on_planes(
     circuit: Gates,
     ties: Array,
     antithetic: bool,
-    contrary: float,
+    coins: int,
     board: Board,
     runs: Runs,
     spins: Array,
@@ -144,8 +162,9 @@ def flip_all_on_planes(
             ghost = _number_runs(board.planes[ties[0, 0]], runs, len(spins))
             for index in range(1, len(ties)):
                 _join_runs(board.planes[ties[index, 0]], ties[index], runs, ghost, index == 1)
-            choose_flips(runs.parent[: ghost + 1], runs.flips, board.stream, contrary)
-            _flip_runs(board.planes[SPINS], runs, ghost)
+            _flip_runs(
+                board.planes[SPINS], board.planes[coins], runs, ghost, draw(board.stream) & 1
+            )
         save(board, out[row])
     save(board, spins)
     return thin * len(out)
@@ -163,7 +182,7 @@ def _reach(flood: Flood, tail: Any, word: Any, bits: Any) -> Any:
 
 
 @helper
-def _flood(planes: Array, ties: Array, flood: Flood, site: int) -> None:
+def _flood(planes: Array, ties: Array, flood: Flood, site: Any) -> None:
     """Follow the ties from a site, a word at a time."""
     joined, head = planes[ties[0, 0]], ZERO
     tail = _reach(flood, ZERO, np.uintp(1 + (site >> 6)), ONE << np.uint64(site & 63))
@@ -173,22 +192,26 @@ def _flood(planes: Array, ties: Array, flood: Flood, site: int) -> None:
         new = spread_down(new, links >> ONE) | spread_up((new << ONE) & links, links)
         flood.cluster[word] |= new
         flood.pending[word], head = ZERO, head + ONE
-        tail = _reach(flood, tail, word - ONE, (new & links) << _TOP)
-        tail = _reach(flood, tail, word + ONE, (new >> _TOP) & joined[word + ONE])
+        before, after = (new & links) << _TOP, (new >> _TOP) & joined[word + ONE]
+        if before | after:
+            tail = _reach(flood, _reach(flood, tail, word - ONE, before), word + ONE, after)
         for index in range(1, len(ties)):
             plane, first, end = planes[np.uintp(ties[index, 0])], ties[index, 2], ties[index, 3]
             apart, offset = np.uintp(ties[index, 1] >> 6), np.uint64(ties[index, 1] & 63)
             if first < np.int64(word) <= end:
                 down = new & plane[word]
-                tail = _reach(flood, tail, word - apart, down >> offset)
-                if offset:
-                    tail = _reach(flood, tail, word - apart - ONE, straddle(ZERO, down, offset))
+                if ties[index, 4] or down:
+                    tail = _reach(flood, tail, word - apart, down >> offset)
+                    if offset:
+                        tail = _reach(flood, tail, word - apart - ONE, straddle(ZERO, down, offset))
             up = word + apart
             if first <= np.int64(up) <= end:
-                tail = _reach(flood, tail, up, (new << offset) & plane[up])
-                if offset:
-                    spilled = new >> (np.uint64(64) - offset)
-                    tail = _reach(flood, tail, up + ONE, spilled & plane[up + ONE])
+                low = (new << offset) & plane[up]
+                high = (new >> ONE >> (_TOP - offset)) & plane[up + ONE]
+                if ties[index, 4] or low | high:
+                    tail = _reach(flood, tail, up, low)
+                    if offset:
+                        tail = _reach(flood, tail, up + ONE, high)
 
 
 @kernel

@@ -8,6 +8,7 @@ from bmexplore.kernels.jit import Array, helper, inline
 
 LANES = 32
 POOL = 4096
+_STEPS = 4  # of a lane, while its state is in registers
 #: Draws are 31-bit integers, so that the thresholds for "never" and "always" both fit 32 bits.
 ALWAYS = 2**31
 
@@ -38,17 +39,18 @@ def _rotate(x: Any, bits: int) -> Any:
 
 @helper
 def fill(state: Array, words: Array) -> None:
-    """Lanes are independent, so the compiler turns the inner loop into vector instructions."""
-    for block in range(len(words) // LANES):
-        out = words[block * LANES :]
+    """Lanes are independent, so the compiler turns the loop over them into vector instructions."""
+    for block in range(len(words) // (_STEPS * LANES)):
+        out = words[block * _STEPS * LANES :]
         for lane in range(LANES):
             a, b = state[lane], state[LANES + lane]
-            c, d = state[2 * LANES + lane] ^ a, state[3 * LANES + lane]
-            out[lane] = _rotate(a + d, 23) + a
-            d ^= b
-            state[lane], state[LANES + lane] = a ^ d, b ^ c
-            state[2 * LANES + lane] = c ^ (b << np.uint64(17))
-            state[3 * LANES + lane] = _rotate(d, 45)
+            c, d = state[2 * LANES + lane], state[3 * LANES + lane]
+            for step in range(_STEPS):
+                out[step * LANES + lane] = _rotate(a + d, 23) + a
+                c, d = c ^ a, d ^ b
+                a, b, c, d = a ^ d, b ^ c, c ^ (b << np.uint64(17)), _rotate(d, 45)
+            state[lane], state[LANES + lane] = a, b
+            state[2 * LANES + lane], state[3 * LANES + lane] = c, d
 
 
 @inline

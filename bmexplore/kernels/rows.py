@@ -56,13 +56,27 @@ def match_rows(sites: Array, wanted: Array) -> tuple[Array, int]:
     """The first row of `sites` with the sites of each `wanted` row, or −1; and its repeats."""
     heads = np.full(2 ** len(sites).bit_length(), -1, np.int32)
     following, out = np.empty(len(sites), np.int32), np.empty(len(wanted), np.int32)
-    tables = (np.require(each, np.uint32, "CW") for each in (sites, wanted))
-    return out, _match(*tables, heads, following, out)
+    sites, wanted = (np.require(each, np.uint32, ["C", "W"]) for each in (sites, wanted))
+    return out, _match(sites, wanted, heads, following, out)
 
 
 @kernel
-def find_patterns(sites: Array, kinds: Array, seen: Array, patterns: Array, masks: Array) -> int:
-    """Sort rows into patterns: (rows before it with this first site, kind, offsets from that site).
+def _count_before(sites: Array, seen: Array, out: Array) -> None:
+    for index in range(len(sites)):
+        out[index] = seen[sites[index]]
+        seen[sites[index]] = min(out[index] + 1, 255)
+
+
+def count_before(sites: Array, n_spins: int) -> Array:
+    """How often each entry's site has come before it, up to 255."""
+    out = np.empty(len(sites), np.uint8)
+    _count_before(np.require(sites, np.uint32, ["C", "W"]), np.zeros(n_spins, np.uint8), out)
+    return out
+
+
+@kernel
+def find_patterns(sites: Array, sheets: Array, kinds: Array, patterns: Array, masks: Array) -> int:
+    """Sort rows into patterns: (sheet, kind, offsets from the first site).
 
     Each pattern's mask marks the first sites. Returns how many there are, or −1 if too many.
     """
@@ -74,17 +88,16 @@ def find_patterns(sites: Array, kinds: Array, seen: Array, patterns: Array, mask
                 if count == len(patterns):
                     return -1
                 pattern, count = count, count + 1
-                patterns[pattern, 0], patterns[pattern, 1] = seen[first], kinds[index]
+                patterns[pattern, 0], patterns[pattern, 1] = sheets[index], kinds[index]
                 for j in range(sites.shape[1]):
                     scalar()
                     patterns[pattern, 2 + j] = sites[index, j] - first
-            same = (patterns[pattern, 0] == seen[first]) & (patterns[pattern, 1] == kinds[index])
+            same = (patterns[pattern, 0] == sheets[index]) & (patterns[pattern, 1] == kinds[index])
             for j in range(sites.shape[1]):
                 scalar()
                 same &= patterns[pattern, 2 + j] == sites[index, j] - first
             if same:
                 break
             pattern = (pattern + 1) % count
-        seen[first] += 1
         masks[pattern, first >> 3] |= 1 << (first & 7)
     return count

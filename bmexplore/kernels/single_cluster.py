@@ -4,9 +4,11 @@ from typing import Any
 
 import numpy as np
 
+from bmexplore.kernels.bits import choose
 from bmexplore.kernels.jit import Array, inline, kernel, scalar
-from bmexplore.kernels.random import Stream, draw, takes_flip
+from bmexplore.kernels.random import Stream, draw, reserve, takes_flip
 from bmexplore.kernels.tables import (
+    CHUNK,
     HEAT_BATH,
     NOTHING_OPEN,
     EdgeTables,
@@ -98,6 +100,33 @@ def _bond_varying(
 
 
 @inline
+def _follow_links(
+    units: UnitTables,
+    edges: EdgeTables,
+    hidden: Hidden,
+    growth: Growth,
+    spins: Array,
+    site: int,
+    size: int,
+) -> int:
+    """A link is read from both ends, but by the second both are in the cluster."""
+    marks, clock, pool = growth.site_marks, growth.clock[0], hidden.stream.pool
+    link, end, spin = np.uintp(edges.link_start[site]), edges.link_start[site + 1], spins[site]
+    while link < end:
+        count: Any = min(np.int64(end) - np.int64(link), CHUNK)
+        first = np.uintp(reserve(hidden.stream, count))
+        for number in range(first, first + np.uintp(count)):
+            scalar()
+            other = edges.link_other[link]
+            row = np.uintp(edges.link_row[link] + (spin != spins[other]))
+            new = ((pool[number] >> 1) >= units.thresholds[row]) & (marks[other] != clock)
+            growth.members[np.uintp(size)] = other  # without a branch, which would be a coin toss
+            marks[other] = choose(new, np.uint64(clock), np.uint64(marks[other]))
+            size, link = size + new, link + np.uintp(1)
+    return size
+
+
+@inline
 def _grow(
     units: UnitTables,
     terms: TermTables,
@@ -113,13 +142,7 @@ def _grow(
     while done < size and growth.site_marks[ghost] != clock:
         site = growth.members[np.uintp(done)]
         done += 1
-        # A link is read from both ends, but by the second both are in the cluster.
-        for link in range(edges.link_start[site], edges.link_start[site + 1]):
-            scalar()
-            other = edges.link_other[link]
-            row = np.uintp(edges.link_row[link] + (spins[site] != spins[other]))
-            if (draw(hidden.stream) >= units.thresholds[row]) & (growth.site_marks[other] != clock):
-                size = _add(growth, size, other)
+        size = _follow_links(units, edges, hidden, growth, spins, site, size)
         for entry in range(edges.start[site], edges.start[site + 1]):
             if growth.site_marks[edges.other[entry]] != clock:
                 ties = _ties_of(units, edges, hidden, growth, spins, edges.unit[entry])

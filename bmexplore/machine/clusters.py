@@ -19,7 +19,7 @@ class _Machine:
         self.units, self.terms = unit_tables(machine.banks, antithetic), machine.term_tables()
         self.n_spins, self.cost = machine.n_spins, cost
         self.closure = tables.ACCEPT if accept else tables.HEAT_BATH
-        if (self.terms.bonded == 1).all():
+        if machine.all_bonded:
             self.closure = tables.NOTHING_OPEN
 
     def _hidden(self, rng: np.random.Generator) -> tables.Hidden:
@@ -52,7 +52,7 @@ class AllClusters(_Machine, ClusterSweep):
             chosen=np.empty(tables.CHUNK, np.uint32),
         )
         machine = (self.units, self.terms, *self._settings)
-        return hidden.kept, bind(flip_all_clusters, self.n_spins, *machine, hidden, forest)
+        return hidden, bind(flip_all_clusters, self.n_spins, *machine, hidden, forest)
 
 
 class SingleClusters(_Machine, GrowingMove):

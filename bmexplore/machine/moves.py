@@ -9,11 +9,9 @@ import numpy as np
 
 from bmexplore.kernels.jit import Array
 
-#: Ctrl-C waits for a kernel, so no call updates more spins than this (or one step).
-PIECE = 2**21
 #: A step of single clusters is about this many sweeps, so that it resolves a τ of one sweep.
 _SWEEPS_PER_STEP = 0.5
-_PILOT_SWEEPS, _PILOT_SPINS, _PILOT_CLUSTERS = 10, 2**22, 4
+_PILOT_SWEEPS, _PILOT_SPINS, _PILOT_CLUSTERS = 10, 2**21, 8
 
 
 @dataclass(frozen=True, slots=True)
@@ -81,10 +79,10 @@ class SiteSweep(Compiled):
 
 
 class ClusterSweep(Compiled):
-    """A chain's state is [whether its units are kept], and a kernel that returns steps accepted."""
+    """A chain's state is scratch space with the flag `kept`, and a kernel that counts accepts."""
 
     def forget(self, state: Any) -> None:
-        state[0][0] = False
+        state[0].kept[0] = False
 
     def record(self, state: Any, spins: Array, thin: int, out: Array) -> Work:
         accepted = state[1](spins, thin, out)
@@ -102,11 +100,18 @@ class GrowingMove(Compiled):
         """`check` is told the mean size of a cluster after each round, and may raise."""
         self._clusters = 1
         state, spins = self.start(np.random.default_rng(0)), np.ones(n_spins, np.int8)
-        count, sweeps = _PILOT_CLUSTERS // 2, 0.0
-        while sweeps < min(_PILOT_SWEEPS, _PILOT_SPINS / n_spins):
-            count *= 2
-            sweeps = self.advance(state, spins, count).sweeps
-            if count > 4 * _PILOT_CLUSTERS or sweeps >= min(_PILOT_SWEEPS, _PILOT_SPINS / n_spins):
+        enough, count, sweeps = (
+            min(_PILOT_SWEEPS, _PILOT_SPINS / n_spins),
+            _PILOT_CLUSTERS // 2,
+            0.0,
+        )
+        while sweeps < enough:
+            count, sweeps = 2 * count, 0.0
+            # In small pieces on a large model, since Ctrl-C waits for a kernel.
+            piece = max(1, count // (1 + n_spins // 2**16))
+            for done in range(0, count, piece):
+                sweeps += self.advance(state, spins, min(piece, count - done)).sweeps
+            if sweeps >= enough or count > 2 * _PILOT_CLUSTERS:
                 check(sweeps * n_spins / count)
         self._clusters = max(1, int(_SWEEPS_PER_STEP * count / sweeps))
         self._usual_sweeps = self._clusters * sweeps / count

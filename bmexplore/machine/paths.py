@@ -8,22 +8,26 @@ from bmexplore.machine.moves import Move
 from bmexplore.machine.planes.moves import AllOnPlanes, LocalOnPlanes, OneOnPlanes
 from bmexplore.machine.planes.sheets import Irregular
 from bmexplore.machine.remainder import Closed
+from bmexplore.memory import require_memory
 from bmexplore.model.model import Model, negative_energy
+
+#: Roughly, what the tables for any graph take while they are built and run.
+_BYTES_PER_READ = 60
 
 
 def all_clusters(machine: Closed, accept: bool, antithetic: float, contrary: float) -> Move:
     cost = 2 + machine.reads / machine.n_spins
-    if not machine.live:
-        with suppress(Irregular):
-            return AllOnPlanes(machine.banks, machine.n_spins, cost, antithetic, contrary)
+    with suppress(Irregular):
+        return AllOnPlanes(machine, cost, antithetic, contrary)
+    _require_tables(machine.reads)
     return AllClusters(machine, cost, accept, antithetic, contrary)
 
 
 def single_clusters(machine: Closed, accept: bool) -> Move:
     cost = 2 * (2 + machine.reads / machine.n_spins)  # scattered reads, where the other streams
-    if not machine.live:
-        with suppress(Irregular):
-            return OneOnPlanes(machine.banks, machine.n_spins, cost)
+    with suppress(Irregular):
+        return OneOnPlanes(machine, cost)
+    _require_tables(machine.reads)
     return SingleClusters(machine, cost, accept)
 
 
@@ -36,4 +40,9 @@ def local_sweep(model: Model, heat_bath: bool = False) -> Move:
     cost = 1 + reads / model.n_spins
     with suppress(Irregular):
         return LocalOnPlanes(model, bool(heat_bath), cost)
+    _require_tables(reads)
     return LocalSweep(model, bool(heat_bath), cost)
+
+
+def _require_tables(reads: int) -> None:
+    require_memory(_BYTES_PER_READ * reads, "this update's tables", "ask for a smaller model")

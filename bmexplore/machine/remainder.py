@@ -22,7 +22,7 @@ class _Varying(NamedTuple):
     """A subset of a bank's cells on which the remainder depends on the outcome."""
 
     sites: Array
-    first_unit: int
+    bank: int
     kinds: Array
     changes: Array  # (kind, outcome)
 
@@ -46,11 +46,11 @@ class Remainder:
     def after(self, layer: list[Units]) -> "Remainder":
         parts, banks, varying = list(self.fixed), list(self.banks), list(self.varying)
         for units in layer:
-            bank, first_unit = units.bank, sum(len(each.cells) for each in banks)
+            bank = units.bank
             for subset in range(1, units.changes.shape[2]):
                 sites, changes = bank.cells[:, positions_of(subset)], units.changes[..., subset]
                 if np.ptp(changes, axis=1).max() > self.negligible:
-                    varying.append(_Varying(sites, first_unit, bank.kinds, changes))
+                    varying.append(_Varying(sites, len(banks), bank.kinds, changes))
                 elif np.abs(changes).max() > self.negligible:
                     parts.append(Terms(sites, changes[bank.kinds, 0]))
             banks.append(bank)
@@ -87,6 +87,11 @@ class Closed:
     varying: tuple[_Varying, ...]
 
     @property
+    def all_bonded(self) -> bool:
+        """Whether bonds leave nothing open."""
+        return all(part.bonded == 1 for part in self.live)
+
+    @property
     def reads(self) -> int:
         """The spins and outcomes that a sweep reads."""
         tables = [*(bank.cells for bank in self.banks), *(part.sites for part in self.live)]
@@ -100,7 +105,8 @@ class Closed:
             for part in self.varying:
                 if part.sites.shape[1] == terms.order:
                     children.append(first_term + find_terms(terms, part.sites))
-                    parents.append(part.first_unit + np.arange(len(part.sites)))
+                    first_unit = sum(len(bank.cells) for bank in self.banks[: part.bank])
+                    parents.append(first_unit + np.arange(len(part.sites)))
                     rows.append(row + part.kinds * part.changes.shape[1])
                     changes.append(part.changes)
                     row += part.changes.size

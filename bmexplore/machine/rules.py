@@ -76,6 +76,9 @@ class MachineRule(UpdateRule):
         return text
 
     def _machines(self, model: Model) -> list[Closed]:
+        return [each.close(self.bonds, self.ghost) for each in self._remainders(model)]
+
+    def _remainders(self, model: Model) -> list[Remainder]:
         """One for each combination of lattice-wide variants: never their average."""
         remainders = [Remainder.of(model)]
         for layer in self.layers:
@@ -100,7 +103,7 @@ class MachineRule(UpdateRule):
                 ]
             except InputError as error:
                 raise type(error)(f"{label}: {error}") from None
-        return [each.close(self.bonds, self.ghost) for each in remainders]
+        return remainders
 
 
 def _any_of(moves: Sequence[Move]) -> Move:

@@ -18,11 +18,13 @@ import numpy as np
 from bmexplore.errors import BrokenTies, InputError, NotApplicable
 from bmexplore.kernels.jit import Array
 from bmexplore.machine.features import Cell, Feature, Groups
+from bmexplore.memory import require_memory
 from bmexplore.model.model import MAX_CELL_WIDTH, Model, Positions, negative_energy
 from bmexplore.model.terms import number_rows, site_table
 
 #: A feature is called once per state of each distinct cell, in Python.
 MAX_CALLS = 200_000
+_BYTES_PER_ENTRY = 50  # roughly, while a layer is solved
 
 
 class Ties(NamedTuple):
@@ -68,6 +70,7 @@ def tabulate(feature: Feature, model: Model, label: str, freezes: bool) -> Featu
         raise NotApplicable(f"{label} has cells of {width} sites; the limit is {MAX_CELL_WIDTH}")
     if not len(cells) or cells.max() >= model.n_spins:
         raise InputError(f"{label} must have cells, on sites below {model.n_spins}")
+    require_memory(_BYTES_PER_ENTRY * cells.size, label, "ask for a smaller model")
     couplings = {
         positions: column
         for terms in negative_energy(model)

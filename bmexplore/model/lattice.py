@@ -8,6 +8,7 @@ import numpy as np
 
 from bmexplore.errors import InputError
 from bmexplore.kernels.jit import Array
+from bmexplore.memory import require_memory
 from bmexplore.model.model import MAX_SPINS
 
 
@@ -23,10 +24,18 @@ class Lattice:
     basis: int = 1
 
     def __post_init__(self) -> None:
+        what, estimate = f"L = {self.size} gives {self.n_sites:,} spins", self._bytes_per_site
         if self.n_sites > MAX_SPINS:
             raise InputError(
-                f"L = {self.size} gives {self.n_sites:,} spins, past the limit of {MAX_SPINS:,}"
+                f"{what}, past the limit of {MAX_SPINS:,}; "
+                f"they would need about {self.n_sites * estimate >> 30:,} GiB of memory"
             )
+        require_memory(self.n_sites * estimate, f"{what}, which", "ask for a smaller L")
+
+    @property
+    def _bytes_per_site(self) -> int:
+        """Roughly, for its links, its cells and a few chains."""
+        return 40 + 12 * self.dimensions**2
 
     @property
     def n_sites(self) -> int:

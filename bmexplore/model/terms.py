@@ -125,7 +125,9 @@ class Polynomial:
         """The value in each state; `spins` is int8, shaped (site, state) and contiguous."""
         out, scratch = np.zeros(spins.shape[1]), np.empty(spins.shape[1], np.int8)
         for terms in self:
-            add_terms(terms.sites, np.require(terms.couplings, float, "CW"), spins, scratch, out)
+            add_terms(
+                terms.sites, np.require(terms.couplings, float, ["C", "W"]), spins, scratch, out
+            )
         return out
 
 

@@ -13,7 +13,7 @@ from bmexplore.model.model import Model
 from bmexplore.sampling.observables import Observables
 
 #: Ctrl-C waits for a kernel, so no call updates more spins than this (or one step).
-_PIECE = 2**23
+_PIECE = 2**21
 #: States are measured in batches that fit the cache, but of enough rows to fill vectors.
 _BATCH_BYTES, _FEWEST_ROWS, _MOST_ROWS = 2**19, 64, 4096
 
@@ -23,7 +23,7 @@ class _Chain:
 
     def __init__(self, move: Move, n_spins: int, replicas: int, seed: np.random.SeedSequence):
         rng = np.random.default_rng(seed)
-        self.spins = rng.choice(np.array([-1, 1], np.int8), (replicas, n_spins))
+        self.spins = 1 - 2 * rng.integers(2, size=(replicas, n_spins), dtype=np.int8)
         self.states = [move.start(each) for each in rng.spawn(replicas)]
         self.batches: list[dict[str, Array]] = []
         self.work, self.seconds = Work(), 0.0

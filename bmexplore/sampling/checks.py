@@ -10,6 +10,7 @@ from scipy.special import bdtr, bdtrc, chdtrc
 from bmexplore.errors import BrokenTies, NotApplicable
 from bmexplore.kernels.jit import Array
 from bmexplore.machine.moves import Move
+from bmexplore.machine.planes.choice import preferring
 from bmexplore.machine.rules import Algorithm, NamedAlgorithm, resolve
 from bmexplore.model.model import Model, negative_energy
 from bmexplore.sampling.exact import Enumeration
@@ -37,8 +38,13 @@ def check_algorithm(
     algorithm: Algorithm | NamedAlgorithm, model: Model, seed: np.random.SeedSequence
 ) -> list[Check]:
     exact = Enumeration(model)
+
+    def built(on: Enumeration, planes: bool) -> tuple[Move, bool]:
+        with preferring(planes) as preference:
+            return resolve(algorithm, on.model).build(on.model), preference.possible
+
     try:
-        move = resolve(algorithm, model).build(model)
+        move, on_planes = built(exact, planes=False)
     except BrokenTies as error:
         return [Check("ties", False, str(error))]
     rng = np.random.default_rng(seed)
@@ -46,8 +52,12 @@ def check_algorithm(
     # A small system at its Tc or below hardly leaves its ground states, and hides mistakes there.
     with contextlib.suppress(NotApplicable):
         if warm := exact.warmer():
-            trials.append((resolve(algorithm, warm.model).build(warm.model), warm))
+            trials.append((built(warm, planes=False)[0], warm))
+    if on_planes:  # the path that a larger instance takes
+        trials.append((built(trials[-1][1], planes=True)[0], trials[-1][1]))
     found = [check_distribution(*each, rng, REPLICAS, FALSE_ALARM / len(trials)) for each in trials]
+    if on_planes:
+        found[-1] = found[-1]._replace(detail=f"on the path for lattices, {found[-1].detail}")
     failed = [check for check in found if not check.passed]
     return [
         Check("ties", True, "any tied groups keep F, and are chosen consistently"),

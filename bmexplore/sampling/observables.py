@@ -1,10 +1,13 @@
 """What is measured on each state, and which series must decorrelate."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 
 import numpy as np
 
 from bmexplore.kernels.jit import Array
+from bmexplore.machine.planes.sheets import Irregular
+from bmexplore.machine.planes.tally import Tally
 from bmexplore.model.model import Model, negative_energy
 from bmexplore.model.terms import Polynomial, Terms
 
@@ -19,25 +22,29 @@ class Observables:
         self._model = model
         self.replicas = 2 if isinstance(model.order, str) else 1
         rows = model.order if isinstance(model.order, np.ndarray) else ()
-        self._components = [Polynomial([Terms(np.argwhere(row), row[row != 0])]) for row in rows]
-        self._pairs = _fixed_pairs(model)
+        components = [Polynomial([Terms(np.argwhere(row), row[row != 0])]) for row in rows]
+        self._polynomials, self._pairs = [negative_energy(model), *components], _fixed_pairs(model)
+        self._sums = self._sums_on_any_graph
+        with suppress(Irregular):
+            self._sums = Tally(self._polynomials, model.n_spins).evaluate
 
     def measure(self, states: Array) -> dict[str, Array]:
         """`states` is (replica, time, site). Time is the last axis of each result."""
-        spins, n_spins = np.ascontiguousarray(states[0].T), self._model.n_spins
-        magnetization = states[0].sum(axis=1, dtype=np.int32) / n_spins
+        spins, n_spins = states[0], self._model.n_spins
+        total, negative, *components = self._sums(spins)
         if self.replicas == 2:
-            order = ((states[0] * states[1]).sum(axis=1, dtype=np.int32) / n_spins) ** 2
-        elif self._components:
-            order = sum(component.evaluate(spins) ** 2 for component in self._components)
-        else:
-            order = magnetization**2
+            components = [(spins * states[1]).sum(axis=1, dtype=np.int32) / n_spins]
         return {
-            "energy": -negative_energy(self._model).evaluate(spins) / n_spins,
-            "magnetization": magnetization,
-            "order": order,
-            "pairs": spins[self._pairs[:, 0]] * spins[self._pairs[:, 1]],
+            "energy": -negative / n_spins,
+            "magnetization": total / n_spins,
+            "order": np.square(components or [total / n_spins]).sum(axis=0),
+            "pairs": (spins[:, self._pairs[:, 0]] * spins[:, self._pairs[:, 1]]).T,
         }
+
+    def _sums_on_any_graph(self, states: Array) -> Array:
+        by_site = np.ascontiguousarray(states.T)
+        values = [polynomial.evaluate(by_site) for polynomial in self._polynomials]
+        return np.array([states.sum(axis=1, dtype=np.int32), *values])
 
 
 def scored(series: Series, model: Model) -> dict[str, Array]:

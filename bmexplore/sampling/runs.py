@@ -19,8 +19,8 @@ from bmexplore.sampling.tau import STATUSES, Estimate, Status, estimate_tau, is_
 Objective = Literal["sweeps", "seconds"]
 
 MAX_MEASUREMENTS = 20_000_000
-MAX_CHAIN_SPINS = 2**26
 MAX_STATE_BYTES = 2**31
+_CHAIN_BYTES, _SERIES_BYTES = 8, 250  # per spin; per measurement
 _FIRST_ROUND = 500
 _BUDGET = 4e9  # spins times steps, over all chains
 _FROZEN_AFTER = 8000
@@ -49,12 +49,7 @@ class Plan:
         return max(_LEAST_BURN, (self.steps or 0) // 10) if self.burn is None else self.burn
 
     def longest(self, n_spins: int) -> int:
-        """The most measurements per chain. Refuses a run that is too large to hold."""
-        if self.chains * n_spins > MAX_CHAIN_SPINS:
-            raise InputError(
-                f"{self.chains} chains of {n_spins:,} spins are past the limit of "
-                f"{MAX_CHAIN_SPINS:,} spins in all"
-            )
+        """The most measurements per chain. Refuses a run that is past a limit."""
         if self.steps is None:
             limits = [_BUDGET / (n_spins * self.thin), self.most_steps]
             limits += [MAX_STATE_BYTES / n_spins] if self.keep_states else []
@@ -72,6 +67,14 @@ class Plan:
                 f"past the limit of {MAX_STATE_BYTES // 2**30} GiB; raise thin"
             )
         return self.steps // self.thin
+
+    def memory(self, model: Model) -> float:
+        """Roughly, the bytes that a run takes at its peak, the model's included."""
+        n_spins, measurements = model.n_spins, self.chains * self.longest(model.n_spins)
+        tables = [*model.cells.values(), *(terms.sites for terms in model.terms.values())]
+        chains = self.chains * (2 if isinstance(model.order, str) else 1) * n_spins * _CHAIN_BYTES
+        series = measurements * (_SERIES_BYTES + 3 * n_spins * self.keep_states)
+        return 2 * sum(table.nbytes for table in tables) + chains + series
 
 
 @dataclass(frozen=True)

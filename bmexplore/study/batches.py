@@ -10,6 +10,7 @@ from typing import Any
 from bmexplore.errors import InputError, NotApplicable
 from bmexplore.kernels.jit import Array
 from bmexplore.machine.rules import resolve
+from bmexplore.memory import require_memory
 from bmexplore.model.family import ModelFamily, build_model
 from bmexplore.registry import Registry
 from bmexplore.sampling.runs import Plan
@@ -23,10 +24,17 @@ _SOME_BETA = 0.5
 
 
 def grid_jobs(
-    registry: Registry, families: Sequence[ModelFamily], algorithms: Labelled, seed: int, plan: Plan
+    registry: Registry,
+    families: Sequence[ModelFamily],
+    algorithms: Labelled,
+    seed: int,
+    plan: Plan,
+    processes: int = 1,
 ) -> list[Job]:
-    for family in families:
-        plan.longest(build_model(family).n_spins)
+    needs = [plan.memory(build_model(family)) for family in families] * len(algorithms)
+    at_once = sorted(needs)[-processes:]
+    what = f"{len(at_once)} runs at once" if len(at_once) > 1 else "the run"
+    require_memory(sum(at_once), what, "ask for fewer spins, chains, measurements or jobs")
     return [
         make_job(registry, family, label, algorithm, seed, (stream,), plan)
         for stream, (family, (label, algorithm)) in enumerate(

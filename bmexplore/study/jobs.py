@@ -12,6 +12,7 @@ import loky
 import numpy as np
 
 from bmexplore.errors import NotApplicable
+from bmexplore.kernels import jit
 from bmexplore.machine.rules import Algorithm, NamedAlgorithm, resolve
 from bmexplore.model.family import ModelFamily, build_model, resolved_parameters
 from bmexplore.registry import Registry, dump_algorithm
@@ -105,10 +106,12 @@ class _InProcess(Executor):
         return future
 
 
-def _prepare_worker() -> None:
+def _prepare_worker(notice_given: bool) -> None:
     """The driver answers Ctrl-C, and has already warned of broken plugins."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     logging.getLogger("bmexplore").setLevel(logging.ERROR)
+    logging.getLogger(jit.__name__).setLevel(logging.WARNING)
+    jit.NOTICE.given = notice_given
 
 
 @contextmanager
@@ -118,7 +121,9 @@ def workers(count: int) -> Iterator[Executor]:
         yield _InProcess()
         return
     one_thread = dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"], "1")
-    pool = loky.ProcessPoolExecutor(count, initializer=_prepare_worker, env=one_thread)
+    pool = loky.ProcessPoolExecutor(
+        count, initializer=_prepare_worker, initargs=(jit.NOTICE.given,), env=one_thread
+    )
     try:
         yield pool
     except BaseException:

@@ -17,7 +17,7 @@ FALSE = 0
 MAX_GATES = 4000
 _Key = TypeVar("_Key", bound=Hashable)
 #: Rough prices in nanoseconds: of a gate, and of a word in it. They only choose between paths.
-_GATE_PRICE, _WORD_PRICE = 8.0, 0.25
+_GATE_PRICE, _WORD_PRICE = 12.0, 0.3
 
 
 class Circuit:
@@ -59,6 +59,9 @@ class Circuit:
             for offset, sites in where.items():
                 self._emit(codes.GATHER, out, plane, self._mask(sites), offset, *word_range(sites))
         return self._known[key]
+
+    def recall(self, plane: int) -> int:
+        return self.gather({0: self.everywhere}, plane)
 
     def scatter(self, bits: int, sites: int, plane: int, offset: int) -> None:
         """Where `bits` is set among `sites`, set the plane's bit `offset` further on."""
@@ -105,10 +108,10 @@ class Circuit:
         return {key: sites for key, sites in found.items() if sites != FALSE}
 
     def look_up(self, tables: Sequence[tuple[Array, int]], bits: Sequence[int]) -> dict[int, int]:
-        """Sites by their value, unless it is 0. Each table, with its sites, has an axis per bit."""
+        """Sites by their value, 0 excepted. The bits, top first, index each site's table."""
         classes: dict[tuple[int, ...], int] = defaultdict(int)
         for table, sites in tables:
-            key = tuple(table.ravel().tolist())
+            key = (*table.ravel().tolist(), *[0] * (2 ** len(bits) - table.size))
             classes[key] = self.xor(classes[key], sites)
         for bit in bits:
             live = {key: sites for key, sites in classes.items() if any(key)}

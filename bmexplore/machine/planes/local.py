@@ -43,7 +43,7 @@ class LocalCircuit(Circuit):
                 chances[chance] = self.xor(chances[chance], sites)
             flips = self.draw(chances)
             self.count(flips, 0)
-            self.store(self.xor(self.gather({0: self.everywhere}), flips), SPINS)
+            self.store(self.xor(self.recall(SPINS), flips), SPINS)
 
     def _weigh(
         self, classes: dict[_Balance, int], colour: int, sheet: Sheet, broken: int, size: int
@@ -82,11 +82,11 @@ def _slots(model: Model) -> list[tuple[float, Sheet, int]]:
         for sheet in sheets.find_sheets(terms.sites, kinds, model.n_spins):
             for size in sorted({abs(values[pattern.kind]) for pattern in sheet} - {0}):
                 alike = [pattern for pattern in sheet if abs(values[pattern.kind]) == size]
-                for position in range(terms.order):
-                    seen = sheets.anchored_at(alike, position)
-                    slots.append(
-                        (size, seen, sheets.anchors(p for p in seen if values[p.kind] < 0))
-                    )
+                slots += [
+                    (size, seen, sheets.anchors(each for each in seen if values[each.kind] < 0))
+                    for position in range(terms.order)
+                    for seen in sheets.anchored_at(alike, position)
+                ]
     return slots
 
 

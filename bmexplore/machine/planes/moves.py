@@ -1,6 +1,5 @@
 """The moves that run on planes. Each raises Irregular where the path for any graph is better."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -8,27 +7,26 @@ import numpy as np
 from bmexplore.kernels import plane_clusters
 from bmexplore.kernels.circuit import sweep_planes
 from bmexplore.kernels.jit import bind
-from bmexplore.machine.banks import Bank
 from bmexplore.machine.moves import ClusterSweep, GrowingMove, SiteSweep
 from bmexplore.machine.planes.choice import require_gain
 from bmexplore.machine.planes.local import LocalCircuit
 from bmexplore.machine.planes.sheets import Irregular
 from bmexplore.machine.planes.ties import TieCircuit
+from bmexplore.machine.remainder import Closed
 from bmexplore.model.model import Model
 
 #: Roughly, the nanoseconds that the path for any graph takes for each unit of a move's `cost`.
-_ALL_PRICE, _ONE_PRICE, _LOCAL_PRICE = 1.0, 2.0, 3.0
+_ALL_PRICE, _ONE_PRICE, _LOCAL_PRICE = 1.8, 3.0, 6.0
 
 
 class AllOnPlanes(ClusterSweep):
     """Draw every unit, then decide every cluster."""
 
-    def __init__(
-        self, banks: Sequence[Bank], n_spins: int, cost: float, antithetic: float, contrary: float
-    ) -> None:
-        self._circuit = circuit = TieCircuit(banks, n_spins, antithetic)
-        require_gain(circuit.price, _ALL_PRICE * cost * n_spins)
-        self._tables = (circuit.gates(), circuit.ties(), antithetic > 0, float(contrary))
+    def __init__(self, machine: Closed, cost: float, antithetic: float, contrary: float) -> None:
+        self._circuit = circuit = TieCircuit(machine, antithetic)
+        coins = circuit.coins(contrary)
+        require_gain(circuit.price, _ALL_PRICE * cost * machine.n_spins)
+        self._tables = (circuit.gates(), circuit.ties(), antithetic > 0, coins)
         self.cost = cost
 
     def start(self, rng: np.random.Generator) -> Any:
@@ -38,22 +36,24 @@ class AllOnPlanes(ClusterSweep):
             starts=np.zeros(words, np.uint64),
             before=np.zeros(words, np.int64),
             parent=np.empty(n_spins + 1, np.uint32),
-            flips=np.empty(n_spins + 1, np.uint8),
+            flips=np.empty(n_spins + 1, np.int8),
             waiting=np.empty((plane_clusters.WAITING, 2), np.uint32),
         )
         tables = (*self._tables, self._circuit.board(rng), runs)
-        return runs.kept, bind(plane_clusters.flip_all_on_planes, n_spins, *tables)
+        return runs, bind(plane_clusters.flip_all_on_planes, n_spins, *tables)
 
 
 class OneOnPlanes(GrowingMove):
     """Draw every unit, then flip one cluster. It pays only where clusters are large."""
 
-    def __init__(self, banks: Sequence[Bank], n_spins: int, cost: float) -> None:
-        self._circuit = circuit = TieCircuit(banks, n_spins, antithetic=0.0)
+    def __init__(self, machine: Closed, cost: float) -> None:
+        self._circuit = circuit = TieCircuit(machine, antithetic=0.0)
         if circuit.has_ghost:
             raise Irregular
         self._tables, self.cost = (circuit.gates(), circuit.ties()), cost
-        self._pilot(n_spins, lambda grown: require_gain(circuit.price, _ONE_PRICE * cost * grown))
+        self._pilot(
+            machine.n_spins, lambda grown: require_gain(circuit.price, _ONE_PRICE * cost * grown)
+        )
 
     def start(self, rng: np.random.Generator) -> Any:
         words = self._circuit.words + 2

@@ -10,10 +10,10 @@ from typing import NamedTuple
 import numpy as np
 
 from bmexplore.kernels.jit import Array
-from bmexplore.kernels.rows import find_patterns
+from bmexplore.kernels.rows import count_before, find_patterns
 
 MAX_PATTERNS = 64
-#: Under this distance, a site reads the one that lies so far ahead of it.
+#: For each distance, the sites that read the site so far ahead of them.
 Reach = dict[int, int]
 
 
@@ -32,13 +32,15 @@ Sheet = list[Pattern]
 
 
 def find_sheets(sites: Array, kinds: Array, n_spins: int) -> list[Sheet]:
-    """Each row is anchored at its first site."""
+    """Each row is anchored at its first site, and the kth row with an anchor is on sheet k."""
     if kinds.max(initial=0) >= MAX_PATTERNS:
         raise Irregular
     table = np.empty((MAX_PATTERNS, 2 + sites.shape[1]), np.int64)
-    masks, seen = np.zeros((MAX_PATTERNS, -(-n_spins // 8)), np.uint8), np.zeros(n_spins, np.uint8)
-    rows = np.require(sites, np.uint32, "CW")
-    count = find_patterns(rows, kinds.astype(np.uint8), seen, table, masks)
+    masks = np.zeros((MAX_PATTERNS, -(-n_spins // 8)), np.uint8)
+    rows = np.require(sites, np.uint32, ["C", "W"])
+    count = find_patterns(
+        rows, count_before(rows[:, 0], n_spins), kinds.astype(np.uint8), table, masks
+    )
     if count < 0:
         raise Irregular
     sheets = defaultdict(list)
@@ -68,15 +70,16 @@ def reach(sheet: Sheet, position: int) -> Reach:
     return united((pattern.offsets[position], pattern.anchors) for pattern in sheet)
 
 
-def anchored_at(sheet: Sheet, position: int) -> Sheet:
-    """The same rows, anchored at another of their sites."""
-    turned = [
-        Pattern(kind, tuple(x - offsets[position] for x in offsets), moved(at, offsets[position]))
-        for kind, offsets, at in sheet
-    ]
-    if anchors(turned).bit_count() < anchors(sheet).bit_count():  # two rows met at one site
-        raise Irregular
-    return turned
+def anchored_at(sheet: Sheet, position: int) -> list[Sheet]:
+    """The same rows, anchored at another of their sites. At a boundary two may meet there."""
+    sheets: list[Sheet] = []
+    for kind, offsets, sites in sheet:
+        shift = offsets[position]
+        turned = Pattern(kind, tuple(offset - shift for offset in offsets), moved(sites, shift))
+        if all(anchors(each) & turned.anchors for each in sheets):
+            sheets.append([])
+        next(each for each in sheets if not anchors(each) & turned.anchors).append(turned)
+    return sheets
 
 
 def as_words(sets: Iterable[int], n_spins: int) -> Array:

@@ -6,77 +6,119 @@ from collections.abc import Sequence
 import numpy as np
 
 from bmexplore.kernels.jit import Array
-from bmexplore.machine.banks import Bank, thresholds, transitions
+from bmexplore.kernels.random import ALWAYS
+from bmexplore.machine.banks import Bank, bond_bank, thresholds, transitions
 from bmexplore.machine.planes.circuits import FALSE, Circuit, word_range
+from bmexplore.machine.planes.passed_down import Memory, VaryingSheet, varying_sheets
 from bmexplore.machine.planes.sheets import Irregular, Sheet, find_sheets, moved, reach, united
+from bmexplore.machine.remainder import Closed
 
-#: Of the local state, the last outcome and the new one: a table has an axis for each.
+#: Of the last outcome, the local state and the new outcome: a table has an axis for each.
 _MAX_BITS = 12
+#: Probabilities as (last outcome, local state, outcome), and the sites at which they hold.
+_Tables = Sequence[tuple[Array, int]]
 
 
 class TieCircuit(Circuit):
     """Variant 0 draws afresh; variant 1, of an antithetic machine, goes on from the last draw."""
 
-    def __init__(self, banks: Sequence[Bank], n_spins: int, antithetic: float) -> None:
-        super().__init__(n_spins)
+    def __init__(self, machine: Closed, antithetic: float) -> None:
+        super().__init__(machine.n_spins)
+        if not machine.all_bonded:
+            raise Irregular
+        self._antithetic, self._variants = antithetic, range(2 if antithetic else 1)
         self._tie_planes: dict[int, int] = defaultdict(self.new_plane, {1: self.new_plane()})
         self._tied: dict[int, int] = defaultdict(int)
-        for bank in banks:
-            sheets = find_sheets(bank.cells, bank.kinds, n_spins)
-            tables = transitions(bank, antithetic)
-            for sheet in sheets:
-                depth = (len(bank.outcomes) - 1).bit_length()
-                memory = [self.new_plane() for _ in range(depth if antithetic else 0)]
-                for variant in range(2 if antithetic else 1):
-                    self.stage(variant)
-                    last = [self.gather({0: self.everywhere}, each) for each in memory * variant]
-                    table = tables[:, 1:] if variant else tables[:, :1]
-                    outcome = self._outcome(bank, sheet, table, last, depth)
-                    for bit, plane in zip(outcome, memory, strict=False):
-                        self.store(bit, plane)
-                    self._tie(bank, sheet, outcome)
+        parents = {part.bank for part in machine.varying}
+        memories = [self._units(bank, i in parents) for i, bank in enumerate(machine.banks)]
+        for terms in varying_sheets(machine, memories):
+            self._bonds(terms)
 
     @property
     def has_ghost(self) -> bool:
         return 0 in self._tied
 
-    def ties(self) -> Array:
-        """A row for each distance: 1, and then the most common first."""
-        rest = sorted(set(self._tied) - {1}, key=lambda d: (not d, -self._tied[d].bit_count(), d))
-        return np.array([(self._tie_planes[d], d, *word_range(self._tied[d])) for d in [1, *rest]])
+    def coins(self, probability: float) -> int:
+        """A plane that each variant fills with independent bits."""
+        plane, threshold = self.new_plane(), int(probability * ALWAYS)
+        for variant in self._variants:
+            self.stage(variant)
+            self.store(self.draw({threshold: self.constant(self.everywhere)}), plane)
+        return plane
 
-    def _outcome(
-        self, bank: Bank, sheet: Sheet, table: Array, last: list[int], depth: int
-    ) -> list[int]:
-        """Draw its bits from the top down, each given those before it."""
+    def ties(self) -> Array:
+        """A row for each distance: 1, then the most common first, and the ghost last."""
+        counts = {distance: sites.bit_count() for distance, sites in self._tied.items()}
+        rows = []
+        for each in [1, *sorted(set(counts) - {1}, key=lambda d: (not d, -counts[d], d))]:
+            common = 4 * counts.get(each, 0) > self.n_spins
+            rows.append(
+                (self._tie_planes[each], each, *word_range(self._tied.get(each, 0)), common)
+            )
+        return np.array(rows, np.int64)
+
+    def _units(self, bank: Bank, is_parent: bool) -> Memory:
+        sheets = find_sheets(bank.cells, bank.kinds, self.n_spins)
+        table, depth = transitions(bank, self._antithetic), (len(bank.outcomes) - 1).bit_length()
+        stored = depth if self._antithetic or is_parent else 0
+        memory = [[self.new_plane() for _ in range(stored)] for _ in sheets]
+        for sheet, planes in zip(sheets, memory, strict=True):
+            kinds = united((pattern.kind, pattern.anchors) for pattern in sheet)
+            for variant in self._variants:
+                self.stage(variant)
+                rows = table[:, 1:] if variant else table[:, :1]
+                tables = [(rows[kind], self.constant(sites)) for kind, sites in kinds.items()]
+                self._step(bank, sheet, tables, planes, variant)
+        return memory
+
+    def _bonds(self, terms: VaryingSheet) -> None:
+        """Bonds whose strength the outcomes of other units set."""
+        planes = [self.new_plane()] if self._antithetic else []
+        before: dict[float, int] = defaultdict(self.new_plane)
+        for variant in self._variants:
+            self.stage(variant)
+            classes = terms.coefficients(self)
+            bank = bond_bank(terms.sites, np.array([*classes]))
+            table, tables = transitions(bank, self._antithetic), []
+            for kind, (value, sites) in zip(bank.kinds, classes.items(), strict=True):
+                # A bond that was drawn for another coefficient is no sample of this one.
+                same = self.select(sites, self.recall(before[value])) if variant else FALSE
+                tables.append((table[kind, [0] * (1 + variant)], self.xor(sites, same)))
+                if variant:
+                    tables.append((table[kind, 1:], same))
+                if self._antithetic:
+                    self.store(sites, before[value])
+            self._step(bank, terms.sheet, tables, planes, variant)
+
+    def _step(
+        self, bank: Bank, sheet: Sheet, tables: _Tables, memory: list[int], variant: int
+    ) -> None:
+        """Draw the outcome's bits from the top down, each given those before it; and tie."""
+        last = [self.recall(plane) for plane in memory] if variant else []
         if bank.by_parity:
             state = [self.parity(sheet)]
         else:
             state = [self.gather(reach(sheet, j)) for j in reversed(range(bank.cells.shape[1]))]
+        depth = (len(bank.outcomes) - 1).bit_length()
         if len(last) + len(state) + depth > _MAX_BITS:
             raise Irregular
-        padded = np.zeros((len(table), 2 ** len(last), table.shape[2], 2**depth))
-        padded[:, : table.shape[1], :, : table.shape[3]] = table
-        kinds = united((pattern.kind, pattern.anchors) for pattern in sheet)
         outcome: list[int] = []
         for done in range(depth):
-            halves = padded.reshape(len(table), -1, 2, 2 ** (depth - done - 1)).sum(axis=-1)
-            halves[..., 0] += ~halves.any(axis=-1)  # where the bits so far cannot occur
-            chances = thresholds((halves / halves.sum(axis=-1, keepdims=True))[..., ::-1])
-            tables = [(chances[kind], self.constant(sites)) for kind, sites in kinds.items()]
-            outcome.append(self.draw(self.look_up(tables, [*last, *state, *outcome])))
-        return outcome
+            chances = [(_chances(table, len(last), depth, done), sites) for table, sites in tables]
+            outcome.append(self.draw(self.look_up(chances, [*last, *state, *outcome])))
+        for bit, plane in zip(outcome, memory, strict=False):
+            self.store(bit, plane)
+        self._tie(bank, sheet, outcome)
 
     def _tie(self, bank: Bank, sheet: Sheet, outcome: list[int]) -> None:
         width = bank.cells.shape[1]
         tied = [each.ties.edges(width) for each in bank.outcomes]
         for a, b in sorted({edge for each in tied for edge in each}):
-            table = np.zeros(2 ** len(outcome), int)
-            table[: len(tied)] = [(a, b) in each for each in tied]
+            flags = np.array([(a, b) in each for each in tied], int)
             bits = outcome[0]
-            if table.tolist() != [0, 1]:
+            if flags.tolist() != [0, 1]:
                 anywhere = self.constant(self.everywhere)
-                bits = self.look_up([(table, anywhere)], outcome).get(1, FALSE)
+                bits = self.look_up([(flags, anywhere)], outcome).get(1, FALSE)
             places: dict[tuple[int, int], int] = defaultdict(int)
             for _, offsets, sites in sheet:
                 ends = offsets[a], offsets[a if b == width else b]
@@ -84,3 +126,12 @@ class TieCircuit(Circuit):
             for (upper, distance), sites in places.items():
                 self.scatter(bits, sites, self._tie_planes[distance], upper)
                 self._tied[distance] |= moved(sites, upper)
+
+
+def _chances(table: Array, history_bits: int, depth: int, done: int) -> Array:
+    """The thresholds for a set bit of the outcome, after `done` of its `depth` bits."""
+    padded = np.zeros((2**history_bits, table.shape[1], 2**depth))
+    padded[: len(table), :, : table.shape[2]] = table
+    halves = padded.reshape(-1, 2, 2 ** (depth - done - 1)).sum(axis=-1)
+    halves[:, 0] += ~halves.any(axis=-1)  # where the bits so far cannot occur
+    return thresholds((halves / halves.sum(axis=-1, keepdims=True))[:, ::-1])

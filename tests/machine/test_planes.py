@@ -1,0 +1,180 @@
+"""The path for lattices against the path for any graph, at sizes past enumeration.
+
+Every `assert_exact` in the other files runs both paths against enumeration.
+"""
+
+import math
+
+import numpy as np
+import pytest
+from scipy import sparse, stats
+from scipy.sparse.csgraph import connected_components
+
+from bmexplore import Layer, Model, Terms
+from bmexplore.kernels.circuit import count_states
+from bmexplore.kernels.random import ALWAYS
+from bmexplore.machine.planes.choice import preferring
+from bmexplore.machine.planes.circuits import Circuit
+from bmexplore.sampling.observables import Observables
+from bmexplore.sampling.runs import Plan, run_chains
+from bmexplore.sampling.summary import summarise
+from bmexplore_plugins import Conjunction, LinkSum
+from bmexplore_plugins.rules import MultiCluster, SingleCluster
+from helpers import assert_exact, model_of, move_of, small_model
+
+#: Rows shorter than a word, of whole words, and neither; and more words than a register holds.
+SHAPES = [
+    ("ising", {"L": 7}),
+    ("ising", {"L": 64}),
+    ("ising", {"L": 131}),
+    ("ising", {"L": 200, "lattice": "chain"}),
+    ("ising", {"L": 21, "lattice": "triangular", "J": -1}),
+    ("ising", {"L": 13, "lattice": "honeycomb"}),
+    ("ising", {"L": 9, "lattice": "cubic"}),
+    ("ising", {"L": 20, "h": 0.3}),
+    ("j1-j2", {"L": 30}),
+    ("plaquette-ising", {"L": 18, "K": -0.3}),
+    ("edwards-anderson", {"L": 33}),
+]
+
+
+def built(algorithm, model, planes):
+    with preferring(planes):
+        move = move_of(algorithm, model)
+    assert type(move).__name__.endswith("OnPlanes") == planes
+    return move
+
+
+def random_spins(model, rng, up=0.5):
+    return np.where(rng.random(model.n_spins) < up, 1, -1).astype(np.int8)
+
+
+def cold_clusters(model, spins):
+    """At T → 0 every satisfied term is tied. The ghost is the last site."""
+    pairs = []
+    for terms in model.terms.values():
+        tied = terms.sites[terms.couplings * spins[terms.sites].prod(axis=1) > 0]
+        ends = np.full(len(tied), model.n_spins) if terms.order % 2 else tied[:, 0]
+        pairs += [(column, ends) for column in tied.T]
+    rows, columns = np.concatenate(pairs, axis=1)
+    graph = sparse.coo_array((np.ones(len(rows)), (rows, columns)), (model.n_spins + 1,) * 2)
+    return connected_components(graph, directed=False)[1]
+
+
+@pytest.mark.parametrize(("name", "values"), SHAPES)
+def test_the_clusters_are_the_connected_components(name, values):
+    model, rng = model_of(name, T=1e-3, **values), np.random.default_rng(1)
+    move, start = built("swendsen-wang", model, True), random_spins(model, rng, 0.55)
+    state, flips = move.start(rng), np.zeros((48, model.n_spins + 1), bool)
+    for row in flips:
+        spins = start.copy()
+        move.advance(state, spins, 1)
+        row[:-1] = spins != start
+    # Two sites are in one cluster if and only if all 48 decisions agree.
+    found, due = np.unique(flips, axis=1, return_inverse=True)[1], cold_clusters(model, start)
+    assert len(set(found)) == len(set(due)) == len(set(zip(found, due, strict=True)))
+
+
+@pytest.mark.parametrize(("name", "values"), [each for each in SHAPES if "h" not in each[1]])
+def test_a_single_cluster_is_one_whole_component(name, values):
+    model, rng = model_of(name, T=1e-3, **values), np.random.default_rng(1)
+    move = built("wolff", model, True)
+    move._clusters = 1
+    state = move.start(rng)
+    for _ in range(30):
+        start = random_spins(model, rng, 0.6)
+        spins, labels = start.copy(), cold_clusters(model, start)[:-1]
+        work = move.advance(state, spins, 1)
+        flipped = spins != start
+        assert np.array_equal(flipped, labels == labels[flipped.argmax()])
+        assert work.sweeps == flipped.mean()
+
+
+@pytest.mark.parametrize("algorithm", ["metropolis", "gibbs"])
+@pytest.mark.parametrize(("name", "values"), SHAPES)
+def test_a_quench_is_the_same_on_both_paths(name, values, algorithm):
+    """With a small field no flip is free, so at T → 0 nothing is left to chance."""
+    lattice = model_of(name, T=1e-4, **values)
+    field = Terms(np.arange(lattice.n_spins)[:, None], 0.01)
+    model = Model(lattice.n_spins, lattice.beta, {**lattice.terms, "tilt": field})
+    results = []
+    for planes in (False, True):
+        rng, move = np.random.default_rng(1), built(algorithm, model, planes)
+        spins = random_spins(model, rng)
+        results.append((move.advance(move.start(rng), spins, 3), spins.tolist()))
+    assert results[0] == results[1]
+
+
+@pytest.mark.parametrize(("name", "values"), [*SHAPES, ("fully-frustrated", {"L": 10})])
+def test_measurements_are_the_same_on_both_paths(name, values):
+    model, rng = model_of(name, T=1, **values), np.random.default_rng(1)
+    states = rng.choice(np.array([-1, 1], np.int8), (2, 5, model.n_spins))
+    with preferring(False):
+        general = Observables(model).measure(states)
+    with preferring(True) as preference:
+        planes = Observables(model).measure(states)
+    assert preference.possible
+    for key, series in general.items():
+        assert planes[key] == pytest.approx(series, abs=1e-12)
+
+
+OPPOSITE = [Layer(features=Conjunction(), member="plaquette:01+23")]
+CONTRARY = {"antithetic": 0.98, "contrary": 0.98}
+
+
+@pytest.mark.parametrize(
+    "rule",
+    [
+        MultiCluster(layers=OPPOSITE, **CONTRARY),
+        MultiCluster(layers=[Layer(features=LinkSum())], **CONTRARY),
+        SingleCluster(layers=OPPOSITE),
+    ],
+)
+def test_both_paths_have_the_same_averages_and_tau(rule):
+    """Nine comparisons at four errors: a false alarm has probability 6e-4."""
+    model, seed = model_of("plaquette-ising", L=12), np.random.SeedSequence(1)
+    a, b = (
+        summarise(run_chains(model, built(rule, model, planes), Plan(steps=25_000), seed))
+        for planes in (False, True)
+    )
+    for key in ("energy", "order", "tau_energy"):
+        assert abs(a[key] - b[key]) < 4 * math.hypot(a[f"{key}_err"], b[f"{key}_err"]), key
+
+
+@pytest.mark.parametrize("threshold", [2**19 + 5, 2**23 - 1, 2**23, 2**30 + 2**22, ALWAYS - 2**20])
+def test_a_draw_keeps_the_low_bits_of_its_threshold(threshold):
+    """To drop or swap two classes' low bits would move a count by over 30 errors."""
+    circuit, even = Circuit(2**15), int("01" * 2**14, 2)
+    circuit.stage()
+    classes = {threshold: circuit.constant(even), 2**21: circuit.constant(2 * even)}
+    drawn = circuit.draw(classes)
+    for counter, sites in enumerate(classes.values()):
+        circuit.count(circuit.select(sites, drawn), counter)
+    counts, states = np.empty((4096, 2), np.int64), np.ones((4096, 2**15), np.int8)
+    count_states(circuit.gates(), circuit.board(np.random.default_rng(1)), states, counts)
+    for key, total in zip(classes, counts.sum(axis=0), strict=True):
+        assert stats.binomtest(total, 2**26, key / ALWAYS).pvalue > 1e-5
+
+
+@pytest.mark.parametrize("algorithm", ["swendsen-wang", "wolff", "metropolis"])
+def test_open_boundaries_and_missing_terms(algorithm):
+    full = small_model("plaquette-ising", T=3)
+    terms = {key: Terms(each.sites[1:-2], each.couplings[1:-2]) for key, each in full.terms.items()}
+    move = assert_exact(algorithm, Model(full.n_spins, full.beta, terms))
+    assert type(move).__name__.endswith("OnPlanes")
+
+
+def test_the_path_follows_the_structure_and_not_the_name():
+    lattice, rng = model_of("ising", L=48), np.random.default_rng(1)
+    links = lattice.terms["link"].sites
+
+    def on_planes(sites, couplings=1.0, algorithm="swendsen-wang", beta=lattice.beta):
+        model = Model(lattice.n_spins, beta, {"edge": Terms(sites, couplings)})
+        return type(move_of(algorithm, model)).__name__.endswith("OnPlanes")
+
+    assert on_planes(links[np.argsort(links[:, 0], kind="stable")])
+    assert on_planes(links, rng.choice([-1, 1], len(links)))
+    assert on_planes(links, algorithm="wolff")
+    assert not on_planes(links, algorithm="wolff", beta=0.1)
+    assert not on_planes(links, rng.standard_normal(len(links)))
+    assert not on_planes(rng.permutation(lattice.n_spins)[links])
