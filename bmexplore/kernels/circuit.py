@@ -147,6 +147,13 @@ def save(board: Board, spins: Array) -> None:
     unpack(board.planes[SPINS][1:], spins, board.scratch)
 
 
+@inline
+def save_last(board: Board, spins: Array, out: Array) -> None:
+    """Leave the chain's state in `spins`, unless that is the row of `out` just filled."""
+    if spins.ctypes.data != out.ctypes.data:
+        save(board, spins)
+
+
 @kernel
 def sweep_planes(circuit: Gates, board: Board, spins: Array, thin: int, out: Array) -> int:
     """Fill each row of `out` with the spins after `thin` more runs. Returns the first count."""
@@ -156,7 +163,7 @@ def sweep_planes(circuit: Gates, board: Board, spins: Array, thin: int, out: Arr
         for _ in range(thin):
             run(circuit, board, np.int64(0))
         save(board, out[row])
-    save(board, spins)
+    save_last(board, spins, out)
     return board.counts[0]
 
 

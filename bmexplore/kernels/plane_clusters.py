@@ -19,7 +19,7 @@ from bmexplore.kernels.bits import (
     straddle,
     toggled,
 )
-from bmexplore.kernels.circuit import SPINS, Board, Gates, load, run, save
+from bmexplore.kernels.circuit import SPINS, Board, Gates, load, run, save, save_last
 from bmexplore.kernels.jit import Array, helper, inline, kernel, scalar
 from bmexplore.kernels.multi_cluster import join
 from bmexplore.kernels.random import draw
@@ -166,7 +166,7 @@ def flip_all_on_planes(
                 board.planes[SPINS], board.planes[coins], runs, ghost, draw(board.stream) & 1
             )
         save(board, out[row])
-    save(board, spins)
+    save_last(board, spins, out)
     return thin * len(out)
 
 
@@ -238,5 +238,5 @@ def flip_one_on_planes(
                 cluster[word] = ZERO
             flipped += 1
         save(board, out[row])
-    save(board, spins)
+    save_last(board, spins, out)
     return grown, flipped, flipped

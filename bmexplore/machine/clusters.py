@@ -61,7 +61,7 @@ class SingleClusters(_Machine, GrowingMove):
     def __init__(self, machine: Closed, cost: float, accept: bool) -> None:
         super().__init__(machine, cost, accept, antithetic=0.0)
         self._edges = edge_tables(self.units, self.n_spins)
-        self._pilot(self.n_spins)
+        self._pilot(np.ones(self.n_spins, np.int8))
 
     def start(self, rng: np.random.Generator) -> Any:
         growth = tables.Growth(

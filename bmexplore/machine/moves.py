@@ -1,5 +1,6 @@
 """Moves: what update rules build and chains run."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -96,10 +97,10 @@ class GrowingMove(Compiled):
     the states that follow large clusters.
     """
 
-    def _pilot(self, n_spins: int, check: Callable[[float], None] = lambda size: None) -> None:
+    def _pilot(self, spins: Array, check: Callable[[float], None] = lambda size: None) -> None:
         """`check` is told the mean size of a cluster after each round, and may raise."""
         self._clusters = 1
-        state, spins = self.start(np.random.default_rng(0)), np.ones(n_spins, np.int8)
+        state, n_spins = self.start(np.random.default_rng(0)), len(spins)
         enough, count, sweeps = (
             min(_PILOT_SWEEPS, _PILOT_SPINS / n_spins),
             _PILOT_CLUSTERS // 2,
@@ -146,6 +147,10 @@ class Schedule(Move):
                 work += move.advance(own, spins, 1)
         return work
 
+    def burn(self, state: Any, spins: Array, steps: int) -> None:
+        _burn_growing(state, spins, steps)
+        self.advance(state, spins, steps)
+
 
 class Mixture(Move):
     """A step is one step of a move chosen at random, whatever the spins."""
@@ -171,12 +176,24 @@ class Mixture(Move):
             work += move.advance(own, spins, 1)
         return work
 
+    def burn(self, state: Any, spins: Array, steps: int) -> None:
+        _burn_growing(state.parts, spins, steps)
+        self.forget(state)
+        self.advance(state, spins, steps)
+
 
 @dataclass
 class _Choice:
     rng: np.random.Generator
     parts: list[tuple[Move, Any]]
     last: int | None = None
+
+
+def _burn_growing(parts: list[tuple[Move, Any]], spins: Array, steps: int) -> None:
+    """Mere steps of single clusters would hardly change a disordered start."""
+    for move, own in parts:
+        if isinstance(move, GrowingMove):
+            move.burn(own, spins, math.ceil(steps / len(parts)))
 
 
 def _start(move: Move, rng: np.random.Generator) -> tuple[Move, Any]:

@@ -7,6 +7,7 @@ from bmexplore.machine.local import LocalSweep
 from bmexplore.machine.moves import Move
 from bmexplore.machine.planes.moves import AllOnPlanes, LocalOnPlanes, OneOnPlanes
 from bmexplore.machine.planes.sheets import Irregular
+from bmexplore.machine.planes.ties import TieCircuit
 from bmexplore.machine.remainder import Closed
 from bmexplore.memory import require_memory
 from bmexplore.model.model import Model, negative_energy
@@ -18,7 +19,7 @@ _BYTES_PER_READ = 60
 def all_clusters(machine: Closed, accept: bool, antithetic: float, contrary: float) -> Move:
     cost = 2 + machine.reads / machine.n_spins
     with suppress(Irregular):
-        return AllOnPlanes(machine, cost, antithetic, contrary)
+        return AllOnPlanes(TieCircuit(machine, antithetic), cost, contrary)
     _require_tables(machine.reads)
     return AllClusters(machine, cost, accept, antithetic, contrary)
 
@@ -26,7 +27,7 @@ def all_clusters(machine: Closed, accept: bool, antithetic: float, contrary: flo
 def single_clusters(machine: Closed, accept: bool) -> Move:
     cost = 2 * (2 + machine.reads / machine.n_spins)  # scattered reads, where the other streams
     with suppress(Irregular):
-        return OneOnPlanes(machine, cost)
+        return OneOnPlanes(TieCircuit(machine, antithetic=0.0), cost)
     _require_tables(machine.reads)
     return SingleClusters(machine, cost, accept)
 

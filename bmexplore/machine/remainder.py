@@ -48,10 +48,13 @@ class Remainder:
         for units in layer:
             bank = units.bank
             for subset in range(1, units.changes.shape[2]):
-                sites, changes = bank.cells[:, positions_of(subset)], units.changes[..., subset]
+                changes = units.changes[..., subset]
+                if np.abs(changes).max() <= self.negligible:
+                    continue
+                sites = bank.cells.take(positions_of(subset), axis=1)
                 if np.ptp(changes, axis=1).max() > self.negligible:
                     varying.append(_Varying(sites, len(banks), bank.kinds, changes))
-                elif np.abs(changes).max() > self.negligible:
+                else:
                     parts.append(Terms(sites, changes[bank.kinds, 0]))
             banks.append(bank)
         return Remainder(self.n_spins, self.negligible, Polynomial(parts), (*banks,), (*varying,))

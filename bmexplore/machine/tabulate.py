@@ -75,7 +75,7 @@ def tabulate(feature: Feature, model: Model, label: str, freezes: bool) -> Featu
         positions: column
         for terms in negative_energy(model)
         for positions in itertools.combinations(range(width), terms.order)
-        if (column := model.couplings(cells[:, positions])).any()
+        if (column := model.couplings(cells.take(positions, axis=1))).any()
     }
     # Most features read only the couplings' signs, and then even a glass has few shapes.
     reader = _Reader(feature, label, width, couplings, freezes)

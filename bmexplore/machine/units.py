@@ -77,7 +77,7 @@ def _covered(table: FeatureTable, model: Model, name: str) -> dict[int, Array]:
     covered = {}
     for subset in np.flatnonzero(reach.any(axis=0)).tolist():
         if subset.bit_count() == terms.order:
-            index = find_terms(terms, table.cells[:, positions_of(subset)])
+            index = find_terms(terms, table.cells.take(positions_of(subset), axis=1))
             covered[subset] = np.where(reach[table.shapes, subset], index, -1)
     return {subset: index for subset, index in covered.items() if (index >= 0).any()}
 

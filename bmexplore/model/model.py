@@ -68,6 +68,10 @@ class Model:
         """−H."""
         return Polynomial(self.terms.values())
 
+    @cached_property
+    def _terms_in(self) -> dict[str, dict[Positions, str]]:
+        return {}
+
     @property
     def has_odd_terms(self) -> bool:
         """Whether flipping all spins can change the energy."""
@@ -80,12 +84,17 @@ class Model:
     def terms_in(self, cell: str) -> dict[Positions, str]:
         """The terms inside the cells of this name: their positions in the cell, and their names."""
         cells = self.cells[cell]
-        return {
-            positions: name
-            for name, terms in self.terms.items()
-            for positions in itertools.combinations(range(cells.shape[1]), terms.order)
-            if (find_terms(terms, cells[:, positions]) >= 0).any()
-        }
+        if cell not in self._terms_in:
+            self._terms_in[cell] = {
+                positions: name
+                for name, terms in self.terms.items()
+                for positions in itertools.combinations(range(cells.shape[1]), terms.order)
+                if any(
+                    (find_terms(terms, part.take(positions, axis=1)) >= 0).any()
+                    for part in (cells[:1], cells)
+                )
+            }
+        return dict(self._terms_in[cell])
 
     def packings(self, cell: str) -> list[Array]:
         """These cells, split into classes that share no link, such as black and white squares."""

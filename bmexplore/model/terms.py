@@ -4,6 +4,7 @@ import itertools
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
@@ -12,7 +13,7 @@ from numpy.typing import ArrayLike
 from bmexplore.errors import InputError
 from bmexplore.kernels.jit import Array
 from bmexplore.kernels.measure import add_terms
-from bmexplore.kernels.rows import match_rows
+from bmexplore.kernels.rows import RowIndex
 
 MAX_ORDER = 32
 
@@ -61,22 +62,26 @@ class Terms:
         if values.shape not in ((), (len(table),)) or not np.isfinite(values).all():
             raise InputError(f"couplings must be one finite number or {len(table)} of them")
         values = np.broadcast_to(values, len(table))  # one number takes no room on a large lattice
-        if match_rows(table, table[:0])[1]:
-            first = match_rows(table, table)[0]
-            new = first == np.arange(len(table))
-            table, values = table[new], np.bincount(first, values, len(table))[new]
+        repeats, first = RowIndex.of(table).repeats()
+        if len(repeats):
+            values = values + np.bincount(first, values[repeats], len(table))
+            table, values = np.delete(table, repeats, axis=0), np.delete(values, repeats)
         vars(self).update(sites=table, couplings=values)
 
     @property
     def order(self) -> int:
         return self.sites.shape[1]
 
+    @cached_property
+    def _index(self) -> RowIndex:
+        return RowIndex.of(self.sites)
+
 
 def find_terms(terms: Terms, sites: Array) -> Array:
     """The index in `terms` of each row of `sites`, or −1."""
     if sites.shape[1] != terms.order:
         return np.full(len(sites), -1)
-    return match_rows(terms.sites, sites)[0]
+    return np.arange(len(sites)) if sites is terms.sites else terms._index.find(sites)
 
 
 def scaled(terms: Terms, factor: float) -> Terms:

@@ -92,10 +92,12 @@ class Chains:
     def extend(self, measurements: int) -> None:
         n_spins = self.model.n_spins
         rows = min(max(_BATCH_BYTES // n_spins, _FEWEST_ROWS), _MOST_ROWS)
+        rows = max(min(rows, _PIECE // (n_spins * self.thin)), 1)
 
         def run(chain: _Chain) -> None:
-            for piece in self._pieces(measurements, min(rows, _PIECE // (n_spins * self.thin))):
-                states = np.empty((len(chain.spins), piece, n_spins), np.int8)
+            room = np.ones((len(chain.spins), min(rows, measurements), n_spins), np.int8)
+            for piece in self._pieces(measurements, rows):
+                states = room[:, :piece]
                 start = time.thread_time()
                 chain.work += self._record(chain, 0, states)
                 chain.seconds += time.thread_time() - start
@@ -103,7 +105,7 @@ class Chains:
                     self._record(chain, replica, states)
                 batch = self._observables.measure(states)
                 chain.batches.append(
-                    batch | {"states": states[0].T} if self._keep_states else batch
+                    batch | {"states": states[0].copy().T} if self._keep_states else batch
                 )
                 self._on_steps(piece * self.thin)
 

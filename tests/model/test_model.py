@@ -54,4 +54,4 @@ def test_each_of_two_packings_holds_every_link_once(lattice, size, cell):
     assert len(packings) == 2
     for cells in packings:
         links = np.sort(cells[:, list(model.terms_in(cell))]).reshape(-1, 2)
-        assert sorted(links.tolist()) == sorted(model.terms["link"].sites.tolist())
+        assert sorted(links.tolist()) == sorted(np.sort(model.terms["link"].sites).tolist())

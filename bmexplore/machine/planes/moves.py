@@ -6,28 +6,26 @@ import numpy as np
 
 from bmexplore.kernels import plane_clusters
 from bmexplore.kernels.circuit import sweep_planes
-from bmexplore.kernels.jit import bind
-from bmexplore.machine.moves import ClusterSweep, GrowingMove, SiteSweep
+from bmexplore.kernels.jit import Array, bind
+from bmexplore.machine.moves import ClusterSweep, GrowingMove, SiteSweep, Work
 from bmexplore.machine.planes.choice import require_gain
 from bmexplore.machine.planes.local import LocalCircuit
 from bmexplore.machine.planes.sheets import Irregular
 from bmexplore.machine.planes.ties import TieCircuit
-from bmexplore.machine.remainder import Closed
 from bmexplore.model.model import Model
 
 #: Roughly, the nanoseconds that the path for any graph takes for each unit of a move's `cost`.
 _ALL_PRICE, _ONE_PRICE, _LOCAL_PRICE = 1.8, 3.0, 6.0
+_WARMING_STEPS = 20
 
 
 class AllOnPlanes(ClusterSweep):
     """Draw every unit, then decide every cluster."""
 
-    def __init__(self, machine: Closed, cost: float, antithetic: float, contrary: float) -> None:
-        self._circuit = circuit = TieCircuit(machine, antithetic)
-        coins = circuit.coins(contrary)
-        require_gain(circuit.price, _ALL_PRICE * cost * machine.n_spins)
-        self._tables = (circuit.gates(), circuit.ties(), antithetic > 0, coins)
-        self.cost = cost
+    def __init__(self, circuit: TieCircuit, cost: float, contrary: float) -> None:
+        self._circuit, self.cost, coins = circuit, cost, circuit.coins(contrary)
+        require_gain(circuit.price, _ALL_PRICE * cost * circuit.n_spins)
+        self._tables = (circuit.gates(), circuit.ties(), circuit.antithetic > 0, coins)
 
     def start(self, rng: np.random.Generator) -> Any:
         n_spins, words = self._circuit.n_spins, self._circuit.words + 2
@@ -44,16 +42,22 @@ class AllOnPlanes(ClusterSweep):
 
 
 class OneOnPlanes(GrowingMove):
-    """Draw every unit, then flip one cluster. It pays only where clusters are large."""
+    """Draw every unit, then flip one cluster. It pays only where clusters are large.
 
-    def __init__(self, machine: Closed, cost: float) -> None:
-        self._circuit = circuit = TieCircuit(machine, antithetic=0.0)
+    Far from equilibrium they may be tiny, so the pilot run and burn-in flip all clusters first.
+    """
+
+    def __init__(self, circuit: TieCircuit, cost: float) -> None:
         if circuit.has_ghost:
             raise Irregular
-        self._tables, self.cost = (circuit.gates(), circuit.ties()), cost
-        self._pilot(
-            machine.n_spins, lambda grown: require_gain(circuit.price, _ONE_PRICE * cost * grown)
-        )
+        self._circuit, self.cost, price = circuit, cost, circuit.price
+        self._tables = (circuit.gates(), circuit.ties())
+        self._all = AllOnPlanes(circuit, cost, contrary=0.5)
+        spins = np.ones(circuit.n_spins, np.int8)
+        state = self._all.start(np.random.default_rng(0))
+        for _ in range(_WARMING_STEPS):
+            self._all.advance(state, spins, 1)
+        self._pilot(spins, lambda grown: require_gain(price, _ONE_PRICE * cost * grown))
 
     def start(self, rng: np.random.Generator) -> Any:
         words = self._circuit.words + 2
@@ -63,7 +67,14 @@ class OneOnPlanes(GrowingMove):
             queue=np.empty(2 ** words.bit_length(), np.uint32),
         )
         tables = (*self._tables, self._circuit.board(rng), flood, self._clusters)
-        return bind(plane_clusters.flip_one_on_planes, self._circuit.n_spins, *tables)
+        return bind(plane_clusters.flip_one_on_planes, self._circuit.n_spins, *tables), rng
+
+    def record(self, state: Any, spins: Array, thin: int, out: Array) -> Work:
+        return super().record(state[0], spins, thin, out)
+
+    def burn(self, state: Any, spins: Array, steps: int) -> None:
+        self._all.advance(self._all.start(state[1]), spins, steps)
+        self.advance(state, spins, steps)
 
 
 class LocalOnPlanes(SiteSweep):

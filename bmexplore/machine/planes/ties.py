@@ -26,7 +26,7 @@ class TieCircuit(Circuit):
         super().__init__(machine.n_spins)
         if not machine.all_bonded:
             raise Irregular
-        self._antithetic, self._variants = antithetic, range(2 if antithetic else 1)
+        self.antithetic, self._variants = antithetic, range(2 if antithetic else 1)
         self._tie_planes: dict[int, int] = defaultdict(self.new_plane, {1: self.new_plane()})
         self._tied: dict[int, int] = defaultdict(int)
         parents = {part.bank for part in machine.varying}
@@ -59,8 +59,8 @@ class TieCircuit(Circuit):
 
     def _units(self, bank: Bank, is_parent: bool) -> Memory:
         sheets = find_sheets(bank.cells, bank.kinds, self.n_spins)
-        table, depth = transitions(bank, self._antithetic), (len(bank.outcomes) - 1).bit_length()
-        stored = depth if self._antithetic or is_parent else 0
+        table, depth = transitions(bank, self.antithetic), (len(bank.outcomes) - 1).bit_length()
+        stored = depth if self.antithetic or is_parent else 0
         memory = [[self.new_plane() for _ in range(stored)] for _ in sheets]
         for sheet, planes in zip(sheets, memory, strict=True):
             kinds = united((pattern.kind, pattern.anchors) for pattern in sheet)
@@ -73,20 +73,20 @@ class TieCircuit(Circuit):
 
     def _bonds(self, terms: VaryingSheet) -> None:
         """Bonds whose strength the outcomes of other units set."""
-        planes = [self.new_plane()] if self._antithetic else []
+        planes = [self.new_plane()] if self.antithetic else []
         before: dict[float, int] = defaultdict(self.new_plane)
         for variant in self._variants:
             self.stage(variant)
             classes = terms.coefficients(self)
             bank = bond_bank(terms.sites, np.array([*classes]))
-            table, tables = transitions(bank, self._antithetic), []
+            table, tables = transitions(bank, self.antithetic), []
             for kind, (value, sites) in zip(bank.kinds, classes.items(), strict=True):
                 # A bond that was drawn for another coefficient is no sample of this one.
                 same = self.select(sites, self.recall(before[value])) if variant else FALSE
                 tables.append((table[kind, [0] * (1 + variant)], self.xor(sites, same)))
                 if variant:
                     tables.append((table[kind, 1:], same))
-                if self._antithetic:
+                if self.antithetic:
                     self.store(sites, before[value])
             self._step(bank, terms.sheet, tables, planes, variant)
 
