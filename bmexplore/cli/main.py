@@ -1,5 +1,7 @@
 """The commands. Heavy modules are imported inside them, so that --help answers at once."""
 
+import atexit
+import gc
 import logging
 import os
 import sys
@@ -182,6 +184,7 @@ def _show(table: Any, style: o.Style, sentences: Sequence[str] = ()) -> None:
 
 
 def main() -> None:
+    atexit.register(gc.freeze)  # a last collection over numba's objects would delay the exit
     log, handler = logging.getLogger("bmexplore"), logging.StreamHandler()
     log.addHandler(handler)
     log.setLevel(logging.INFO)
