@@ -1,6 +1,6 @@
 """Finds fast, exact Monte Carlo updates for spin models.
 
-What is named here is public. Submodules are not.
+What is named here is public, and so is `bmexplore.testing`. Other submodules are not.
 """
 
 import importlib
@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from bmexplore.api import compare as compare
     from bmexplore.api import list as list
+    from bmexplore.api import new_plugin as new_plugin
     from bmexplore.api import sample as sample
     from bmexplore.api import search as search
     from bmexplore.api import verify as verify
@@ -29,6 +30,7 @@ if TYPE_CHECKING:
     from bmexplore.machine.rules import NamedAlgorithm as NamedAlgorithm
     from bmexplore.machine.rules import UpdateRule as UpdateRule
     from bmexplore.model.family import ModelFamily as ModelFamily
+    from bmexplore.model.hamiltonian import Hamiltonian as Hamiltonian
     from bmexplore.model.lattice import Lattice as Lattice
     from bmexplore.model.model import Model as Model
     from bmexplore.model.terms import Terms as Terms
@@ -38,7 +40,7 @@ if TYPE_CHECKING:
 _HOMES = {
     name: module
     for module, names in {
-        "api": "compare list sample search verify",
+        "api": "compare list new_plugin sample search verify",
         "errors": "InputError NotApplicable NoWinner",
         "hookspecs": "hookimpl",
         "machine.features": "Cell Feature FeatureSet Member",
@@ -47,6 +49,7 @@ _HOMES = {
         "machine.paths": "local_sweep",
         "machine.rules": "Algorithm MachineRule NamedAlgorithm UpdateRule",
         "model.family": "ModelFamily",
+        "model.hamiltonian": "Hamiltonian",
         "model.lattice": "Lattice",
         "model.model": "Model",
         "model.terms": "Terms",
@@ -59,6 +62,8 @@ __all__ = sorted(set(_HOMES) - {"list"})
 
 
 def __getattr__(name: str) -> Any:
+    if name == "testing":
+        return importlib.import_module("bmexplore.testing")
     if name not in _HOMES:
         raise AttributeError(f"module 'bmexplore' has no attribute {name!r}")
     return getattr(importlib.import_module(f"bmexplore.{_HOMES[name]}"), name)

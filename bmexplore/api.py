@@ -2,7 +2,7 @@
 
 import builtins
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -12,24 +12,24 @@ import pandas as pd
 
 from bmexplore.errors import InputError, NotApplicable, NoWinner
 from bmexplore.kernels.jit import Array
+from bmexplore.model.model import Vartype
 from bmexplore.registry import Registry
 from bmexplore.reporting import plots, scaling
 from bmexplore.reporting.catalogue import catalogue
 from bmexplore.reporting.progress import show_progress
 from bmexplore.reporting.study_report import write_files
 from bmexplore.sampling.runs import Objective, Plan
-from bmexplore.study import batches
+from bmexplore.scaffold import write_plugin
+from bmexplore.study import batches, verification
 from bmexplore.study.files import PlotKind, RunOptions, check_new_files, written_aside
-from bmexplore.study.frames import checks_frame, results_frame, series_frame
-from bmexplore.study.jobs import Job, run_job, verify_job
+from bmexplore.study.frames import results_frame, series_frame
+from bmexplore.study.jobs import Job, run_job
 from bmexplore.study.request import (
     AnyAlgorithm,
     Request,
     Target,
     applicable,
     check_common,
-    label_algorithms,
-    named_defaults,
 )
 from bmexplore.study.search import SearchResult, default_folder, run_search
 from bmexplore.study.storage import fresh_seed
@@ -39,11 +39,18 @@ File = str | os.PathLike[str]
 
 @dataclass(frozen=True, eq=False)
 class Samples:
-    """`table` has one row. `states` is int8, shaped (chain, measurement, site), if asked for."""
+    """`table` has one row. Arrays are in (chain, draw) order.
+
+    `energies` is the whole H. `states`, if asked for, is int8 with a last axis of sites, in the
+    order of `labels`: ±1, or 0 and 1 if `vartype` is "binary".
+    """
 
     table: pd.DataFrame
     series: pd.DataFrame
     states: Array | None
+    energies: Array
+    labels: Sequence[Hashable]
+    vartype: Vartype
 
 
 def search(
@@ -63,7 +70,7 @@ def search(
     A folder that holds the same study is continued up to `trials`. Raises NoWinner, after writing
     the folder, if nothing came out `ok`.
     """
-    request = Request(target, parameters, Registry(plugins), seed, jobs)
+    request = Request(target, parameters, plugins, seed, jobs)
     options = request.search_options(trials=trials, objective=objective)
     folder = default_folder(request, options) if out is None else Path(out)
     with show_progress(progress) as report:
@@ -96,7 +103,7 @@ def compare(
 
     For a grid over sizes, `attrs["findings"]` holds the fitted crossing or exponents, in words.
     """
-    request = Request(target, parameters, Registry(plugins), seed, jobs)
+    request = Request(target, parameters, plugins, seed, jobs)
     options = request.run_options(
         steps=steps, burn=burn, chains=chains, thin=thin, plot_kind=plot_kind
     )
@@ -114,7 +121,7 @@ def compare(
     )
     with show_progress(progress) as report:
         table = results_frame(batches.measure_all(work, request.jobs, report))
-    _require_some(table)
+    _require_some(table, ["not-applicable", "failed"])
     table.attrs["findings"] = scaling.findings(table)
     if plot is not None:
         _plot(table, work, options, Path(plot))
@@ -137,7 +144,7 @@ def sample(
     progress: bool = False,
 ) -> Samples:
     """Run one algorithm, and return its averages, its time series and, if asked, its states."""
-    request = Request(target, parameters, Registry(plugins), seed, jobs)
+    request = Request(target, parameters, plugins, seed, jobs)
     options = request.run_options(steps=steps, burn=burn, chains=chains, thin=thin)
     family = request.family()
     chosen = request.algorithms([] if algorithm is None else [algorithm], family)
@@ -151,8 +158,18 @@ def sample(
             row, run = run_job(job, request.jobs, batches.step_counter(job, report))
         except NotApplicable as error:
             raise NotApplicable(f"{job.label} does not apply: {error}") from None
-    kept = np.ascontiguousarray(np.moveaxis(run.series["states"], 0, -1)) if states else None
-    return Samples(results_frame([row]), series_frame(run), kept)
+    model, kept = run.model, None
+    if states:
+        kept = np.ascontiguousarray(np.moveaxis(run.series["states"], 0, -1))
+        kept = kept.clip(0) if model.vartype == "binary" else kept
+    return Samples(
+        table=results_frame([row]),
+        series=series_frame(run),
+        states=kept,
+        energies=run.series["energy"] * model.n_spins,
+        labels=range(model.n_spins) if model.labels is None else model.labels,
+        vartype=model.vartype,
+    )
 
 
 def verify(
@@ -165,38 +182,34 @@ def verify(
     plugins: Sequence[object] = (),
     progress: bool = False,
 ) -> pd.DataFrame:
-    """Check algorithms (by default all) against exact enumeration of a small instance.
+    """Check algorithms and feature sets (by default all) against a small instance's enumeration.
 
     There is a row for each check, with the status `passed`, `failed` or `not-applicable`.
     Without a target, each algorithm is checked on the first model to which it applies.
     """
-    registry = Registry(plugins)
     if target is None:
         if parameters:
             raise InputError(f"{', '.join(parameters)}: parameters are unused without a model")
-        common = check_common(seed=seed, jobs=jobs)
-        chosen = label_algorithms(algorithms, registry) or named_defaults(registry)
-        work, processes = (
-            batches.demonstration_jobs(registry, chosen, _seed(common.seed)),
-            common.jobs,
-        )
+        processes = check_common(seed=seed, jobs=jobs).jobs
+        work = verification.jobs_on_any_model(Registry(plugins), algorithms, seed)
     else:
-        request = Request(target, parameters, registry, seed, jobs)
-        family = request.family().smaller()
-        chosen = request.algorithms(algorithms, family) or applicable(
-            registry, family, baselines_only=False
-        )
-        work = batches.grid_jobs(registry, [family], chosen, _seed(request.seed), Plan())
-        processes = request.jobs
+        request = Request(target, parameters, plugins, seed, jobs)
+        work, processes = verification.jobs_on_target(request, algorithms), request.jobs
     with show_progress(progress) as report:
-        table = checks_frame(batches.map_jobs(verify_job, work, processes, "algorithms", report))
-    _require_some(table)
+        table = verification.checks_table(work, processes, report)
+    _require_some(table, ["not-applicable"])
     return table
 
 
 def list(*, plugins: Sequence[object] = ()) -> pd.DataFrame:
     """The models, feature sets, update rules and named algorithms that the plugins offer."""
     return catalogue(Registry(plugins))
+
+
+def new_plugin(name: File) -> Path:
+    """Write a folder: a package with a feature set of the folder's name, its test and a study."""
+    write_plugin(Path(name))
+    return Path(name)
 
 
 def _seed(seed: int | None) -> int:
@@ -207,8 +220,8 @@ def _plan(options: RunOptions, keep_states: bool = False) -> Plan:
     return Plan(options.steps, options.burn, options.chains, options.thin, keep_states)
 
 
-def _require_some(table: pd.DataFrame) -> None:
-    if (table["status"] == "not-applicable").all():
+def _require_some(table: pd.DataFrame, refusals: Sequence[str]) -> None:
+    if table["status"].isin(refusals).all():
         reasons = table["algorithm"] + " does not apply: " + table["note"]
         raise NotApplicable("; ".join(reasons.unique()))
 
@@ -217,7 +230,7 @@ def _plot(table: pd.DataFrame, work: builtins.list[Job], options: RunOptions, pa
     kind = options.plot_kind
     with written_aside(path) as file:
         if kind == "states":
-            rows = table[table["status"] != "not-applicable"]
+            rows = table[table["burn"].notna()]
             strips = [
                 batches.successive_states(work[i], burn)
                 for i, burn in zip(rows.index, rows["burn"], strict=True)

@@ -1,7 +1,12 @@
 """The errors that bmexplore raises on purpose."""
 
 import difflib
-from collections.abc import Iterable
+import os
+import sysconfig
+import traceback
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
 
 
 class InputError(ValueError):
@@ -12,12 +17,41 @@ class NotApplicable(InputError):
     """An algorithm, a rule or a feature set does not apply to this model."""
 
 
-class BrokenTies(InputError):
+class FaultyPlugin(NotApplicable):
+    """A plugin gave something that cannot be used. Its row says so, and the others still run."""
+
+
+class BrokenTies(FaultyPlugin):
     """A feature's tied groups would make its update inexact."""
 
 
 class NoWinner(RuntimeError):
     """A search ended with no algorithm that it can vouch for."""
+
+
+def cause_of(error: BaseException) -> str:
+    """An error in a plugin's code, and the last line outside bmexplore and libraries."""
+    others = (str(Path(__file__).parent) + os.sep, sysconfig.get_path("stdlib"), "<frozen")
+    frames = [
+        frame
+        for frame in traceback.extract_tb(error.__traceback__)
+        if not frame.filename.startswith(others) and "site-packages" not in frame.filename
+    ]
+    where = "".join(f" ({Path(frame.filename).name}, line {frame.lineno})" for frame in frames[-1:])
+    return (
+        str(error) if isinstance(error, InputError) else f"{type(error).__name__}: {error}{where}"
+    )
+
+
+@contextmanager
+def blaming(plugin: str) -> Iterator[None]:
+    """Around a call of a plugin's code: whatever goes wrong in it names the plugin."""
+    try:
+        yield
+    except (NotApplicable, MemoryError):
+        raise
+    except Exception as error:
+        raise FaultyPlugin(f"{plugin}: {cause_of(error)}") from error
 
 
 def unknown(what: str, name: object, valid: Iterable[str]) -> str:

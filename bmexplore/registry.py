@@ -1,25 +1,25 @@
 """Finding plugins, and turning names and values into the objects that they stand for."""
 
-import hashlib
 import importlib.metadata
-import importlib.util
 import itertools
 import logging
 import os
-import sys
-from collections.abc import Iterator, Mapping, Sequence
+import re
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import pluggy
 
 from bmexplore import hookspecs
-from bmexplore.errors import InputError, unknown
+from bmexplore.errors import InputError, cause_of, unknown
 from bmexplore.machine.features import FeatureSet
 from bmexplore.machine.layers import Layer
-from bmexplore.machine.rules import Algorithm, NamedAlgorithm, UpdateRule
+from bmexplore.machine.rules import Algorithm, MachineRule, NamedAlgorithm, UpdateRule
 from bmexplore.model.family import ModelFamily
 from bmexplore.parameters import check
+from bmexplore.plugin_files import import_module_at, modules_at
 
 _log = logging.getLogger("bmexplore")
 
@@ -33,53 +33,95 @@ KINDS: dict[str, tuple[str, type]] = {
 
 
 class Registry:
-    """The installed plugins, and `extra` ones: paths, or objects that implement hooks."""
+    """The installed plugins, and `extra` ones: paths, classes, or objects that implement hooks.
 
-    def __init__(self, extra: Sequence[object] = ()) -> None:
+    A plugin that is broken, or takes a name that is in use, is reported and left out.
+    """
+
+    def __init__(self, extra: Sequence[object] = (), quiet: bool = False) -> None:
+        given = extra if isinstance(extra, list | tuple) else [extra]
         self.extra = tuple(
-            Path(x).resolve() if isinstance(x, str | os.PathLike) else x for x in extra
+            Path(x).resolve() if isinstance(x, str | os.PathLike) else x for x in given
         )
         self.classes: dict[str, dict[str, Any]] = {kind: {} for kind in KINDS}
         self.sources: dict[tuple[str, str], str] = {}
-        self._manager = pluggy.PluginManager("bmexplore")
-        self._manager.add_hookspecs(hookspecs)
+        self._faults: list[str] = []
+        files = [file for x in self.extra if isinstance(x, Path) for file in modules_at(x)]
         points = importlib.metadata.entry_points(group="bmexplore")
         # Our own come first, so that nobody's plugin can change what a built-in name means.
-        for point in sorted(
-            points, key=lambda p: (getattr(p.dist, "name", "") != "bmexplore", p.name)
-        ):
-            source = f"{point.dist.name} {point.dist.version}" if point.dist else point.name
-            try:
-                self._add(point.load(), source)
-            except Exception as error:
-                _log.warning("the plugin %s (%s) is left out: %r", point.name, source, error)
-        for given in self.extra:
-            source = given.name if isinstance(given, Path) else getattr(given, "__name__", "object")
-            try:
-                for plugin in _import_path(given) if isinstance(given, Path) else [given]:
-                    self._add(plugin, source)
-            except Exception as error:
-                raise InputError(f"the plugin {source}: {type(error).__name__}: {error}") from error
+        for point in sorted(points, key=lambda p: (not _is_built_in(p), p.name)):
+            # An author's working copy takes the place of the installed one.
+            if _is_built_in(point) or point.module not in {file.stem for file in files}:
+                source = f"{point.dist.name} {point.dist.version}" if point.dist else point.name
+                self._load(point.load, source)
+        for file in files:
+            self._load(partial(import_module_at, file), file.name, needs_hooks=file in self.extra)
+        for each in self.extra:
+            if not isinstance(each, Path):
+                self._load(lambda: each, getattr(each, "__name__", type(each).__name__))  # noqa: B023
+        for fault in () if quiet else self._faults:
+            _log.warning("%s", fault)
 
-    def _add(self, plugin: object, source: str) -> None:
-        if self._manager.is_registered(plugin):
+    def _load(self, load: Callable[[], object], source: str, needs_hooks: bool = True) -> None:
+        try:
+            offered = _classes_of(load())
+            if needs_hooks and offered is None:
+                raise InputError("it has no function that is marked @bmexplore.hookimpl")
+        except (Exception, SystemExit) as error:
+            self._faults.append(f"the plugin {source} is left out: {cause_of(error)}")
             return
-        self._manager.register(plugin, str(id(plugin)))
-        self._manager.check_pending()
-        others = [each for each in self._manager.get_plugins() if each is not plugin]
-        for kind, (hook, base) in KINDS.items():
-            for found in itertools.chain(*self._manager.subset_hook_caller(hook, others)()):
-                if not (isinstance(found, type) and issubclass(found, base)):
-                    raise TypeError(f"{hook} gave {found!r}, not a subclass of {base.__name__}")
-                name = found.name  # type: ignore[attr-defined]
-                if self.classes[kind].setdefault(name, found) is not found:
-                    raise ValueError(f"{self.sources[kind, name]} already has the {kind} {name!r}")
-                self.sources.setdefault((kind, name), source)
+        for found in offered or ():
+            try:
+                self._add(found, source)
+            except InputError as error:
+                self._faults.append(f"{found.__name__} of the plugin {source} is left out: {error}")
+
+    def _add(self, found: type, source: str) -> str:
+        kind = next(kind for kind, (_, base) in KINDS.items() if issubclass(found, base))
+        name = getattr(found, "name", None)
+        if not isinstance(name, str) or not re.fullmatch(r"[^\s:,=]+", name):
+            raise InputError(f"its name must be text without spaces or any of :,= not {name!r}")
+        if missing := sorted(getattr(found, "__abstractmethods__", ())):
+            raise InputError(f"the {kind} {name!r} must define {', '.join(missing)}")
+        if self.classes[kind].setdefault(name, found) is not found:
+            raise InputError(f"{self.sources[kind, name]} already has the {kind} {name!r}")
+        self.sources.setdefault((kind, name), source)
+        return name
+
+    def adopt(self, plugin: object) -> str:
+        """Register the class of an object that a user hands over, and return its name."""
+        found = plugin if isinstance(plugin, type) else type(plugin)
+        if not issubclass(found, tuple(base for _, base in KINDS.values())):
+            raise InputError(f"{plugin!r:.80} is no model, feature set, rule or algorithm")
+        if isinstance(plugin, FeatureSet) and vars(plugin) != vars(found()):
+            raise InputError(f"the feature set {plugin.name} must take no arguments")
+        if not any(found in each.values() for each in self.classes.values()):
+            try:
+                self._add(found, found.__name__)
+            except InputError as error:
+                raise InputError(f"the plugin {found.__name__}: {error}") from None
+            self.extra += (found,)
+        return str(found.name)  # type: ignore[attr-defined]
+
+    def adopt_parts(self, algorithm: Algorithm) -> None:
+        for rule in algorithm.moves:
+            for part in [rule, *(layer.features for layer in getattr(rule, "layers", ()))]:
+                self.adopt(part)
 
     def find(self, kind: str, name: object) -> Any:
         if not isinstance(name, str) or name not in self.classes[kind]:
-            raise InputError(unknown(kind, name, self.classes[kind]))
+            raise InputError("; ".join([unknown(kind, name, self.classes[kind]), *self._faults]))
         return self.classes[kind][name]
+
+    def is_feature_set(self, name: str) -> bool:
+        """Whether, as an algorithm's name, this stands for a layer of a feature set."""
+        return name in self.classes["feature set"] and name not in self.classes["algorithm"]
+
+    def layer_alone(self, features: str, values: Mapping[str, Any]) -> Algorithm:
+        """The first machine rule, as it is by default, with this one layer."""
+        rules = self.classes["update rule"]
+        rule = next(name for name, kind in rules.items() if issubclass(kind, MachineRule))
+        return Algorithm([self._rule({"rule": rule, "layers": [{**values, "features": features}]})])
 
     def model(self, name: str, values: Mapping[str, Any]) -> ModelFamily:
         return check(self.find("model", name), values, f"the model {name}")
@@ -89,6 +131,8 @@ class Registry:
         if "moves" in data:
             return Algorithm([self._rule(move) for move in _tables(data["moves"], "moves")])
         name = data["name"]
+        if self.is_feature_set(name):
+            return self.layer_alone(name, data["values"])
         return check(self.find("algorithm", name), data["values"], f"the algorithm {name}")
 
     def _rule(self, values: dict[str, Any]) -> UpdateRule:
@@ -121,23 +165,23 @@ def _take(values: dict[str, Any], key: str, owner: str) -> Any:
     return values.pop(key)
 
 
-def _import_path(path: Path) -> Iterator[object]:
-    """A file, a package, or each file of a plain folder."""
-    if path.is_dir() and not (path / "__init__.py").exists():
-        for file in sorted(path.glob("*.py")):
-            yield from _import_path(file)
-        return
-    # numba finds cached code by its module's name, which must be the same in every process.
-    name = f"_bmexplore_plugin_{hashlib.sha256(bytes(path)).hexdigest()[:12]}"
-    if name not in sys.modules:
-        file = path / "__init__.py" if path.is_dir() else path
-        spec = importlib.util.spec_from_file_location(name, file)
-        if spec is None or spec.loader is None:
-            raise FileNotFoundError(f"{path} is not a Python file or a folder")
-        sys.modules[name] = importlib.util.module_from_spec(spec)
-        try:
-            spec.loader.exec_module(sys.modules[name])
-        except BaseException:
-            del sys.modules[name]
-            raise
-    yield sys.modules[name]
+def _is_built_in(point: importlib.metadata.EntryPoint) -> bool:
+    return getattr(point.dist, "name", "") == "bmexplore"
+
+
+def _classes_of(plugin: object) -> list[type] | None:
+    """What a plugin's hooks return, or None if it has none. A class stands for itself."""
+    found = plugin if isinstance(plugin, type) else type(plugin)
+    if issubclass(found, tuple(base for _, base in KINDS.values())):
+        return [found]
+    manager = pluggy.PluginManager("bmexplore")
+    manager.add_hookspecs(hookspecs)
+    manager.register(plugin)
+    manager.check_pending()
+    classes = []
+    for hook, base in KINDS.values():
+        for each in itertools.chain(*getattr(manager.hook, hook)()):
+            if not (isinstance(each, type) and issubclass(each, base)):
+                raise TypeError(f"{hook} gave {each!r}, not a subclass of {base.__name__}")
+            classes.append(each)
+    return classes if manager.get_hookcallers(plugin) else None

@@ -16,8 +16,8 @@ from helpers import REGISTRY
 ROOT = Path(__file__).parents[1]
 CORE = sorted((ROOT / "bmexplore").rglob("*.py"))
 PARTS = [
-    *("errors", "memory", "parameters", "kernels", "model", "machine", "hookspecs", "registry"),
-    *("sampling", "study", "reporting", "api", "cli"),
+    *("errors", "memory", "parameters", "kernels", "model", "machine", "hookspecs", "plugin_files"),
+    *("registry", "sampling", "study", "reporting", "scaffold", "testing", "api", "cli"),
 ]
 
 

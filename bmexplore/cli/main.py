@@ -92,6 +92,7 @@ def sample(
     chains: o.Chains = None,
     series: Annotated[Path | None, Option(help="Write the time series to this .csv.")] = None,
     states: Annotated[Path | None, Option(help="Write the states to this .npy.")] = None,
+    labels: Annotated[Path | None, Option(help="Write the sites' labels to this .csv.")] = None,
     jobs: o.Jobs = None,
     seed: o.Seed = None,
     plugins: o.Plugins = None,
@@ -99,12 +100,14 @@ def sample(
 ) -> None:
     """Run one algorithm and print its averages."""
     import numpy as np
+    import pandas as pd
 
+    from bmexplore.reporting.tables import to_csv
     from bmexplore.study.files import check_new_files, written_aside
 
     if algorithm and len(algorithm) > 1:
         raise InputError("sample takes one algorithm; compare takes several")
-    check_new_files(series, states)
+    check_new_files(series, states, labels)
     given = _common(jobs, seed, plugins, steps=steps, burn=burn, thin=thin, chains=chains)
     samples = bmexplore.sample(
         target,
@@ -120,6 +123,10 @@ def sample(
     if states and samples.states is not None:
         with written_aside(states) as file, file.open("wb") as stream:
             np.save(stream, samples.states)
+    if labels:
+        sites = pd.DataFrame({"site": range(len(samples.labels)), "label": [*samples.labels]})
+        with written_aside(labels) as file:
+            file.write_text(to_csv(sites), encoding="utf-8")
 
 
 @app.command()
@@ -134,7 +141,7 @@ def verify(
     plugins: o.Plugins = None,
     style: o.Format = o.Style.table,
 ) -> None:
-    """Check algorithms against exact enumeration. By default, all of them."""
+    """Check algorithms and feature sets against exact enumeration. By default, all of them."""
     from bmexplore.sampling.checks import FALSE_ALARM
 
     given = _common(jobs, seed, plugins)
@@ -153,11 +160,21 @@ def list_plugins(plugins: o.Plugins = None, style: o.Format = o.Style.table) -> 
     _show(bmexplore.list(plugins=plugins or ()), style)
 
 
+@app.command("new-plugin")
+def new_plugin(name: Annotated[Path, Argument(metavar="NAME", help="The new folder.")]) -> None:
+    """Write a package with a working feature set, its test and a study."""
+    folder = bmexplore.new_plugin(name)
+    print(f"wrote {folder}; edit its feature set, and try: bmexplore compare {folder}/study.toml")
+
+
 def _parameters(assignments: list[str] | None) -> dict[str, Any]:
     from bmexplore.study.files import parse_assignments
 
     values = parse_assignments(assignments or [])
-    return {key: text.split(",") if "," in text else text for key, text in values.items()}
+    return {
+        key: text.split(",") if "," in text and not os.path.exists(text) else text
+        for key, text in values.items()
+    }
 
 
 def _common(

@@ -5,8 +5,8 @@ from typing import Annotated, Any, Self
 
 from pydantic import Field, field_serializer, field_validator, model_validator
 
-from bmexplore.errors import NotApplicable, unknown
-from bmexplore.machine.features import Draw, FeatureSet, Member
+from bmexplore.errors import NotApplicable, blaming, unknown
+from bmexplore.machine.features import Draw, Feature, FeatureSet, Member
 from bmexplore.model.model import MAX_STRENGTH, Model
 from bmexplore.parameters import Parameters, Search
 
@@ -48,8 +48,22 @@ class Layer(Parameters):
         return features.name
 
 
+def members_of(features: FeatureSet, model: Model) -> list[Member]:
+    with blaming(f"the feature set {features.name}"):
+        members = list(features.members(model))
+        for member in members:
+            if not isinstance(member, Member) or not isinstance(member.name, str):
+                raise TypeError(f"members must give Members with names, not {member!r:.80}")
+            variants = member.variants if isinstance(member.variants, list | tuple) else ()
+            if not variants or not all(isinstance(each, Feature) for each in variants):
+                raise TypeError(f"the member {member.name} must have a list of Features")
+        if len({member.name for member in members}) < len(members):
+            raise ValueError("two members have the same name")
+    return members
+
+
 def find_member(layer: Layer, model: Model) -> Member:
-    members = {member.name: member for member in layer.features.members(model)}
+    members = {member.name: member for member in members_of(layer.features, model)}
     name = layer.features.name
     if not members:
         raise NotApplicable(f"the feature set {name!r} has no member on this model")

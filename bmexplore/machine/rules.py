@@ -7,7 +7,7 @@ from typing import Annotated, ClassVar, Literal
 
 from pydantic import Field, ValidationError
 
-from bmexplore.errors import InputError, NotApplicable
+from bmexplore.errors import FaultyPlugin, InputError, NotApplicable, cause_of
 from bmexplore.machine.layers import Layer, describe_layer, find_member
 from bmexplore.machine.moves import Mixture, Move, Schedule
 from bmexplore.machine.paths import all_clusters, single_clusters
@@ -87,8 +87,6 @@ class MachineRule(UpdateRule):
             tables = [
                 tabulate(each, model, label, not member.passes_down) for each in member.variants
             ]
-            if not tables:
-                raise InputError(f"{label} has no variants")
             lattice_wide = (layer.draw or member.draw) == "lattice"
             choices = [[table] for table in tables] if lattice_wide else [tables]
             if len(choices) * len(remainders) > MAX_COMBINATIONS:
@@ -133,13 +131,25 @@ class Algorithm:
             raise InputError("an algorithm needs at least one move")
 
     def build(self, model: Model) -> Move:
-        moves = [rule.build(model) for rule in self.moves]
+        moves = [_built(rule, model) for rule in self.moves]
         return moves[0] if len(moves) == 1 else Schedule(moves)
 
     def describe(self, model: Model) -> str:
         """What one step does, in a sentence."""
         text = "; then ".join(rule.describe(model) for rule in self.moves)
         return f"{text[0].upper()}{text[1:]}."
+
+
+def _built(rule: UpdateRule, model: Model) -> Move:
+    try:
+        move = rule.build(model)
+    except (InputError, MemoryError):
+        raise
+    except Exception as error:
+        raise FaultyPlugin(f"the rule {rule.name}: {cause_of(error)}") from error
+    if not isinstance(move, Move):
+        raise FaultyPlugin(f"the rule {rule.name}: build gave {move!r:.80}, not a Move")
+    return move
 
 
 def resolve(algorithm: Algorithm | NamedAlgorithm, model: Model) -> Algorithm:
@@ -149,3 +159,7 @@ def resolve(algorithm: Algorithm | NamedAlgorithm, model: Model) -> Algorithm:
         return Algorithm(algorithm.moves(model))
     except ValidationError as error:  # the name's values are passed on to its rules
         raise InputError(f"the algorithm {algorithm.name}: {explain(error)}") from None
+    except InputError:
+        raise
+    except Exception as error:
+        raise FaultyPlugin(f"the algorithm {algorithm.name}: {cause_of(error)}") from error

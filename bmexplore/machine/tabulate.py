@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bmexplore.errors import BrokenTies, InputError, NotApplicable
+from bmexplore.errors import BrokenTies, FaultyPlugin, NotApplicable, blaming
 from bmexplore.kernels.jit import Array
 from bmexplore.machine.features import Cell, Feature, Groups
 from bmexplore.memory import require_memory
@@ -64,12 +64,13 @@ def spins_of(state: int, width: int) -> Positions:
 
 
 def tabulate(feature: Feature, model: Model, label: str, freezes: bool) -> FeatureTable:
-    cells = site_table(feature.cells, f"the cells of {label}")
+    with blaming(label):
+        cells = site_table(feature.cells, "its cells")
     width = cells.shape[1]
     if width > MAX_CELL_WIDTH:
         raise NotApplicable(f"{label} has cells of {width} sites; the limit is {MAX_CELL_WIDTH}")
     if not len(cells) or cells.max() >= model.n_spins:
-        raise InputError(f"{label} must have cells, on sites below {model.n_spins}")
+        raise FaultyPlugin(f"{label} must have cells, on sites below {model.n_spins}")
     require_memory(_BYTES_PER_ENTRY * cells.size, label, "ask for a smaller model")
     couplings = {
         positions: column
@@ -79,8 +80,9 @@ def tabulate(feature: Feature, model: Model, label: str, freezes: bool) -> Featu
     }
     # Most features read only the couplings' signs, and then even a glass has few shapes.
     reader = _Reader(feature, label, width, couplings, freezes)
-    table = reader.table(cells, [column < 0 for column in couplings.values()])
-    return reader.table(cells, list(couplings.values())) if reader.read_magnitudes else table
+    with blaming(label):
+        table = reader.table(cells, [column < 0 for column in couplings.values()])
+        return reader.table(cells, list(couplings.values())) if reader.read_magnitudes else table
 
 
 @dataclass
@@ -125,7 +127,7 @@ class _Reader:
     def _value(self, cell: Cell) -> float:
         value = self.feature.value(cell)
         if not isinstance(value, Real | np.bool_) or not math.isfinite(value):
-            raise InputError(
+            raise FaultyPlugin(
                 f"{self.label} must give a finite number, not {value!r} for the spins {tuple(cell)}"
             )
         return float(value)
@@ -136,13 +138,15 @@ class _Reader:
             return [[range(self.width)]]
         choices = groups(cell) if callable(groups) else [groups]
         if not choices:
-            raise InputError(f"{self.label} gives no choice of groups for the spins {tuple(cell)}")
+            raise FaultyPlugin(
+                f"{self.label} gives no choice of groups for the spins {tuple(cell)}"
+            )
         return choices
 
     def _ties(self, groups: Groups, values: Array, state: int) -> Ties:
         listed = [position for group in groups for position in group]
         if len(set(listed)) < len(listed) or not set(listed) <= set(range(self.width)):
-            raise InputError(
+            raise FaultyPlugin(
                 f"{self.label}: the groups {groups} must not overlap, "
                 f"and hold positions 0 to {self.width - 1}"
             )

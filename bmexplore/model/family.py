@@ -5,6 +5,7 @@ from typing import Self
 
 from pydantic import PositiveFloat, model_validator
 
+from bmexplore.errors import InputError, cause_of
 from bmexplore.model.model import Model
 from bmexplore.parameters import Plugin
 
@@ -31,6 +32,10 @@ class ModelFamily(Plugin):
         """An instance with the same local structure that is small enough to enumerate."""
         return self
 
+    def describe(self) -> str:
+        """A line for the user before any work, such as what was read from a file."""
+        return ""
+
     @model_validator(mode="after")
     def _one_temperature(self) -> Self:
         if self.T is not None and self.beta is not None:
@@ -42,11 +47,20 @@ class ModelFamily(Plugin):
 
 def resolved_parameters(family: ModelFamily) -> dict[str, object]:
     """The family's own parameters, then both T and beta."""
-    return {**family.model_dump(exclude={"T", "beta"}), **_temperatures(family)}
+    own = family.model_dump(mode="json", exclude={"T", "beta"}, exclude_none=True, fallback=str)
+    return {**own, **_temperatures(family)}
 
 
 def build_model(family: ModelFamily) -> Model:
-    return family.build(_temperatures(family)["beta"])
+    try:
+        model = family.build(_temperatures(family)["beta"])
+    except MemoryError:
+        raise
+    except Exception as error:
+        raise InputError(f"the model {family.name}: {cause_of(error)}") from error
+    if not isinstance(model, Model):
+        raise InputError(f"the model {family.name}: build gave {model!r:.80}, not a Model")
+    return model
 
 
 def _temperatures(family: ModelFamily) -> dict[str, float]:

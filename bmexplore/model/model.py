@@ -1,7 +1,8 @@
 """A spin model at one temperature."""
 
 import itertools
-from collections.abc import Mapping
+import logging
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Literal
@@ -20,17 +21,22 @@ MAX_STRENGTH = 1e6
 #: Errors take fourth powers of the energy, which must fit a double.
 MAX_SCALE = 1e50
 
+#: At this β·|J|, a satisfied term is left without a bond once in 20,000 sweeps.
+_FROZEN = 5.0
+
 Positions = tuple[int, ...]
+Vartype = Literal["spin", "binary"]
 
 
 @dataclass(frozen=True, eq=False)
 class Model:
-    """π ∝ e^(−βH), with H = −Σ J Π s over the named `terms`.
+    """π ∝ e^(−βH), with H = `constant` − Σ J Π s over the named `terms`.
 
     `cells` are named tables of sites, one ordered row per cell, on which features are built.
     `order` sets the squared order parameter Σ_k (w_k · s)²: one row of weights w_k per component,
     or "overlap" for the squared overlap of two replicas. By default it is m².
-    `shape` says how to lay the sites out in a picture.
+    `shape` says how to lay the sites out in a picture. Samples carry the sites' `labels`, and
+    for the `vartype` "binary" hold (1 + s)/2.
     """
 
     n_spins: int
@@ -39,6 +45,9 @@ class Model:
     cells: Mapping[str, Array] = field(default_factory=dict)
     order: Array | Literal["overlap"] | None = None
     shape: tuple[int, ...] | None = None
+    constant: float = 0.0
+    labels: Sequence[Hashable] | None = None
+    vartype: Vartype = "spin"
 
     def __post_init__(self) -> None:
         if not 1 <= self.n_spins <= MAX_SPINS:
@@ -60,6 +69,10 @@ class Model:
                     f"beta times the {name} coupling is {strength:.3g}, "
                     f"past the limit of {MAX_STRENGTH:g}; raise T"
                 )
+        if self.labels is not None and len(self.labels) != self.n_spins:
+            raise InputError(f"{len(self.labels)} labels do not name {self.n_spins} spins")
+        if not abs(self.constant) <= MAX_SCALE:
+            raise InputError(f"the constant is {self.constant}; the limit is {MAX_SCALE:g}")
         if isinstance(self.order, np.ndarray) and self.order.shape[1:] != (self.n_spins,):
             raise InputError(f"order must be shaped (k, {self.n_spins}), not {self.order.shape}")
 
@@ -105,6 +118,19 @@ class Model:
         numbers, _ = number_rows(np.sort(cells[:, links]).reshape(-1, 2).T)
         colours = greedy_colours(np.arange(len(cells) + 1) * len(links), numbers)
         return [cells[colours == colour] for colour in range(colours.max() + 1)]
+
+
+def warn_if_frozen(model: Model) -> bool:
+    sizes = [np.abs(t.couplings[:: 1 + len(t.sites) // 10_000]) for t in model._polynomial]
+    sizes = [each[each > 0] for each in sizes if each.any()]
+    scale = max(map(np.median, sizes), default=0.0)
+    if frozen := bool(model.beta * scale > _FROZEN):
+        logging.getLogger("bmexplore").warning(
+            "warning: beta times the typical coupling is %.3g, so the model is all but frozen "
+            "at T = %.6g; its couplings are of the size of T = %.2g",
+            *(model.beta * scale, 1 / model.beta, scale),
+        )
+    return frozen
 
 
 def negative_energy(model: Model) -> Polynomial:

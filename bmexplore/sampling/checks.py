@@ -1,7 +1,7 @@
 """Checks of a move against exact enumeration."""
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,6 +15,7 @@ from bmexplore.machine.rules import Algorithm, NamedAlgorithm, resolve
 from bmexplore.model.model import Model, negative_energy
 from bmexplore.sampling.exact import Enumeration
 
+CHECKS = ("distribution", "ergodicity")
 FALSE_ALARM = 1e-4
 REPLICAS = 40_000
 _STEPS = 6
@@ -35,35 +36,48 @@ class Check(NamedTuple):
 
 
 def check_algorithm(
-    algorithm: Algorithm | NamedAlgorithm, model: Model, seed: np.random.SeedSequence
+    algorithm: Algorithm | NamedAlgorithm,
+    model: Model,
+    seed: np.random.SeedSequence,
+    wanted: Sequence[str] = CHECKS,
 ) -> list[Check]:
-    exact = Enumeration(model)
-
-    def built(on: Enumeration, planes: bool) -> tuple[Move, bool]:
-        with preferring(planes) as preference:
-            return resolve(algorithm, on.model).build(on.model), preference.possible
-
+    """Ties are checked whatever is `wanted`."""
+    exact, rng = Enumeration(model), np.random.default_rng(seed)
     try:
-        move, on_planes = built(exact, planes=False)
+        move, _ = _built(algorithm, exact, planes=False)
     except BrokenTies as error:
         return [Check("ties", False, str(error))]
-    rng = np.random.default_rng(seed)
+    found = [Check("ties", True, "any tied groups keep F, and are chosen consistently")]
+    if "distribution" in wanted:
+        found.append(_check_distributions(algorithm, exact, rng))
+    if "ergodicity" in wanted:
+        found.append(check_ergodicity(move, exact, rng))
+    return found
+
+
+def _built(
+    algorithm: Algorithm | NamedAlgorithm, on: Enumeration, planes: bool
+) -> tuple[Move, bool]:
+    with preferring(planes) as preference:
+        return resolve(algorithm, on.model).build(on.model), preference.possible
+
+
+def _check_distributions(
+    algorithm: Algorithm | NamedAlgorithm, exact: Enumeration, rng: np.random.Generator
+) -> Check:
+    move, on_planes = _built(algorithm, exact, planes=False)
     trials = [(move, exact)]
     # A small system at its Tc or below hardly leaves its ground states, and hides mistakes there.
     with contextlib.suppress(NotApplicable):
         if warm := exact.warmer():
-            trials.append((built(warm, planes=False)[0], warm))
+            trials.append((_built(algorithm, warm, planes=False)[0], warm))
     if on_planes:  # the path that a larger instance takes
-        trials.append((built(trials[-1][1], planes=True)[0], trials[-1][1]))
+        trials.append((_built(algorithm, trials[-1][1], planes=True)[0], trials[-1][1]))
     found = [check_distribution(*each, rng, REPLICAS, FALSE_ALARM / len(trials)) for each in trials]
     if on_planes:
         found[-1] = found[-1]._replace(detail=f"on the path for lattices, {found[-1].detail}")
     failed = [check for check in found if not check.passed]
-    return [
-        Check("ties", True, "any tied groups keep F, and are chosen consistently"),
-        Check("distribution", not failed, "; ".join(check.detail for check in failed or found)),
-        check_ergodicity(move, exact, rng),
-    ]
+    return Check("distribution", not failed, "; ".join(check.detail for check in failed or found))
 
 
 def check_distribution(

@@ -26,7 +26,7 @@ class Enumeration:
         self._bits = 1 << np.arange(model.n_spins, dtype=np.int32)
         down = np.arange(2**model.n_spins, dtype=np.int32)[:, None] & self._bits
         self.spins = np.where(down, np.int8(-1), np.int8(1))
-        total = -negative_energy(model).evaluate(np.ascontiguousarray(self.spins.T))
+        total = model.constant - negative_energy(model).evaluate(np.ascontiguousarray(self.spins.T))
         self.energy = total / model.n_spins
         self.probability = softmax(-model.beta * total)
 

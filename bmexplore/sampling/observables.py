@@ -35,7 +35,7 @@ class Observables:
         if self.replicas == 2:
             components = [(spins * states[1]).sum(axis=1, dtype=np.int32) / n_spins]
         return {
-            "energy": -negative / n_spins,
+            "energy": (self._model.constant - negative) / n_spins,
             "magnetization": total / n_spins,
             "order": np.square(components or [total / n_spins]).sum(axis=0),
             "pairs": (spins[:, self._pairs[:, 0]] * spins[:, self._pairs[:, 1]]).T,

@@ -7,11 +7,10 @@ from concurrent.futures import as_completed
 from dataclasses import replace
 from typing import Any
 
-from bmexplore.errors import InputError, NotApplicable
 from bmexplore.kernels.jit import Array
-from bmexplore.machine.rules import resolve
 from bmexplore.memory import require_memory
 from bmexplore.model.family import ModelFamily, build_model
+from bmexplore.model.model import warn_if_frozen
 from bmexplore.registry import Registry
 from bmexplore.sampling.runs import Plan
 from bmexplore.sampling.summary import Row
@@ -19,8 +18,6 @@ from bmexplore.study.jobs import Job, Progress, make_job, measure, run_job, work
 from bmexplore.study.request import Labelled
 
 _STRIP_LENGTH = 6
-#: Where `verify` is given no model and a model's Tc is not known.
-_SOME_BETA = 0.5
 
 
 def grid_jobs(
@@ -31,7 +28,10 @@ def grid_jobs(
     plan: Plan,
     processes: int = 1,
 ) -> list[Job]:
-    needs = [plan.memory(build_model(family)) for family in families] * len(algorithms)
+    needs, warned = [], False
+    for model in map(build_model, families):
+        needs += [plan.memory(model)] * len(algorithms)
+        warned = warned or warn_if_frozen(model)
     at_once = sorted(needs)[-processes:]
     what = f"{len(at_once)} runs at once" if len(at_once) > 1 else "the run"
     require_memory(sum(at_once), what, "ask for fewer spins, chains, measurements or jobs")
@@ -90,28 +90,3 @@ def successive_states(job: Job, burn: int) -> Array:
     run = run_job(replace(job, plan=plan))[1]
     states = run.series["states"][:, 0].T
     return states.reshape(len(states), -1, (run.model.shape or (run.model.n_spins,))[-1])
-
-
-def demonstration_jobs(registry: Registry, algorithms: Labelled, seed: int) -> list[Job]:
-    """Each algorithm on the first model, at its default parameters, to which it applies."""
-    families = []
-    for name in registry.classes["model"]:
-        for values in ({}, {"beta": _SOME_BETA}):
-            try:
-                families.append(registry.model(name, values))
-                break
-            except InputError:
-                continue
-
-    def applies(algorithm: Any, family: ModelFamily) -> bool:
-        model = build_model(family.smaller())
-        try:
-            return bool(resolve(algorithm, model).build(model))
-        except InputError as error:
-            return not isinstance(error, NotApplicable)
-
-    jobs = []
-    for stream, (label, algorithm) in enumerate(algorithms.items()):
-        family = next((each for each in families if applies(algorithm, each)), families[0])
-        jobs.append(make_job(registry, family, label, algorithm, seed, (stream,)))
-    return jobs

@@ -41,6 +41,7 @@ class RunOptions(Parameters):
 class _Sections(Parameters):
     format: int = FORMAT
     model: str
+    plugins: tuple[str, ...] = ()
     seed: Seed | None = None
     parameters: dict[str, Any] = Field(default_factory=dict)
     search: dict[str, Any] = Field(default_factory=dict)

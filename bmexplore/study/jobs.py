@@ -2,7 +2,7 @@
 
 import logging
 import signal
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Executor, Future
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -11,12 +11,12 @@ from typing import Any
 import loky
 import numpy as np
 
-from bmexplore.errors import NotApplicable
+from bmexplore.errors import FaultyPlugin, NotApplicable
 from bmexplore.kernels import jit
 from bmexplore.machine.rules import Algorithm, NamedAlgorithm, resolve
 from bmexplore.model.family import ModelFamily, build_model, resolved_parameters
 from bmexplore.registry import Registry, dump_algorithm
-from bmexplore.sampling.checks import Check, check_algorithm
+from bmexplore.sampling.checks import CHECKS, Check, check_algorithm
 from bmexplore.sampling.runs import Plan, Run, run_chains
 from bmexplore.sampling.summary import Row, summarise
 
@@ -36,9 +36,10 @@ class Job:
     seed: int
     stream: tuple[int, ...]
     plan: Plan = field(default_factory=Plan)
+    checks: Sequence[str] = CHECKS
 
     def unpack(self) -> tuple[ModelFamily, Algorithm | NamedAlgorithm, np.random.SeedSequence]:
-        registry = Registry(self.plugins)
+        registry = Registry(self.plugins, quiet=True)
         # Not checked again: a family's own small instance may be smaller than users may ask for.
         family = registry.find("model", self.model).model_construct(**self.parameters)
         seed = np.random.SeedSequence(self.seed, spawn_key=self.stream)
@@ -54,6 +55,8 @@ def make_job(
     stream: tuple[int, ...],
     plan: Plan = Plan(),  # noqa: B008 (it is immutable)
 ) -> Job:
+    if isinstance(algorithm, Algorithm):
+        registry.adopt_parts(algorithm)
     data = dump_algorithm(algorithm)
     return Job(label, registry.extra, family.name, dict(family), data, seed, stream, plan)
 
@@ -75,7 +78,7 @@ def measure(
     try:
         return run_job(job, threads, on_steps)[0]
     except NotApplicable as error:
-        return _heading(job, job.unpack()[0]) | {"status": "not-applicable", "note": str(error)}
+        return _heading(job, job.unpack()[0]) | _refusal(error)
 
 
 def verify_job(job: Job) -> list[Row]:
@@ -90,9 +93,14 @@ def verify_job(job: Job) -> list[Row]:
         return heading | {"check": check.name, "status": status, "note": check.detail}
 
     try:
-        return [row(check) for check in check_algorithm(algorithm, model, seed)]
+        return [row(check) for check in check_algorithm(algorithm, model, seed, job.checks)]
     except NotApplicable as error:
-        return [heading | {"check": "all", "status": "not-applicable", "note": str(error)}]
+        return [heading | {"check": "all"} | _refusal(error)]
+
+
+def _refusal(error: NotApplicable) -> Row:
+    status = "failed" if isinstance(error, FaultyPlugin) else "not-applicable"
+    return {"status": status, "note": str(error)}
 
 
 def _heading(job: Job, family: ModelFamily) -> Row:

@@ -2,6 +2,7 @@
 
 import contextlib
 import itertools
+import logging
 import math
 import os
 from collections.abc import Iterable, Mapping, Sequence
@@ -11,9 +12,13 @@ from typing import Annotated, Any
 import loky
 from pydantic import Field
 
-from bmexplore.errors import InputError, NotApplicable
-from bmexplore.machine.rules import Algorithm, NamedAlgorithm, resolve
+from bmexplore.errors import FaultyPlugin, InputError, NotApplicable
+from bmexplore.machine.features import FeatureSet
+from bmexplore.machine.rules import Algorithm, NamedAlgorithm, UpdateRule, resolve
 from bmexplore.model.family import ModelFamily, build_model
+from bmexplore.model.given import Given
+from bmexplore.model.hamiltonian import Hamiltonian
+from bmexplore.model.model import Model
 from bmexplore.parameters import Parameters, check
 from bmexplore.registry import Registry
 from bmexplore.sampling.summary import COLUMNS
@@ -26,8 +31,10 @@ from bmexplore.study.files import (
     read_study,
 )
 
-Target = str | os.PathLike[str]
-AnyAlgorithm = str | os.PathLike[str] | Algorithm | NamedAlgorithm
+_log = logging.getLogger("bmexplore")
+
+Target = str | os.PathLike[str] | Hamiltonian | Model | ModelFamily | type[ModelFamily]
+AnyAlgorithm = str | os.PathLike[str] | Algorithm | NamedAlgorithm | UpdateRule | FeatureSet | type
 Labelled = dict[str, Algorithm | NamedAlgorithm]
 MAX_GRID = 10_000
 
@@ -48,14 +55,12 @@ class Request:
         self,
         target: Target,
         parameters: Mapping[str, Any] | None,
-        registry: Registry,
+        plugins: Sequence[object],
         seed: int | None,
         jobs: int | None,
     ) -> None:
-        self.registry, text = registry, os.fspath(target)
-        is_file = text.lower().endswith(".toml")
-        self.file = read_study(Path(text)) if is_file else StudyFile(model=text)
-        kind = registry.find("model", self.file.model)
+        self.file, self.registry = _open(target, plugins)
+        kind = self.registry.find("model", self.file.model)
         if taken := set(kind.model_fields) & {"algorithm", "model", "check", "trial", *COLUMNS}:
             raise InputError(
                 f"the model {kind.name} has a parameter named like the column {min(taken)!r}"
@@ -63,6 +68,9 @@ class Request:
         self.overrides = dict(parameters or {})
         replaced = {"T", "beta"} if {"T", "beta"} & set(self.overrides) else set()
         kept = {key: value for key, value in self.file.parameters.items() if key not in replaced}
+        for key, declared in kind.model_fields.items():
+            if self.file.path and key in kept and declared.annotation is Path:
+                kept[key] = [self.file.path.parent / str(each) for each in _values(kept[key])]
         self._parameters = kept | self.overrides
         common = check_common(self.file.seed if seed is None else seed, jobs)
         self.seed, self.jobs, self.jobs_given = common.seed, common.jobs, jobs is not None
@@ -73,10 +81,14 @@ class Request:
         size = math.prod(map(len, axes.values()))
         if not 0 < size <= MAX_GRID:
             raise InputError(f"the parameters make {size:,} models; it must be 1 to {MAX_GRID:,}")
-        return [
+        families = [
             self.registry.model(self.file.model, dict(zip(axes, point, strict=True)))
             for point in itertools.product(*axes.values())
         ]
+        for line in dict.fromkeys(family.describe() for family in families):
+            if line:
+                _log.info("%s", line)
+        return families
 
     def family(self) -> ModelFamily:
         for key, value in self._parameters.items():
@@ -101,16 +113,59 @@ class Request:
         return labelled
 
 
+def _open(target: Target, plugins: Sequence[object]) -> tuple[StudyFile, Registry]:
+    if isinstance(target, str | os.PathLike):
+        text, registry = os.fspath(target), Registry(plugins, quiet=True)
+        if text.lower().endswith(".toml"):
+            file = read_study(Path(text))
+            listed = [Path(text).parent / each for each in file.plugins]
+            return file, Registry([*listed, *registry.extra])
+        if text not in registry.classes["model"] and os.path.isfile(text):
+            readers = [
+                n for n, kind in registry.classes["model"].items() if "path" in kind.model_fields
+            ]
+            ways = " or ".join(f"`{name} -p path={text}`" for name in readers)
+            raise InputError(f"{text} is no study file (.toml); for a model's file, write {ways}")
+        return StudyFile(model=text), Registry(plugins)
+    registry = Registry(plugins)
+    if isinstance(target, Hamiltonian | Model):
+        return StudyFile(model=registry.adopt(Given), parameters={"source": target}), registry
+    if isinstance(target, ModelFamily):
+        values = {key: [value] for key, value in target if key in target.model_fields_set}
+        return StudyFile(model=registry.adopt(target), parameters=values), registry
+    if isinstance(target, type) and issubclass(target, ModelFamily):
+        return StudyFile(model=registry.adopt(target)), registry
+    raise InputError(
+        f"a {type(target).__name__} is no target; make a bmexplore.Hamiltonian of it, "
+        "or give a model's name or a study file"
+    )
+
+
+def _adopted(given: object, registry: Registry) -> Algorithm | NamedAlgorithm:
+    """An algorithm from a Python object, with the classes in it made known to workers."""
+    if isinstance(given, type) and issubclass(given, UpdateRule | NamedAlgorithm):
+        given = check(given, {}, given.__name__)
+    given = Algorithm([given]) if isinstance(given, UpdateRule) else given
+    if isinstance(given, Algorithm):
+        registry.adopt_parts(given)
+        return given
+    name = registry.adopt(given)
+    if isinstance(given, NamedAlgorithm):
+        return given
+    return registry.layer_alone(name, {})
+
+
 def label_algorithms(
     given: Sequence[AnyAlgorithm], registry: Registry, base: Path = Path()
 ) -> Labelled:
     labelled: Labelled = {}
     for number, each in enumerate([given] if isinstance(given, str) else given, 1):
-        if isinstance(each, Algorithm | NamedAlgorithm):
-            label, algorithm = f"{getattr(each, 'name', 'algorithm')} #{number}", each
-        else:
+        if isinstance(each, str | os.PathLike):
             label = os.fspath(each)
             algorithm = read_algorithm(label, registry, base)
+        else:
+            label = f"{getattr(each, 'name', 'algorithm')} #{number}"
+            algorithm = _adopted(each, registry)
         if label in labelled:
             raise InputError(f"the algorithm {label} is given twice")
         labelled[label] = algorithm
@@ -131,9 +186,13 @@ def applicable(registry: Registry, family: ModelFamily, baselines_only: bool) ->
     model, found = build_model(family), {}
     for name, algorithm in named_defaults(registry).items():
         if registry.find("algorithm", name).baseline or not baselines_only:
-            with contextlib.suppress(NotApplicable):
+            try:
                 resolve(algorithm, model)
                 found[name] = algorithm
+            except FaultyPlugin as error:
+                _log.warning("left out: %s", error)
+            except NotApplicable:
+                continue
     return found
 
 

@@ -1,17 +1,19 @@
 """A search from end to end, and its result."""
 
-import json
 import logging
 import re
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from bmexplore.errors import InputError
 from bmexplore.machine.rules import Algorithm
 from bmexplore.model.family import build_model, resolved_parameters
+from bmexplore.model.given import Given
+from bmexplore.model.model import Model, negative_energy, warn_if_frozen
 from bmexplore.study.files import SearchOptions
 from bmexplore.study.finals import MAX_SEARCHED, Finals
 from bmexplore.study.frames import results_frame
@@ -40,7 +42,7 @@ class SearchResult:
 def default_folder(request: Request, options: SearchOptions) -> Path:
     """Named after all that was given, so that the same command finds its study again."""
     parts = [request.file.path.stem if request.file.path else request.file.model]
-    parts += [f"{key}{value}" for key, value in sorted(request.overrides.items())]
+    parts += [f"{key}{Path(str(value)).name}" for key, value in sorted(request.overrides.items())]
     parts += [options.objective] * (options.objective != request.search_options().objective)
     parts += [f"seed{request.seed}"] * (request.seed != request.file.seed)
     return Path("runs", re.sub(r"[^\w.+-]", "", "_".join(parts))[:120])
@@ -57,9 +59,14 @@ def run_search(
             "search a smaller instance, and run its winner at this size"
         )
     space, baselines = Space(registry, model), applicable(registry, family, baselines_only=True)
-    parameters = json.loads(json.dumps(resolved_parameters(family), default=str))
+    warn_if_frozen(model)
+    # A file is known by its name and its content, so that it can be moved with its study.
+    files = {key: value.name for key, value in family if isinstance(value, Path)}
+    parameters = resolved_parameters(family) | files
     definition = {"model": family.name, "parameters": parameters, "objective": options.objective}
     whole = definition | space.signature() | {"baselines": list(baselines)}
+    if files or isinstance(family, Given):
+        whole["fingerprint"] = _fingerprint(model)
     with open_study(folder, whole, request.seed, registry) as study:
         seed = study.user_attrs["definition"]["seed"]
         setting = Setting(registry, family, model, space, baselines, options.objective, seed)
@@ -94,6 +101,13 @@ def run_search(
         about=about,
         folder=folder,
     )
+
+
+def _fingerprint(model: Model) -> str:
+    """The energies of a few fixed states. numpy keeps this generator's stream for good."""
+    spins = 1 - 2 * np.random.RandomState(0).randint(2, size=(model.n_spins, 8)).astype(np.int8)
+    energies = model.constant - negative_energy(model).evaluate(spins)
+    return f"{model.n_spins} spins, {np.abs(energies) @ np.sqrt(np.arange(2, 10)):.9g}"
 
 
 def _trials_frame(trials: list[Trial], setting: Setting) -> pd.DataFrame:

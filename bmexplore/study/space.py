@@ -12,7 +12,7 @@ from typing import Any, Protocol, get_args
 
 from bmexplore.errors import NotApplicable
 from bmexplore.machine.features import Draw, FeatureSet, Member
-from bmexplore.machine.layers import Layer
+from bmexplore.machine.layers import Layer, members_of
 from bmexplore.machine.rules import Algorithm, MachineRule, UpdateRule
 from bmexplore.machine.tabulate import tabulate
 from bmexplore.machine.units import reached_terms
@@ -185,13 +185,18 @@ def _choose(chooser: Chooser, name: str, search: Search, declared: Any) -> Any:
 def _offers(features: FeatureSet, model: Model) -> Iterator[_Offer]:
     """The members that can take a share of one of the model's terms."""
     try:
-        for member in features.members(model):
-            label = f"the feature {features.name} {member.name}"
-            try:
-                tables = [tabulate(each, model, label, False) for each in member.variants]
-            except NotApplicable:
-                continue
-            for term in reached_terms(tables, model)[:1]:
-                yield _Offer(features, member, term)
-    except Exception as error:
-        _log.warning("the feature set %s is left out of the search: %r", features.name, error)
+        members = members_of(features, model)
+    except NotApplicable as error:
+        _log.warning("left out of the search: %s", error)
+        return
+    for member in members:
+        label = f"the feature {features.name} {member.name}"
+        try:
+            tables = [
+                tabulate(each, model, label, not member.passes_down) for each in member.variants
+            ]
+            if not (terms := reached_terms(tables, model)):
+                raise NotApplicable(f"{label} reaches none of the model's terms")
+            yield _Offer(features, member, terms[0])
+        except NotApplicable as error:
+            _log.warning("left out of the search: %s", error)

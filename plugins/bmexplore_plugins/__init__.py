@@ -6,6 +6,7 @@ from bmexplore_plugins.features.cell_energy import CellEnergy
 from bmexplore_plugins.features.conjunction import Conjunction
 from bmexplore_plugins.features.link_sum import LinkSum
 from bmexplore_plugins.features.parity import Parity
+from bmexplore_plugins.models.file import File
 from bmexplore_plugins.models.frustrated import J1J2, EdwardsAnderson, FullyFrustrated
 from bmexplore_plugins.models.ising import Ising
 from bmexplore_plugins.models.plaquette import PlaquetteIsing
@@ -13,7 +14,7 @@ from bmexplore_plugins.models.plaquette import PlaquetteIsing
 
 @hookimpl
 def register_models() -> list[type[ModelFamily]]:
-    return [Ising, PlaquetteIsing, FullyFrustrated, J1J2, EdwardsAnderson]
+    return [Ising, PlaquetteIsing, FullyFrustrated, J1J2, EdwardsAnderson, File]
 
 
 @hookimpl

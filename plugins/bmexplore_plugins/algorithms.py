@@ -94,6 +94,7 @@ class HubbardStratonovich(NamedAlgorithm):
             Layer(features=LinkSum(), member=f"{cell}:01+23", term=term)
             for cell, sites in model.cells.items()
             if sites.shape[1] == 4 and (term := model.terms_in(cell).get((0, 1, 2, 3)))
+            if {(0, 1), (2, 3)} <= model.terms_in(cell).keys()
         )
         if not layers:
             raise NotApplicable("it breaks up four-spin plaquette terms, and this model has none")

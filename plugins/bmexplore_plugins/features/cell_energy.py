@@ -4,6 +4,8 @@ from functools import partial
 from bmexplore import Cell, Feature, FeatureSet, Member, Model
 
 Link = tuple[int, ...]
+#: A dense graph has many, each of which would be compiled. The first are the fullest.
+MAX_PACKINGS = 8
 
 
 def energy(links: Sequence[Link], cell: Cell) -> float:
@@ -38,7 +40,7 @@ class CellEnergy(FeatureSet):
             links = [link for link in model.terms_in(name) if len(link) == 2]
             variants = [
                 Feature(cells, partial(energy, links), partial(groups, links))
-                for cells in model.packings(name)
+                for cells in model.packings(name)[:MAX_PACKINGS]
             ]
             if links:
                 yield Member(name, variants, f"the energy of a {name}'s links", draw="lattice")
