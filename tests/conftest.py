@@ -1,5 +1,9 @@
+import sys
+
 import pytest
 from hypothesis import HealthCheck, settings
+
+from bmexplore.cli.main import main
 
 settings.register_profile(
     "seeded",
@@ -14,3 +18,18 @@ settings.load_profile("seeded")
 @pytest.fixture(autouse=True)
 def in_scratch_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def run(monkeypatch, capsys):
+    """Runs a command line, and gives its exit status, stdout and stderr."""
+
+    def run(line):
+        monkeypatch.delenv("BMEXPLORE_TRACEBACK", raising=False)
+        words = line.split() if isinstance(line, str) else line
+        monkeypatch.setattr(sys, "argv", ["bmexplore", *words])
+        with pytest.raises(SystemExit) as stop:
+            main()
+        return stop.value.code, *capsys.readouterr()
+
+    return run

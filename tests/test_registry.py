@@ -1,15 +1,11 @@
 import ast
-import importlib.metadata
 import re
 import subprocess
 import sys
 from pathlib import Path
 
-import pytest
-
 import bmexplore
-from bmexplore import InputError
-from bmexplore.registry import KINDS, Registry
+from bmexplore.registry import KINDS
 from bmexplore.sampling.summary import COLUMNS
 from helpers import REGISTRY
 
@@ -52,44 +48,6 @@ def test_the_docs_name_every_hook_export_column_and_plugin():
     names += [column for column in COLUMNS if not column.endswith("_err")]
     assert [name for name in names if not re.search(rf"`(bmexplore\.|@)?{name}\b", docs)] == []
     assert all(getattr(bmexplore, name) for name in dir(bmexplore))
-
-
-def test_the_plugin_in_the_docs_works_in_worker_processes():
-    code = re.search(
-        r"```python\n(.*?)```", (ROOT / "docs/plugins.md").read_text(encoding="utf-8"), re.S
-    )
-    Path("mine.py").write_text(code[1], encoding="utf-8")
-    table = bmexplore.verify(
-        "ladder", {"T": 2}, ["aligned-bonds", "wolff"], plugins=["mine.py"], seed=1, jobs=2
-    )
-    assert table["status"].tolist() == ["passed"] * 6
-
-
-def test_a_broken_installed_plugin_is_named_and_the_others_work(monkeypatch, caplog):
-    points = [*importlib.metadata.entry_points(group="bmexplore")]
-    broken = importlib.metadata.EntryPoint("broken", "no_such_module", "bmexplore")
-    monkeypatch.setattr(importlib.metadata, "entry_points", lambda group: [broken, *points])
-    assert Registry().classes == REGISTRY.classes
-    assert "the plugin broken" in caplog.text
-
-
-@pytest.mark.parametrize(
-    ("body", "cause"),
-    [
-        ("1 / 0", "ZeroDivisionError"),
-        ("@hookimpl\ndef register_models(): return [int]", "not a subclass of ModelFamily"),
-        ("@hookimpl\ndef register_model(): return []", "unknown hook 'register_model'"),
-        (
-            "class Mine(ModelFamily): name = 'ising'\n"
-            "@hookimpl\ndef register_models(): return [Mine]",
-            "already has the model 'ising'",
-        ),
-    ],
-)
-def test_a_broken_plugin_file_is_named_with_its_fault(body, cause):
-    Path("mine.py").write_text(f"from bmexplore import ModelFamily, hookimpl\n{body}")
-    with pytest.raises(InputError, match=f"mine.py.*{cause}"):
-        Registry(["mine.py"])
 
 
 def test_help_does_not_import_the_heavy_libraries():

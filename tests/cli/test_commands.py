@@ -8,23 +8,10 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from bmexplore.cli.main import main
 from bmexplore.sampling import chains
 
 REQUIRED = """algorithm L T n_spins energy energy_err binder binder_err tau tau_err slowest
 tau_energy tau_energy_err sweeps_per_step acceptance ns_per_spin seconds_per_sample status"""
-
-
-@pytest.fixture
-def run(monkeypatch, capsys):
-    def run(line):
-        monkeypatch.delenv("BMEXPLORE_TRACEBACK", raising=False)
-        monkeypatch.setattr(sys, "argv", ["bmexplore", *line.split()])
-        with pytest.raises(SystemExit) as stop:
-            main()
-        return stop.value.code, *capsys.readouterr()
-
-    return run
 
 
 def test_search_from_the_shell():
