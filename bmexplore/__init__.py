@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from bmexplore.errors import NoWinner as NoWinner
     from bmexplore.hookspecs import hookimpl as hookimpl
     from bmexplore.machine.features import Cell as Cell
+    from bmexplore.machine.features import CellGraphs as CellGraphs
     from bmexplore.machine.features import Feature as Feature
     from bmexplore.machine.features import FeatureSet as FeatureSet
     from bmexplore.machine.features import Member as Member
@@ -43,7 +44,7 @@ _HOMES = {
         "api": "compare list new_plugin sample search verify",
         "errors": "InputError NotApplicable NoWinner",
         "hookspecs": "hookimpl",
-        "machine.features": "Cell Feature FeatureSet Member",
+        "machine.features": "Cell CellGraphs Feature FeatureSet Member",
         "machine.layers": "Layer",
         "machine.moves": "Move Work",
         "machine.paths": "local_sweep",

@@ -15,10 +15,11 @@ from bmexplore.machine.tabulate import Ties
 from bmexplore.model.terms import number_rows
 
 MAX_OUTCOMES = 255
+_MAX_ENTRIES = 2**24
 
 
 class Outcome(NamedTuple):
-    active: bool
+    level: int  # 0 for a unit that is off; higher where more is frozen
     ties: Ties = Ties((), ())
     variant: int = 0
 
@@ -41,24 +42,37 @@ def bond_bank(sites: Array, coefficients: Array) -> Bank:
     whole = tuple(range(sites.shape[1]))
     ties = Ties((), whole) if len(whole) % 2 else Ties((whole,), ())
     probabilities = np.stack([np.exp(-height), -np.expm1(-height)], axis=-1)
-    return Bank(sites, kinds, [Outcome(False), Outcome(True, ties)], probabilities, by_parity=True)
+    return Bank(sites, kinds, [Outcome(0), Outcome(1, ties)], probabilities, by_parity=True)
 
 
 def transitions(bank: Bank, antithetic: float) -> Array:
     """P(outcome | history, state), as (kind, history, state, outcome). Keeps P(outcome | state)."""
     gibbs = bank.probabilities
-    rows = [gibbs]
+    if not antithetic:
+        return gibbs[:, None]
+    if gibbs.size * len(bank.outcomes) > _MAX_ENTRIES and len(bank.outcomes) > 4:
+        raise NotApplicable("its units have too many outcomes and kinds to be antithetic")
     variants = np.array([outcome.variant for outcome in bank.outcomes])
-    active = np.array([outcome.active for outcome in bank.outcomes])
-    for last in bank.outcomes if antithetic else []:
-        # A change of variant is a Gibbs draw. Within one, h changes as often as it can.
-        stay = (variants == last.variant) & (active == last.active)
-        change = (variants == last.variant) & (active != last.active)
-        p_stay, p_change = (gibbs[..., each].sum(-1, keepdims=True) for each in (stay, change))
-        boost = (p_stay + p_change) / np.maximum(p_stay, p_change)
-        rest = boost * np.maximum(p_stay - p_change, 0) / np.maximum(p_stay, 1e-300)
-        factor = np.where(change, boost, np.where(stay, rest, 1))
-        rows.append(gibbs * (1 - antithetic + antithetic * factor))
+    levels = np.array([outcome.level for outcome in bank.outcomes])
+    # A change of variant is a Gibbs draw. Within one, the level's quantile u becomes 1 − u.
+    alike = variants[:, None] == variants
+    total, below, own = (
+        gibbs @ (alike & relation).astype(float)
+        for relation in (True, levels[:, None] < levels, levels[:, None] == levels)
+    )
+    above = gibbs @ (alike & (levels[:, None] > levels)).astype(float)
+    rows = [gibbs]
+    for last in range(len(levels)):
+        low, high, size = (each[..., last, None] for each in (below, above, own))
+        # The overlap of two intervals, in a form that keeps the digits of a tiny one.
+        from_below = np.minimum(above + own - low, low + size - above)
+        from_above = np.minimum(below + own - high, high + size - below)
+        ends = np.where(low < high, from_below, from_above)
+        overlap = np.minimum(np.minimum(own, size), ends).clip(0)
+        weights = np.where(alike[last], overlap * (gibbs / np.maximum(own, 1e-300)), 0)
+        norm = weights.sum(axis=-1, keepdims=True)
+        mirrored = np.where(alike[last] & (norm > 0), total * weights / (norm + (norm == 0)), gibbs)
+        rows.append((1 - antithetic) * gibbs + antithetic * mirrored)
     return np.stack(rows, axis=1)
 
 

@@ -59,6 +59,16 @@ class Feature:
 
 
 @dataclass(frozen=True, eq=False)
+class CellGraphs:
+    """In place of a Feature: on every row of `cells`, a unit whose value is a graph on the cell.
+
+    It has no F. It takes the terms inside its cell, and a linear programme weights its graphs.
+    """
+
+    cells: Array
+
+
+@dataclass(frozen=True, eq=False)
 class Member:
     """One member of a feature set: a feature, in one or more variants, and its usual settings.
 
@@ -67,11 +77,15 @@ class Member:
     """
 
     name: str
-    variants: Sequence[Feature]
+    variants: Sequence[Feature] | Sequence[CellGraphs]
     description: str = ""
     passes_down: bool = False
     bias: float = -math.inf
     draw: Draw = "all"
+
+
+def has_graphs(member: Member) -> bool:
+    return isinstance(member.variants[0], CellGraphs)
 
 
 class FeatureSet(ABC):

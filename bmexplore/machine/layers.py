@@ -6,11 +6,13 @@ from typing import Annotated, Any, Self
 from pydantic import Field, field_serializer, field_validator, model_validator
 
 from bmexplore.errors import NotApplicable, blaming, unknown
-from bmexplore.machine.features import Draw, Feature, FeatureSet, Member
+from bmexplore.machine.features import CellGraphs, Draw, Feature, FeatureSet, Member, has_graphs
 from bmexplore.model.model import MAX_STRENGTH, Model
 from bmexplore.parameters import Parameters, Search
 
 Bias = Annotated[float, Field(allow_inf_nan=True)]
+#: Of the cost of a cell graph. Above 1, two small groups are cheaper than one that is larger.
+EXPONENT = 2.0
 
 
 class Layer(Parameters):
@@ -19,6 +21,9 @@ class Layer(Parameters):
     W is solved so that the layer takes `share` (default 1) of what earlier layers have left of
     `term` (default: the highest-order term that it reaches), or is given as `weight`. `weight` and
     `bias` may hold one value per unit. `bias` and `draw` default to the member's.
+
+    Cell graphs take `share` of every term in their cells. A graph costs Σ (size − 1)^`exponent`
+    over its groups.
     """
 
     features: FeatureSet
@@ -28,6 +33,9 @@ class Layer(Parameters):
     weight: float | tuple[float, ...] | None = None
     bias: Annotated[Bias | tuple[float, ...] | None, Search(-3.0, 3.0, exact=(None,))] = None
     draw: Draw | None = None
+    exponent: Annotated[
+        float | None, Field(gt=0, le=8), Search(0.25, 3.0, exact=(EXPONENT, 0.5))
+    ] = None
 
     @field_validator("share", "weight", "bias")
     @classmethod
@@ -55,7 +63,9 @@ def members_of(features: FeatureSet, model: Model) -> list[Member]:
             if not isinstance(member, Member) or not isinstance(member.name, str):
                 raise TypeError(f"members must give Members with names, not {member!r:.80}")
             variants = member.variants if isinstance(member.variants, list | tuple) else ()
-            if not variants or not all(isinstance(each, Feature) for each in variants):
+            if not variants or not any(
+                all(isinstance(each, kind) for each in variants) for kind in (Feature, CellGraphs)
+            ):
                 raise TypeError(f"the member {member.name} must have a list of Features")
         if len({member.name for member in members}) < len(members):
             raise ValueError("two members have the same name")
@@ -71,18 +81,29 @@ def find_member(layer: Layer, model: Model) -> Member:
         raise NotApplicable(f"a layer of {name!r} must name its member: {', '.join(members)}")
     if layer.member is not None and layer.member not in members:
         raise NotApplicable(unknown(f"member of {name!r} on this model", layer.member, members))
-    return members[layer.member or next(iter(members))]
+    member = members[layer.member or next(iter(members))]
+    for key in unused_keys(member):
+        if getattr(layer, key) is not None:
+            raise NotApplicable(f"{key} is unused by the feature {name} {member.name}")
+    return member
+
+
+def unused_keys(member: Member) -> tuple[str, ...]:
+    """Of a layer."""
+    return ("term", "weight", "bias", "draw") if has_graphs(member) else ("exponent",)
 
 
 def describe_layer(layer: Layer, model: Model) -> str:
     member = find_member(layer, model)
     bias = member.bias if layer.bias is None else layer.bias
+    subject = member.description or f"the feature {layer.features.name} {member.name}"
     if layer.weight is None:
         share = 1 if layer.share is None else layer.share
         details = [f"share {share:.3g}" + (f" of the {layer.term} term" if layer.term else "")]
     else:
         details = [f"W {_number(layer.weight)}"]
-    details.append(f"b {_number(bias)}")
+    cost = f"least Σ (group size − 1)^{layer.exponent or EXPONENT:.3g}"
+    details.append(cost if has_graphs(member) else f"b {_number(bias)}")
     if len(member.variants) > 1:
         details.append(
             {
@@ -92,7 +113,6 @@ def describe_layer(layer: Layer, model: Model) -> str:
             }[layer.draw or member.draw]
         )
     action = "pass down" if member.passes_down else "freeze"
-    subject = member.description or f"the feature {layer.features.name} {member.name}"
     return f"hidden units that {action} {subject} ({', '.join(details)})"
 
 

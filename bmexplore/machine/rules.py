@@ -3,11 +3,13 @@
 from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Annotated, ClassVar, Literal
+from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import Field, ValidationError
 
 from bmexplore.errors import FaultyPlugin, InputError, NotApplicable, cause_of
+from bmexplore.machine.features import CellGraphs, Member, has_graphs
+from bmexplore.machine.graphs import graph_cells, graph_units
 from bmexplore.machine.layers import Layer, describe_layer, find_member
 from bmexplore.machine.moves import Mixture, Move, Schedule
 from bmexplore.machine.paths import all_clusters, single_clusters
@@ -84,9 +86,7 @@ class MachineRule(UpdateRule):
         for layer in self.layers:
             member = find_member(layer, model)
             label = f"the feature {layer.features.name} {member.name}"
-            tables = [
-                tabulate(each, model, label, not member.passes_down) for each in member.variants
-            ]
+            tables = variant_tables(member, model, label)
             lattice_wide = (layer.draw or member.draw) == "lattice"
             choices = [[table] for table in tables] if lattice_wide else [tables]
             if len(choices) * len(remainders) > MAX_COMBINATIONS:
@@ -95,13 +95,27 @@ class MachineRule(UpdateRule):
                 )
             try:
                 remainders = [
-                    left.after(layer_units(layer, member, choice, model, left.fixed))
+                    left.after(
+                        graph_units(layer, choice, left.fixed)
+                        if has_graphs(member)
+                        else layer_units(layer, member, choice, model, left.fixed)
+                    )
                     for left in remainders
                     for choice in choices
                 ]
             except InputError as error:
                 raise type(error)(f"{label}: {error}") from None
         return remainders
+
+
+def variant_tables(member: Member, model: Model, label: str) -> list[Any]:
+    """For each variant, its checked cells if it holds graphs, and else its FeatureTable."""
+    return [
+        graph_cells(each, model, label)
+        if isinstance(each, CellGraphs)
+        else tabulate(each, model, label, not member.passes_down)
+        for each in member.variants
+    ]
 
 
 def _any_of(moves: Sequence[Move]) -> Move:

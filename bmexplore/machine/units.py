@@ -123,15 +123,15 @@ def _by_shares(
 def _units(
     table: FeatureTable, kinds: Array, first: Array, unit: shares.Activation, passes_down: bool
 ) -> Units:
-    outcomes, probabilities, changes = [Outcome(False)], [unit.off], [-unit.softplus]
+    outcomes, probabilities, changes = [Outcome(0)], [unit.off], [-unit.softplus]
     if passes_down:
-        outcomes.append(Outcome(True))
+        outcomes.append(Outcome(1))
         probabilities.append(unit.on)
         changes.append(unit.energy - unit.softplus)
     for ties, chance in table.ties.items():
         probability = unit.on * chance[table.shapes[first]]
         if probability.any():
-            outcomes.append(Outcome(True, ties))
+            outcomes.append(Outcome(1, ties))
             probabilities.append(probability)
             changes.append(-unit.softplus)
     hadamard = characters(table.cells.shape[1])

@@ -11,7 +11,7 @@ import numpy as np
 
 from bmexplore.errors import InputError
 from bmexplore.kernels.jit import Array
-from bmexplore.kernels.packing import greedy_colours
+from bmexplore.model.packings import pack
 from bmexplore.model.terms import Polynomial, Terms, find_terms, number_rows, site_table, strongest
 
 MAX_SPINS = 2**26
@@ -110,14 +110,17 @@ class Model:
         return dict(self._terms_in[cell])
 
     def packings(self, cell: str) -> list[Array]:
-        """These cells, split into classes that share no link, such as black and white squares."""
+        """Full sets of these cells that share no link, such as black and white squares."""
         cells = self.cells[cell]
         links = [positions for positions in self.terms_in(cell) if len(positions) == 2]
         if not links:
             return [cells]
-        numbers, _ = number_rows(np.sort(cells[:, links]).reshape(-1, 2).T)
-        colours = greedy_colours(np.arange(len(cells) + 1) * len(links), numbers)
-        return [cells[colours == colour] for colour in range(colours.max() + 1)]
+        pairs = np.sort(cells[:, links]).reshape(-1, 2)
+        numbers, _ = number_rows(pairs.T)
+        # Where cells differ in shape, positions that hold no link get a number of their own.
+        linked = np.any([find_terms(terms, pairs) >= 0 for terms in self.terms.values()], axis=0)
+        numbers = np.where(linked, numbers, len(pairs) + np.arange(len(pairs)))
+        return [cells[mask] for mask in pack(numbers.reshape(len(cells), -1))]
 
 
 def warn_if_frozen(model: Model) -> bool:

@@ -11,10 +11,9 @@ from dataclasses import dataclass, field
 from typing import Any, Protocol, get_args
 
 from bmexplore.errors import NotApplicable
-from bmexplore.machine.features import Draw, FeatureSet, Member
-from bmexplore.machine.layers import Layer, members_of
-from bmexplore.machine.rules import Algorithm, MachineRule, UpdateRule
-from bmexplore.machine.tabulate import tabulate
+from bmexplore.machine.features import Draw, FeatureSet, Member, has_graphs
+from bmexplore.machine.layers import Layer, members_of, unused_keys
+from bmexplore.machine.rules import Algorithm, MachineRule, UpdateRule, variant_tables
 from bmexplore.machine.units import reached_terms
 from bmexplore.model.model import Model
 from bmexplore.parameters import Parameters, Search, check
@@ -63,7 +62,7 @@ class _Plainest:
 class _Offer:
     features: FeatureSet
     member: Member
-    term: str
+    term: str | None
 
 
 class Space:
@@ -139,12 +138,13 @@ class Space:
         for prefix in (f"layer{number + 1}" for number in range(count)):
             offer = self._offers[chooser.suggest_categorical(f"{prefix}.member", [*self._offers])]
             fixed = {"features": offer.features, "member": offer.member.name, "term": offer.term}
-            if len(offer.member.variants) > 1:
+            fixed |= dict.fromkeys(unused_keys(offer.member))
+            if len(offer.member.variants) > 1 and "draw" not in fixed:
                 draw = chooser.suggest_categorical(f"{prefix}.draw", [_USUAL, *get_args(Draw)])
                 fixed["draw"] = offer.member.draw if draw == _USUAL else draw
             layer = self._settle(Layer, prefix, chooser, fixed)
-            bias = offer.member.bias if layer.bias is None else layer.bias
-            layers.append(layer.model_copy(update={"bias": bias}))
+            usual = layer.bias is None and "bias" not in fixed
+            layers.append(layer.model_copy(update={"bias": offer.member.bias} if usual else {}))
         return layers
 
     def _settle(
@@ -154,7 +154,11 @@ class Space:
         values = dict(fixed)
         for key, declared in kind.model_fields.items():
             search = next((x for x in declared.metadata if isinstance(x, Search)), None)
-            if search and (search.when is None or search.when(values, self._model)):
+            if (
+                search
+                and key not in fixed
+                and (search.when is None or search.when(values, self._model))
+            ):
                 values[key] = _choose(chooser, f"{prefix}.{key}", search, declared)
             elif not declared.is_required():
                 values.setdefault(key, declared.get_default(call_default_factory=True))
@@ -192,11 +196,12 @@ def _offers(features: FeatureSet, model: Model) -> Iterator[_Offer]:
     for member in members:
         label = f"the feature {features.name} {member.name}"
         try:
-            tables = [
-                tabulate(each, model, label, not member.passes_down) for each in member.variants
-            ]
-            if not (terms := reached_terms(tables, model)):
+            tables = variant_tables(member, model, label)
+            if has_graphs(member):
+                yield _Offer(features, member, None)
+            elif terms := reached_terms(tables, model):
+                yield _Offer(features, member, terms[0])
+            else:
                 raise NotApplicable(f"{label} reaches none of the model's terms")
-            yield _Offer(features, member, terms[0])
         except NotApplicable as error:
             _log.warning("left out of the search: %s", error)

@@ -3,6 +3,7 @@
 from bmexplore import FeatureSet, ModelFamily, NamedAlgorithm, UpdateRule, hookimpl
 from bmexplore_plugins import algorithms, rules
 from bmexplore_plugins.features.cell_energy import CellEnergy
+from bmexplore_plugins.features.cell_graph import CellGraph
 from bmexplore_plugins.features.conjunction import Conjunction
 from bmexplore_plugins.features.link_sum import LinkSum
 from bmexplore_plugins.features.parity import Parity
@@ -19,7 +20,7 @@ def register_models() -> list[type[ModelFamily]]:
 
 @hookimpl
 def register_feature_sets() -> list[type[FeatureSet]]:
-    return [Parity, LinkSum, Conjunction, CellEnergy]
+    return [Parity, LinkSum, Conjunction, CellEnergy, CellGraph]
 
 
 @hookimpl

@@ -92,9 +92,7 @@ def test_the_units_of_a_feature_do_not_matter():
 
 @given(st.floats(0, 1), st.floats(0.01, 0.98))
 def test_antithetic_units_switch_as_documented(p, a):
-    bank = Bank(
-        np.zeros((1, 2)), np.zeros(1), [Outcome(False), Outcome(True)], np.array([[[1 - p, p]]])
-    )
+    bank = Bank(np.zeros((1, 2)), np.zeros(1), [Outcome(0), Outcome(1)], np.array([[[1 - p, p]]]))
     _, from_off, from_on = transitions(bank, a)[0, :, 0]
     m = 1 + a * (1 / max(p, 1 - p) - 1)
     assert (from_off[1], from_on[0]) == pytest.approx((p * m, (1 - p) * m))
