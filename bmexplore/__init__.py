@@ -9,7 +9,9 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from bmexplore.api import compare as compare
     from bmexplore.api import list as list
+    from bmexplore.api import load_study as load_study
     from bmexplore.api import new_plugin as new_plugin
+    from bmexplore.api import report as report
     from bmexplore.api import sample as sample
     from bmexplore.api import search as search
     from bmexplore.api import verify as verify
@@ -41,7 +43,7 @@ if TYPE_CHECKING:
 _HOMES = {
     name: module
     for module, names in {
-        "api": "compare list new_plugin sample search verify",
+        "api": "compare list load_study new_plugin report sample search verify",
         "errors": "InputError NotApplicable NoWinner",
         "hookspecs": "hookimpl",
         "machine.features": "Cell CellGraphs Feature FeatureSet Member",

@@ -1,6 +1,7 @@
 """The public functions. Each command of the CLI is a thin call to one of them."""
 
 import builtins
+import contextlib
 import os
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
@@ -14,15 +15,19 @@ from bmexplore.errors import InputError, NotApplicable, NoWinner
 from bmexplore.kernels.jit import Array
 from bmexplore.model.model import Vartype
 from bmexplore.registry import Registry
-from bmexplore.reporting import plots, scaling
+from bmexplore.reporting import plots, scaling, study_files
 from bmexplore.reporting.catalogue import catalogue
+from bmexplore.reporting.findings import findings_of
 from bmexplore.reporting.progress import show_progress
-from bmexplore.reporting.study_report import write_files
+from bmexplore.reporting.result import SearchResult
+from bmexplore.reporting.tables import render, to_csv
 from bmexplore.sampling.runs import Objective, Plan
 from bmexplore.scaffold import write_plugin
 from bmexplore.study import batches, verification
-from bmexplore.study.files import PlotKind, RunOptions, check_new_files, written_aside
+from bmexplore.study.files import PlotKind, RunOptions, check_new_files, write_text, written_aside
+from bmexplore.study.folders import claimed, fresh_seed
 from bmexplore.study.frames import results_frame, series_frame
+from bmexplore.study.grids import open_grid
 from bmexplore.study.jobs import Job, run_job
 from bmexplore.study.request import (
     AnyAlgorithm,
@@ -31,13 +36,13 @@ from bmexplore.study.request import (
     applicable,
     check_common,
 )
-from bmexplore.study.search import SearchResult, default_folder, run_search
-from bmexplore.study.storage import fresh_seed
+from bmexplore.study.search import Searcher, default_folder
+from bmexplore.study.storage import DATABASE, POINTER, Storage
 
 File = str | os.PathLike[str]
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Samples:
     """`table` has one row. Arrays are in (chain, draw) order.
 
@@ -52,6 +57,9 @@ class Samples:
     labels: Sequence[Hashable]
     vartype: Vartype
 
+    def __repr__(self) -> str:
+        return render(self.table, "table")
+
 
 def search(
     target: Target,
@@ -60,6 +68,10 @@ def search(
     out: File | None = None,
     trials: int | None = None,
     objective: Objective | None = None,
+    without: Sequence[str] | None = None,
+    timeout: float | None = None,
+    storage: str | None = None,
+    scheduler: str | None = None,
     jobs: int | None = None,
     seed: int | None = None,
     plugins: Sequence[object] = (),
@@ -71,16 +83,48 @@ def search(
     the folder, if nothing came out `ok`.
     """
     request = Request(target, parameters, plugins, seed, jobs)
-    options = request.search_options(trials=trials, objective=objective)
+    options = request.search_options(
+        trials=trials, objective=objective, without=without, timeout=timeout
+    )
     folder = default_folder(request, options) if out is None else Path(out)
-    with show_progress(progress) as report:
-        result = run_search(request, options, folder, report)
-    write_files(result)
+    searcher, place = Searcher(request, options), Storage.of(folder, storage)
+    with claimed(folder, "study", DATABASE, POINTER), place.opened() as study:
+        setting = searcher.setting(study, folder)
+        if total := searcher.total(study, setting, folder):
+            study_files.set_aside(folder, study.user_attrs.get("outcome", {}).get("trials", 0))
+            try:
+                with show_progress(progress) as shown:
+                    outcome = searcher.run(study, setting, total, scheduler, shown)
+            except KeyboardInterrupt:
+                with contextlib.suppress(Exception):  # it may have struck inside the database
+                    study_files.rewrite(findings_of(place.load(), folder), study_files.TRIALS)
+                raise
+            study_files.drop_interim(folder)
+            study.set_user_attr("outcome", outcome)
+        result = SearchResult(study, place, request.registry.extra)
+        study_files.write_missing(result._found)
     if result.best is None:
         rows = result.comparison
         statuses = ", ".join(rows["algorithm"] + " is " + rows["status"])
         raise NoWinner(f"no algorithm came out ok and exact ({statuses}); see {folder}")
     return result
+
+
+def load_study(
+    folder: File, *, storage: str | None = None, plugins: Sequence[object] = ()
+) -> SearchResult:
+    """What `search` returned for this folder, or the trials so far of an unfinished study."""
+    place = Storage.of(Path(folder), storage)
+    return SearchResult(place.load(), place, plugins)
+
+
+def report(folder: File, *, storage: str | None = None) -> Path:
+    """Write a study's `report.html` anew, and those of its other files that are missing."""
+    found = load_study(folder, storage=storage)._found
+    page = study_files.rewrite(found, study_files.REPORT)
+    if found.finished:
+        study_files.write_missing(found)
+    return page
 
 
 def compare(
@@ -94,6 +138,8 @@ def compare(
     thin: int | None = None,
     plot: File | None = None,
     plot_kind: PlotKind | None = None,
+    out: File | None = None,
+    scheduler: str | None = None,
     jobs: int | None = None,
     seed: int | None = None,
     plugins: Sequence[object] = (),
@@ -102,6 +148,7 @@ def compare(
     """Measure algorithms (by default the baselines) on a model; lists of values make a grid.
 
     For a grid over sizes, `attrs["findings"]` holds the fitted crossing or exponents, in words.
+    The folder `out` keeps each row as it is measured, and the same call continues from there.
     """
     request = Request(target, parameters, plugins, seed, jobs)
     options = request.run_options(
@@ -116,11 +163,16 @@ def compare(
         check_new_files(Path(plot))
     elif plot_kind is not None:
         raise InputError("plot_kind is unused without a file to plot to")
-    work = batches.grid_jobs(
-        request.registry, families, chosen, _seed(request.seed), _plan(options), request.jobs
-    )
-    with show_progress(progress) as report:
-        table = results_frame(batches.measure_all(work, request.jobs, report))
+    folder, registry = None if out is None else Path(out), request.registry
+    with open_grid(folder, registry, families, chosen, options, request.seed) as grid:
+        at_once = 1 if scheduler else request.jobs
+        work = batches.grid_jobs(registry, families, chosen, grid.seed, _plan(options), at_once)
+        with show_progress(progress) as shown:
+            rows = batches.measure_all(work, grid, request.jobs, scheduler, shown)
+        table = results_frame(rows)
+        whole = folder and all(map(grid.row, range(len(work))))
+        if folder and whole and not (folder / "comparison.csv").exists():
+            write_text(folder / "comparison.csv", to_csv(table))
     _require_some(table, ["not-applicable", "failed"])
     table.attrs["findings"] = scaling.findings(table)
     if plot is not None:
@@ -153,9 +205,9 @@ def sample(
         raise InputError(f"sample needs one algorithm; choose a file or one of: {names}")
     plan = _plan(options, keep_states=states)
     (job,) = batches.grid_jobs(request.registry, [family], chosen, _seed(request.seed), plan)
-    with show_progress(progress) as report:
+    with show_progress(progress) as shown:
         try:
-            row, run = run_job(job, request.jobs, batches.step_counter(job, report))
+            row, run = run_job(job, request.jobs, batches.step_counter(job, shown))
         except NotApplicable as error:
             raise NotApplicable(f"{job.label} does not apply: {error}") from None
     model, kept = run.model, None
@@ -195,8 +247,8 @@ def verify(
     else:
         request = Request(target, parameters, plugins, seed, jobs)
         work, processes = verification.jobs_on_target(request, algorithms), request.jobs
-    with show_progress(progress) as report:
-        table = verification.checks_table(work, processes, report)
+    with show_progress(progress) as shown:
+        table = verification.checks_table(work, processes, shown)
     _require_some(table, ["not-applicable"])
     return table
 

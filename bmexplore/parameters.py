@@ -15,13 +15,15 @@ class Search:
 
     The search tries the `exact` values first, and tunes between `low` and `high` if they are
     given. On a `Literal` or a `bool`, a bare `Search()` offers every choice. `when(values, model)`
-    says, from the values of the fields before it, whether the parameter has any effect.
+    says, from the values of the fields before it, whether the parameter has any effect;
+    `alone` says that it has none unless its rule is the only move of a step.
     """
 
     low: float | None = None
     high: float | None = None
     exact: tuple[Any, ...] = ()
     when: Callable[[Mapping[str, Any], Any], bool] | None = None
+    alone: bool = False
 
 
 class Parameters(BaseModel):

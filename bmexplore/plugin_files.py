@@ -1,9 +1,13 @@
-"""Importing plugins that are given by path."""
+"""Importing plugins that are given by path, and sending them to other machines."""
 
 import hashlib
 import importlib.util
 import sys
+import tempfile
+from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
+from typing import Any
 
 from bmexplore.errors import InputError
 
@@ -40,3 +44,39 @@ def import_module_at(path: Path) -> object:
             del sys.modules[name]
             raise
     return sys.modules[name]
+
+
+_Sources = tuple[tuple[str, bytes], ...]
+_copies: list[tempfile.TemporaryDirectory[str]] = []
+
+
+@dataclass(frozen=True)
+class _Packed:
+    """Unpickles as a path that holds the same code."""
+
+    path: Path
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _unpacked, (self.path, _sources(self.path))
+
+
+def packed(plugin: object) -> object:
+    """What to pickle for a machine that may not see this one's files."""
+    return _Packed(plugin) if isinstance(plugin, Path) else plugin
+
+
+def _sources(path: Path) -> _Sources:
+    modules = modules_at(path) if path.exists() else []
+    files = [f for each in modules for f in (sorted(each.rglob("*.py")) or [each])]
+    return tuple((str(file.relative_to(path.parent)), file.read_bytes()) for file in files)
+
+
+@cache
+def _unpacked(path: Path, sources: _Sources) -> Path:
+    if _sources(path) == sources:
+        return path
+    _copies.append(folder := tempfile.TemporaryDirectory(prefix="bmexplore-"))
+    for name, source in sources:
+        Path(folder.name, name).parent.mkdir(parents=True, exist_ok=True)
+        Path(folder.name, name).write_bytes(source)
+    return Path(folder.name, path.name)

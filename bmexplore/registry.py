@@ -117,10 +117,22 @@ class Registry:
         """Whether, as an algorithm's name, this stands for a layer of a feature set."""
         return name in self.classes["feature set"] and name not in self.classes["algorithm"]
 
+    def is_built_in(self, kind: str, name: str) -> bool:
+        return self.sources[kind, name].startswith("bmexplore ")
+
+    def versions(self) -> dict[str, Any]:
+        packages = ("bmexplore", "numpy", "numba", "optuna", "scipy")
+        return {
+            "packages": {name: importlib.metadata.version(name) for name in packages},
+            "plugins": sorted(set(self.sources.values())),
+        }
+
+    def plain_machine(self) -> type[MachineRule]:
+        return next(k for k in self.classes["update rule"].values() if issubclass(k, MachineRule))
+
     def layer_alone(self, features: str, values: Mapping[str, Any]) -> Algorithm:
         """The first machine rule, as it is by default, with this one layer."""
-        rules = self.classes["update rule"]
-        rule = next(name for name, kind in rules.items() if issubclass(kind, MachineRule))
+        rule = self.plain_machine().name
         return Algorithm([self._rule({"rule": rule, "layers": [{**values, "features": features}]})])
 
     def model(self, name: str, values: Mapping[str, Any]) -> ModelFamily:

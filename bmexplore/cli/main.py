@@ -5,7 +5,8 @@ import gc
 import logging
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -31,28 +32,37 @@ def search(
     target: o.Target,
     parameter: o.Parameters = None,
     out: Annotated[Path | None, Option(help="The study folder. Default: one in runs/.")] = None,
-    trials: Annotated[int | None, Option(help="The study's total of trials. Default: 80.")] = None,
+    trials: Annotated[
+        int | None, Option(help="The study's total of trials. Default: its scan, and 60 more.")
+    ] = None,
     objective: Annotated[str | None, Option(help="sweeps (the default) or seconds.")] = None,
+    without: Annotated[
+        list[str] | None, Option(metavar="NAME", help="Leave out a feature set, rule or baseline.")
+    ] = None,
+    timeout: Annotated[
+        float | None,
+        Option(help="Seconds until a trial counts as hung. Default: 120 or more."),
+    ] = None,
+    storage: o.Storage = None,
+    scheduler: o.Scheduler = None,
     jobs: o.Jobs = None,
     seed: o.Seed = None,
     plugins: o.Plugins = None,
     style: o.Format = o.Style.table,
 ) -> None:
     """Search for the fastest exact update of a model."""
-    from bmexplore.reporting.study_report import verdict
+    from bmexplore.reporting.findings import verdict
 
-    try:
-        result = bmexplore.search(
-            target,
-            _parameters(parameter),
-            out=out,
-            trials=trials,
-            **_common(jobs, seed, plugins, objective=objective),
+    given = _common(jobs, seed, plugins, trials=trials, objective=objective, without=without)
+    given |= {"timeout": timeout, "storage": storage, "scheduler": scheduler}
+    with _resumable("study"):
+        result = bmexplore.search(target, _parameters(parameter), out=out, **given)
+    if style == o.Style.table:
+        print(result, end="")
+    else:
+        _show(
+            result.comparison, style, [*verdict(result._found), f"The study is in {result.folder}"]
         )
-    except KeyboardInterrupt:
-        print("interrupted; the same command continues the study", file=sys.stderr)
-        raise
-    _show(result.comparison, style, [*verdict(result), f"The study is in {result.folder}"])
 
 
 @app.command()
@@ -68,6 +78,10 @@ def compare(
         Path | None, Option(help="Draw the results to this .png, .pdf or .svg.")
     ] = None,
     plot_kind: Annotated[str | None, Option(help="auto, tau, binder or states.")] = None,
+    out: Annotated[
+        Path | None, Option(help="Keep each row in this folder, to resume from.")
+    ] = None,
+    scheduler: o.Scheduler = None,
     jobs: o.Jobs = None,
     seed: o.Seed = None,
     plugins: o.Plugins = None,
@@ -77,7 +91,9 @@ def compare(
     given = _common(
         jobs, seed, plugins, steps=steps, burn=burn, thin=thin, chains=chains, plot_kind=plot_kind
     )
-    table = bmexplore.compare(target, _parameters(parameter), algorithm or (), plot=plot, **given)
+    given |= {"plot": plot, "out": out, "scheduler": scheduler}
+    with _resumable("comparison") if out else nullcontext():
+        table = bmexplore.compare(target, _parameters(parameter), algorithm or (), **given)
     _show(table, style, table.attrs["findings"])
 
 
@@ -154,6 +170,15 @@ def verify(
     raise typer.Exit(int((table["status"] == "failed").any()))
 
 
+@app.command()
+def report(
+    folder: Annotated[Path, Argument(metavar="DIR", help="A study's folder.")],
+    storage: o.Storage = None,
+) -> None:
+    """Write a study's report.html anew."""
+    print(f"wrote {bmexplore.report(folder, storage=storage)}")
+
+
 @app.command("list")
 def list_plugins(plugins: o.Plugins = None, style: o.Format = o.Style.table) -> None:
     """List the models, feature sets, update rules and named algorithms."""
@@ -165,6 +190,15 @@ def new_plugin(name: Annotated[Path, Argument(metavar="NAME", help="The new fold
     """Write a package with a working feature set, its test and a study."""
     folder = bmexplore.new_plugin(name)
     print(f"wrote {folder}; edit its feature set, and try: bmexplore compare {folder}/study.toml")
+
+
+@contextmanager
+def _resumable(what: str) -> Iterator[None]:
+    try:
+        yield
+    except KeyboardInterrupt:
+        print(f"interrupted; the same command continues the {what}", file=sys.stderr)
+        raise
 
 
 def _parameters(assignments: list[str] | None) -> dict[str, Any]:

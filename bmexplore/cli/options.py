@@ -39,3 +39,7 @@ Plugins = Annotated[
     list[Path] | None, Option("--plugins", metavar="PATH", help="A plugin file or folder.")
 ]
 Format = Annotated[Style, Option("--format", help="How to print the results.")]
+Storage = Annotated[
+    str | None, Option(metavar="URL", help="A database for the trials. Default: the folder's own.")
+]
+Scheduler = Annotated[str | None, Option(metavar="ADDRESS", help="Run on this Dask cluster.")]

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from bmexplore.kernels import tables
-from bmexplore.kernels.jit import bind
+from bmexplore.kernels.jit import Array, bind
 from bmexplore.kernels.multi_cluster import flip_all_clusters
 from bmexplore.kernels.random import new_stream
 from bmexplore.kernels.single_cluster import flip_single_clusters
@@ -52,7 +52,15 @@ class AllClusters(_Machine, ClusterSweep):
             chosen=np.empty(tables.CHUNK, np.uint32),
         )
         machine = (self.units, self.terms, *self._settings)
-        return hidden, bind(flip_all_clusters, self.n_spins, *machine, hidden, forest)
+        return hidden, bind(flip_all_clusters, self.n_spins, *machine, hidden, forest), forest
+
+    def labels(self, state: Any, spins: Array) -> Array:
+        """The first site of each site's cluster, in a step from these spins."""
+        self.advance(state, spins.copy(), 1)
+        labels = state[2].parent
+        while (labels != (higher := labels[labels])).any():
+            labels = higher
+        return higher[:-1]
 
 
 class SingleClusters(_Machine, GrowingMove):

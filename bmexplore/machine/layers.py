@@ -33,9 +33,7 @@ class Layer(Parameters):
     weight: float | tuple[float, ...] | None = None
     bias: Annotated[Bias | tuple[float, ...] | None, Search(-3.0, 3.0, exact=(None,))] = None
     draw: Draw | None = None
-    exponent: Annotated[
-        float | None, Field(gt=0, le=8), Search(0.25, 3.0, exact=(EXPONENT, 0.5))
-    ] = None
+    exponent: Annotated[float | None, Field(gt=0, le=8), Search(0.5, 4.0, exact=(EXPONENT,))] = None
 
     @field_validator("share", "weight", "bias")
     @classmethod

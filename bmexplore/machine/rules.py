@@ -57,12 +57,12 @@ class MachineRule(UpdateRule):
     def flip_all(self, model: Model, antithetic: float = 0.0, contrary: float = 0.5) -> Move:
         """The move that draws every unit and decides every cluster."""
         settings = (self.closure == "accept", antithetic, contrary)
-        return _any_of([all_clusters(each, *settings) for each in self._machines(model)])
+        return _any_of([all_clusters(each, *settings) for each in machines_of(self, model)])
 
     def flip_one(self, model: Model) -> Move:
         """The move that grows and flips one cluster at a time."""
         accept = self.closure == "accept"
-        return _any_of([single_clusters(each, accept) for each in self._machines(model)])
+        return _any_of([single_clusters(each, accept) for each in machines_of(self, model)])
 
     def describe(self, model: Model) -> str:
         parts = [describe_layer(layer, model) for layer in self.layers]
@@ -76,9 +76,6 @@ class MachineRule(UpdateRule):
             way = "Metropolis acceptance" if self.closure == "accept" else "a heat bath on clusters"
             text += f", leaving the rest to {way}"
         return text
-
-    def _machines(self, model: Model) -> list[Closed]:
-        return [each.close(self.bonds, self.ghost) for each in self._remainders(model)]
 
     def _remainders(self, model: Model) -> list[Remainder]:
         """One for each combination of lattice-wide variants: never their average."""
@@ -106,6 +103,10 @@ class MachineRule(UpdateRule):
             except InputError as error:
                 raise type(error)(f"{label}: {error}") from None
         return remainders
+
+
+def machines_of(rule: MachineRule, model: Model) -> list[Closed]:
+    return [each.close(rule.bonds, rule.ghost) for each in rule._remainders(model)]
 
 
 def variant_tables(member: Member, model: Model, label: str) -> list[Any]:

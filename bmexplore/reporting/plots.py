@@ -45,7 +45,7 @@ def binder_figure(table: pd.DataFrame) -> Figure:
         for size, part in sizes:
             name = ", ".join([label] * (len(groups) > 1 or not size) + [f"L = {size}"] * bool(size))
             style: dict[str, Any] = {"color": next(colours), "ls": "" if fit else "-"}
-            _points(axes, part.sort_values("T"), "T", "binder", label=name, **style)
+            points(axes, part.sort_values("T"), "T", "binder", label=name, **style)
             if fit:
                 t = np.linspace(part["T"].min(), part["T"].max())
                 axes.plot(t, scaling.scaling_form(fit.values, rows, size, t), style["color"], lw=1)
@@ -90,8 +90,8 @@ def tau_figure(table: pd.DataFrame) -> Figure:
                 "marker": _MARKERS[turn % len(_MARKERS)],
                 "ls": "" if fit else dashes,
             }
-            _points(axes, rows.sort_values(along), along, column, label=label, **style)
-        _log_scale(axes)
+            points(axes, rows.sort_values(along), along, column, label=label, **style)
+        log_scale(axes)
         axes.set(title=title, xlabel=along)
         if along == SIZE:
             sizes = sorted(table[SIZE].unique())
@@ -131,20 +131,7 @@ def states_figure(table: pd.DataFrame, strips: Sequence[Array], thin: int) -> Fi
     return figure
 
 
-def history_figure(trials: pd.DataFrame, column: str) -> Figure:
-    figure = Figure((8, 3.6), layout="constrained")
-    axes = figure.subplots()
-    for number, (stage, rows) in enumerate(trials.groupby("stage", sort=False)):
-        _points(axes, rows, "trial", column, label=stage, color=f"C{number}", ls="")
-    _log_scale(axes)
-    axes.set(xlabel="trial", ylabel="τ (sweeps)" if column == "tau" else "seconds per sample")
-    axes.legend()
-    return figure
-
-
-def _points(
-    axes: Axes, rows: pd.DataFrame, x: str, y: str, marker: str = "o", **style: Any
-) -> None:
+def points(axes: Axes, rows: pd.DataFrame, x: str, y: str, marker: str = "o", **style: Any) -> None:
     """Points with error bars; hollow where the run is not `ok`."""
     values, errors = (rows[name].to_numpy(float) for name in (y, f"{y}_err"))
     axes.errorbar(rows[x], values, errors, marker=marker, ms=5, lw=1, capsize=2, **style)
@@ -154,7 +141,7 @@ def _points(
     )
 
 
-def _log_scale(axes: Axes) -> None:
+def log_scale(axes: Axes) -> None:
     if axes.dataLim.y1 > 0:
         axes.set_yscale("log")
         axes.yaxis.set_major_formatter("{x:g}")

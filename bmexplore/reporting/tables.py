@@ -103,17 +103,17 @@ def fixed_parameters(frame: pd.DataFrame) -> str:
 
 def _for_terminal(frame: pd.DataFrame) -> str:
     if "status" not in frame:
-        return _drawn(readable(frame))
+        return drawn(readable(frame))
     if "check" in frame:
         keys, cells = ["algorithm", "check"], readable(frame)
-        parts = [_drawn(cells[["algorithm", "model", "n_spins", "T", "check", "status"]])]
+        parts = [drawn(cells[["algorithm", "model", "n_spins", "T", "check", "status"]])]
         cells = cells[cells["status"] != "passed"]
     else:
         keys = ["algorithm", *varying_parameters(frame)]
         cells = readable(frame, keys[1:])
         parts = [f"{fixed_parameters(frame)}; tau in sweeps\n"]
         for names in (_SPEED, AVERAGES):
-            parts.append(_drawn(cells[[*keys, *names]].rename(columns=_HEADINGS)))
+            parts.append(drawn(cells[[*keys, *names]].rename(columns=_HEADINGS)))
     notes = [
         f"{', '.join([row['algorithm'], *(f'{k} = {row[k]}' for k in keys[1:])])}: {row['note']}"
         for row in cells.to_dict("records")
@@ -123,11 +123,18 @@ def _for_terminal(frame: pd.DataFrame) -> str:
 
 
 def wrapped(sentences: Iterable[str]) -> str:
-    wrapper = textwrap.TextWrapper(WIDTH, break_on_hyphens=False, break_long_words=False)
-    return "".join(f"{wrapper.fill(each)}\n" for each in sentences)
+    """An indented line goes on further in."""
+
+    def fill(text: str) -> str:
+        indent = " " * 6 * text.startswith(" ")
+        return textwrap.fill(
+            text, WIDTH, subsequent_indent=indent, break_on_hyphens=False, break_long_words=False
+        )
+
+    return "".join(f"{fill(_text(each))}\n" for each in sentences)
 
 
-def _drawn(cells: pd.DataFrame) -> str:
+def drawn(cells: pd.DataFrame) -> str:
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
     for name in cells:
         is_prose = name in ("algorithm", "note", "summary", "parameters")

@@ -82,6 +82,8 @@ class Run:
     """What chains measured. `estimates` leaves out observables that ought to be constant."""
 
     model: Model
+    move: Move
+    spins: Array  # where each chain ended
     series: Series
     estimates: dict[str, Estimate]
     thin: int
@@ -155,6 +157,8 @@ def run_chains(
             )
         run = Run(
             model=model,
+            move=move,
+            spins=chains.spins[:, 0],
             series=series,
             estimates=_estimates(series, chains, seed),
             thin=plan.thin,

@@ -21,11 +21,20 @@ COLUMNS = (
 )
 
 
+def storable(row: Row) -> Row:
+    """JSON has no NaN."""
+    return {k: None if isinstance(v, float) and not math.isfinite(v) else v for k, v in row.items()}
+
+
+def restored(row: Row) -> Row:
+    return {key: math.nan if value is None else value for key, value in row.items()}
+
+
 def summarise(run: Run) -> Row:
     row: Row = {"n_spins": run.model.n_spins}
     status, note = run.status, _note(run)
     for name, (value, fluctuation) in _averages(run).items():
-        error, unmixed = _error_of_mean(fluctuation)
+        error, unmixed = error_of_mean(fluctuation)
         row[name], row[f"{name}_err"] = float(value), error
         if unmixed and status == "ok":
             status, note = "unmixed", f"the chains disagree on {name}"
@@ -63,7 +72,7 @@ def _averages(run: Run) -> dict[str, tuple[float, Array]]:
     }
 
 
-def _error_of_mean(series: Array) -> tuple[float, bool]:
+def error_of_mean(series: Array) -> tuple[float, bool]:
     """The error, NaN for a series that never moved, and whether the chains disagree."""
     if not np.isfinite(series).all():
         return math.nan, False

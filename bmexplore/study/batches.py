@@ -1,9 +1,10 @@
 """Many jobs at once: grids of measurements, and checks."""
 
 import itertools
+import logging
 import threading
 from collections.abc import Callable, Sequence
-from concurrent.futures import as_completed
+from concurrent.futures import Future, as_completed
 from dataclasses import replace
 from typing import Any
 
@@ -14,8 +15,12 @@ from bmexplore.model.model import warn_if_frozen
 from bmexplore.registry import Registry
 from bmexplore.sampling.runs import Plan
 from bmexplore.sampling.summary import Row
-from bmexplore.study.jobs import Job, Progress, make_job, measure, run_job, workers
+from bmexplore.study.grids import Grid
+from bmexplore.study.jobs import Job, Progress, failed, heading_of, make_job, measure, run_job
 from bmexplore.study.request import Labelled
+from bmexplore.study.workers import Lost, ready, workers
+
+_log = logging.getLogger("bmexplore")
 
 _STRIP_LENGTH = 6
 
@@ -57,30 +62,56 @@ def step_counter(job: Job, progress: Progress) -> Callable[[int], None]:
     return count
 
 
-def measure_all(jobs: Sequence[Job], processes: int, progress: Progress) -> list[Row]:
+def measure_all(
+    jobs: Sequence[Job], grid: Grid, processes: int, scheduler: str | None, progress: Progress
+) -> list[Row]:
     """One row runs its chains on threads; several rows are shared among processes."""
-    if len(jobs) == 1:
-        return [measure(jobs[0], processes, step_counter(jobs[0], progress))]
-    return map_jobs(measure, jobs, processes, "runs", progress)
+    rows = {index: row for index in range(len(jobs)) if (row := grid.row(index))}
+    missing = [index for index in range(len(jobs)) if index not in rows]
+    if rows:
+        _log.info("%s holds %d of the %d rows", grid.folder, len(rows), len(jobs))
+
+    def keep(position: int, future: Future[Row]) -> None:
+        index = missing[position]
+        try:
+            rows[index] = future.result()
+            grid.keep(index, rows[index])
+        except Lost as error:  # not kept, so that the same command tries it again
+            rows[index] = heading_of(jobs[index]) | failed(jobs[index].label, str(error))
+
+    if len(missing) == 1 and scheduler is None:
+        job = jobs[missing[0]]
+        keep(0, ready(measure(job, processes, step_counter(job, progress))))
+    elif missing:
+        run_jobs(measure, [jobs[i] for i in missing], keep, processes, "runs", progress, scheduler)
+    return [rows[index] for index in range(len(jobs))]
 
 
-def map_jobs(
+def run_jobs(
     function: Callable[[Job], Any],
     jobs: Sequence[Job],
+    on_done: Callable[[int, Future[Any]], None],
     processes: int,
     stage: str,
     progress: Progress,
-) -> list[Any]:
+    scheduler: str | None = None,
+) -> None:
+    """`on_done` gets each job's position and future. An error in it ends the batch at once."""
     progress(stage, 0, len(jobs))
-    finished = itertools.count(1)
-    with workers(min(processes, len(jobs))) as pool:
-        futures = []
-        for job in jobs:
-            futures.append(pool.submit(function, job))
-            futures[-1].add_done_callback(lambda _: progress(stage, next(finished), len(jobs)))
-        for future in as_completed(futures):
-            future.result()  # an error ends the batch at once
-        return [future.result() for future in futures]
+    count, finished = min(processes, len(jobs)), itertools.count(1)
+
+    def finish(position: int, future: Future[Any]) -> None:
+        on_done(position, future)
+        progress(stage, next(finished), len(jobs))
+
+    if count == 1 and scheduler is None:
+        for position, job in enumerate(jobs):
+            finish(position, ready(function(job)))
+        return
+    with workers(count, scheduler) as pool:
+        positions = {pool.submit(function, job): index for index, job in enumerate(jobs)}
+        for future in as_completed(positions):
+            finish(positions[future], future)
 
 
 def successive_states(job: Job, burn: int) -> Array:

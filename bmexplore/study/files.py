@@ -1,5 +1,6 @@
 """Study files and algorithm files."""
 
+import json
 import os
 import tomllib
 from collections.abc import Iterator, Mapping
@@ -25,8 +26,10 @@ Seed = Annotated[int, Field(ge=0, lt=2**63)]
 
 
 class SearchOptions(Parameters):
-    trials: Annotated[int, Field(ge=1, le=100_000)] = 80
+    trials: Annotated[int, Field(ge=1, le=100_000)] | None = None
     objective: Objective = "sweeps"
+    without: tuple[str, ...] = ()
+    timeout: Annotated[float, Field(gt=0, le=10**7)] | None = None
 
 
 class RunOptions(Parameters):
@@ -94,8 +97,11 @@ def parse_assignments(assignments: list[str]) -> dict[str, str]:
     return values
 
 
-def algorithm_text(algorithm: Algorithm, about: Mapping[str, Any]) -> str:
-    moves = tomli_w.dumps(dump_algorithm(algorithm))
+def moves_text(algorithm: Algorithm) -> str:
+    return tomli_w.dumps(dump_algorithm(algorithm))
+
+
+def algorithm_text(moves: str, about: Mapping[str, Any]) -> str:
     return "\n".join([f"format = {FORMAT}\n", moves, tomli_w.dumps({"about": about})])
 
 
@@ -121,13 +127,31 @@ def _read_toml(path: Path) -> dict[str, Any]:
     return data
 
 
+def read_json(path: Path) -> dict[str, Any]:
+    try:
+        data = dict(json.loads(path.read_bytes()))
+    except (OSError, ValueError, TypeError) as error:
+        raise InputError(f"cannot read {path}: {error}") from None
+    check_format(data.get("format", FORMAT), path)
+    return data
+
+
+def write_text(path: Path, text: str) -> None:
+    with written_aside(path) as file:
+        file.write_text(text, encoding="utf-8")
+
+
 @contextmanager
 def written_aside(path: Path) -> Iterator[Path]:
     """A file to write, which takes the place of `path` only once it is whole."""
     aside = path.with_name(f".{os.getpid()}-{path.name}")
     try:
         yield aside
+        with aside.open("rb+") as written:
+            os.fsync(written)
         aside.replace(path)
+    except OSError as error:
+        raise OSError(f"cannot write {path}: {error.strerror or error}") from None
     finally:
         aside.unlink(missing_ok=True)
 

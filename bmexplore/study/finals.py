@@ -1,25 +1,26 @@
 """The finals: the best trial is the luckiest, so the finalists are measured again."""
 
-import itertools
 import math
 from collections.abc import Sequence
-from concurrent.futures import Executor, Future
 from dataclasses import dataclass, replace
 
-from bmexplore.machine.rules import Algorithm, NamedAlgorithm
 from bmexplore.model.family import ModelFamily, build_model
 from bmexplore.sampling.runs import Plan
 from bmexplore.sampling.summary import Row
-from bmexplore.study.jobs import Job, Progress, verify_job
+from bmexplore.study.bench import Bench
+from bmexplore.study.jobs import Job, measure, verify_job
 from bmexplore.study.space import tuned_values
-from bmexplore.study.trials import COLUMN, FINALS_STREAM, Setting, Trial, checked, measure_safely
+from bmexplore.study.trials import COLUMN, Setting, Trial, checked, row_of
 
 #: In a larger model, a run's budget ends before even a fast update can be `ok`.
 MAX_SEARCHED = 2**17
 _FINALISTS, _EXACT_FINALISTS = 6, 3
-_HEAT = Plan(precision=0.12, most_steps=60_000)
+_HEAT = Plan(precision=0.12)
 _FINAL = Plan(precision=0.045, most_steps=240_000)
-_BASELINE = Plan(precision=0.06, most_steps=240_000)
+_BASELINE = Plan(precision=0.06)
+#: Where nothing is `ok` within those, the finals are run again with this many steps.
+_LONG_STEPS = 2**21
+_WRONG = ("failed", "biased", "not-applicable")
 
 
 @dataclass(frozen=True)
@@ -57,23 +58,39 @@ def _distinct(trials: Sequence[Trial], keys: Sequence[object]) -> list[Trial]:
 class Finals:
     """Ranks at twice the size, verifies the best, and measures it beside the baselines."""
 
-    def __init__(
-        self, trials: Sequence[Trial], setting: Setting, pool: Executor, progress: Progress
-    ) -> None:
-        self._trials, self._setting, self._pool, self._progress = trials, setting, pool, progress
-        self._streams = itertools.count()
-        larger = setting.family.larger()
-        fits = larger and build_model(larger).n_spins <= MAX_SEARCHED
-        self._large = larger if larger and fits else setting.family
+    def __init__(self, trials: Sequence[Trial], bench: Bench) -> None:
+        self._trials, self._bench, self._setting = trials, bench, bench.setting
         self._rows: dict[int, Row] = {}
+        self._wrong: list[Trial] = []
 
     def run(self) -> Outcome:
-        setting = self._setting
-        waiting = [
-            self._measure(setting.family, *each, _BASELINE) for each in setting.baselines.items()
-        ]
-        baselines = self._gather("baselines", waiting)
-        candidates = [trial for trial in self._trials if trial.row["status"] == "ok"]
+        family, score = self._setting.family, self._setting.score
+        larger = family.larger()
+        fits = larger and build_model(larger).n_spins <= MAX_SEARCHED
+        ok = [trial for trial in self._trials if trial.row["status"] == "ok"]
+        if ok:
+            outcome = self._contest(ok, larger if larger and fits else family, _FINAL.most_steps)
+            if outcome.winner is not None:
+                return outcome
+        # A hard model: the most promising get much longer runs, at the size asked for.
+        slow = [t for t in self._trials if t.row["status"] in ("ok", "too-short")]
+        slow = [t for t in slow if t not in self._wrong and score(t.row) < math.inf]
+        self._rows = {number: row for number, row in self._rows.items() if row["status"] in _WRONG}
+        return self._contest(choose_finalists(slow, self._setting), family, _LONG_STEPS)
+
+    def _contest(self, candidates: list[Trial], family: ModelFamily, steps: int) -> Outcome:
+        setting, self._family, self._final = (
+            self._setting,
+            family,
+            replace(_FINAL, most_steps=steps),
+        )
+        plan = replace(_BASELINE, most_steps=steps)
+        entries = [(setting.family, *each, plan) for each in setting.baselines.items()]
+        baselines = self._bench.measure("baselines", entries)
+        # A baseline that was too slow for a trial's budget may yet be the best.
+        proven = [row["algorithm"] for row in baselines if row["status"] == "ok"]
+        late = [t for t in self._trials if t.stage == "baseline" and t.row["algorithm"] in proven]
+        candidates = candidates + [trial for trial in late if trial not in candidates]
         # Fast but wrong trials may fill the finals; those behind them then get their turn.
         while finalists := choose_finalists(candidates, setting):
             self._race(finalists)
@@ -85,11 +102,11 @@ class Finals:
                         trial.number, verified, [row, *baselines], [*self._rows.values()]
                     )
                 self._rows[trial.number] |= {"status": row["status"], "note": row["note"]}
-                out = (
-                    [trial, *self._relatives(trial, candidates)]
-                    if row["status"] == "failed"
-                    else [trial]
-                )
+                out = [trial, *self._relatives(trial, candidates) * (row["status"] == "failed")]
+            elif not any(self._rows[each.number]["status"] in _WRONG for each in out):
+                break
+            excused = [number for number, row in self._rows.items() if row["status"] not in _WRONG]
+            self._wrong += [each for each in out if each.number not in excused]
             candidates = [each for each in candidates if each not in out]
         return Outcome(None, "unverified", baselines, [*self._rows.values()])
 
@@ -103,23 +120,22 @@ class Finals:
     def _race(self, finalists: list[Trial]) -> None:
         """A short heat for all, then a longer run for those that it cannot tell from the best."""
         new = [trial for trial in finalists if trial.number not in self._rows]
-        self._remeasure("heats", [(trial, _HEAT) for trial in new])
+        heat = replace(_HEAT, most_steps=self._final.most_steps // 4)
+        self._remeasure("heats", [(trial, heat) for trial in new])
         close = self._level_with_best(finalists, errors=2, statuses=("ok", "too-short"))
         if len(close) == 1 and self._rows[close[0].number]["status"] == "ok":
             return
         for leader in close[:1]:
             value, error = self._objective(leader)
-            chasing = replace(_FINAL, cutoff=(self._setting.objective, value + error), patient=True)
+            final = self._final
+            chasing = replace(final, cutoff=(self._setting.objective, value + error), patient=True)
             self._remeasure(
-                "finalists", [(t, _FINAL if t is leader else chasing) for t in close if t in new]
+                "finalists", [(t, final if t is leader else chasing) for t in close if t in new]
             )
 
     def _remeasure(self, stage: str, entries: list[tuple[Trial, Plan]]) -> None:
-        waiting = [
-            self._measure(self._large, _label(trial), trial.algorithm(self._setting), plan)
-            for trial, plan in entries
-        ]
-        for (trial, _), row in zip(entries, self._gather(stage, waiting), strict=True):
+        runs = [(self._family, _label(t), t.algorithm(self._setting), plan) for t, plan in entries]
+        for (trial, _), row in zip(entries, self._bench.measure(stage, runs, measure), strict=True):
             known = [r for r in self._rows.values() if r["algorithm"] in self._setting.baselines]
             self._rows[trial.number] = checked(row, [] if trial.stage == "baseline" else known)
             self._rows[trial.number]["trial"] = trial.number
@@ -156,41 +172,29 @@ class Finals:
     def _confirm(self, trial: Trial, baselines: list[Row]) -> tuple[Row, str]:
         """The winner's row, from random numbers that had no part in choosing it."""
         family, algorithm = self._setting.family, trial.algorithm(self._setting)
-        verdict = self._pool.submit(_verify_safely, self._job(family, "best", algorithm, Plan()))
-        waiting = [self._measure(family, "best", algorithm, _FINAL)]
-        row = checked(self._gather("verifying the winner", waiting)[0], baselines)
-        for check in verdict.result():
-            if check["status"] == "failed":
-                return row | {"status": "failed", "note": f"{check['check']}: {check['note']}"}, ""
-        if verdict.result()[0]["status"] == "passed":
+        entry = (family, "best", algorithm, self._final)
+        waiting = self._bench.submit(_verdict, entry)
+        row = checked(self._bench.measure("verifying the winner", [entry])[0], baselines)
+        verdict = row_of(waiting, "best")
+        if verdict["status"] == "failed":
+            return row | {"status": "failed", "note": verdict["note"]}, ""
+        column = COLUMN[self._setting.objective]
+        rivals = [b for b in baselines if b["status"] == "ok"]
+        for rival in rivals if row["status"] == "ok" and trial.stage != "baseline" else []:
+            if row[column] - rival[column] > math.hypot(
+                row[f"{column}_err"], rival[f"{column}_err"]
+            ):
+                note = f"at the size asked for, {rival['algorithm']} is faster"
+                return row | {"status": "beaten", "note": note}, ""
+        if verdict["status"] == "passed":
             return row, "enumeration"
-        return row, "baselines" if any(b["status"] == "ok" for b in baselines) else "unverified"
-
-    def _job(
-        self, family: ModelFamily, label: str, algorithm: Algorithm | NamedAlgorithm, plan: Plan
-    ) -> Job:
-        stream = (FINALS_STREAM, len(self._trials), next(self._streams))
-        return self._setting.job(family, label, algorithm, stream, plan)
-
-    def _measure(
-        self, family: ModelFamily, label: str, algorithm: Algorithm | NamedAlgorithm, plan: Plan
-    ) -> Future[Row]:
-        return self._pool.submit(measure_safely, self._job(family, label, algorithm, plan))
-
-    def _gather(self, stage: str, waiting: list[Future[Row]]) -> list[Row]:
-        rows: list[Row] = []
-        for future in waiting:
-            self._progress(stage, len(rows), len(waiting))
-            rows.append(future.result())
-            self._progress(stage, len(rows), len(waiting))
-        return rows
+        return row, "baselines" if rivals else "unverified"
 
 
-def _verify_safely(job: Job) -> list[Row]:
-    try:
-        return verify_job(job)
-    except Exception as error:
-        return [{"check": "verify", "status": "failed", "note": f"{type(error).__name__}: {error}"}]
+def _verdict(job: Job) -> Row:
+    """The first check that failed, or else any."""
+    check = min(verify_job(job), key=lambda each: each["status"] != "failed")
+    return check | {"note": f"{check['check']}: {check['note']}"}
 
 
 def _label(trial: Trial) -> str:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
+from bmexplore.sampling.clusters import CLUSTER_COLUMNS
 from bmexplore.sampling.runs import Run
 from bmexplore.sampling.summary import COLUMNS, Row
 
@@ -14,8 +15,10 @@ _TEXT = ("slowest", "note")
 
 def results_frame(rows: Sequence[Row], extra: Sequence[str] = ()) -> pd.DataFrame:
     """`algorithm`, the model's parameters, the measured columns, and `extra`."""
-    known = {"algorithm", "cost", *COLUMNS, *extra}
-    parameters = dict.fromkeys(key for row in rows for key in row if key not in known)
+    known = {"algorithm", "cost", *COLUMNS, *CLUSTER_COLUMNS, *extra}
+    parameters = dict.fromkeys(
+        key for row in rows for key in row if key not in known and key[0] != "_"
+    )
     frame = pd.DataFrame(rows, columns=["algorithm", *parameters, *COLUMNS, *extra])
     frame = frame.astype({name: "Int64" for name in _COUNTS if name in frame})
     return frame.assign(

@@ -1,18 +1,12 @@
 """The work that is sent to workers: names and values in, rows out."""
 
-import logging
-import signal
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from concurrent.futures import Executor, Future
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-import loky
 import numpy as np
 
-from bmexplore.errors import FaultyPlugin, NotApplicable
-from bmexplore.kernels import jit
+from bmexplore.errors import FaultyPlugin, NotApplicable, cause_of
 from bmexplore.machine.rules import Algorithm, NamedAlgorithm, resolve
 from bmexplore.model.family import ModelFamily, build_model, resolved_parameters
 from bmexplore.registry import Registry, dump_algorithm
@@ -72,13 +66,17 @@ def run_job(
 
 
 def measure(
-    job: Job, threads: int = 1, on_steps: Callable[[int], None] = lambda steps: None
+    job: Job,
+    threads: int = 1,
+    on_steps: Callable[[int], None] = lambda steps: None,
+    more: Callable[[Run], Row] = lambda run: {},
 ) -> Row:
     """The job's row. That of an algorithm which does not apply says why."""
     try:
-        return run_job(job, threads, on_steps)[0]
+        row, run = run_job(job, threads, on_steps)
+        return row | more(run)
     except NotApplicable as error:
-        return _heading(job, job.unpack()[0]) | _refusal(error)
+        return heading_of(job) | _refusal(error)
 
 
 def verify_job(job: Job) -> list[Row]:
@@ -103,38 +101,21 @@ def _refusal(error: NotApplicable) -> Row:
     return {"status": status, "note": str(error)}
 
 
+def heading_of(job: Job) -> Row:
+    return _heading(job, job.unpack()[0])
+
+
 def _heading(job: Job, family: ModelFamily) -> Row:
     return {"algorithm": job.label, **resolved_parameters(family), "seed": job.seed}
 
 
-class _InProcess(Executor):
-    def submit(self, fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Future[Any]:
-        future: Future[Any] = Future()
-        future.set_result(fn(*args, **kwargs))
-        return future
+def failed(label: str, note: str) -> Row:
+    return {"algorithm": label, "status": "failed", "note": note}
 
 
-def _prepare_worker(notice_given: bool) -> None:
-    """The driver answers Ctrl-C, and has already warned of broken plugins."""
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-    logging.getLogger("bmexplore").setLevel(logging.ERROR)
-    logging.getLogger(jit.__name__).setLevel(logging.WARNING)
-    jit.NOTICE.given = notice_given
-
-
-@contextmanager
-def workers(count: int) -> Iterator[Executor]:
-    """Local processes. Unlike the standard pool's, loky's do not run the user's script again."""
-    if count == 1:
-        yield _InProcess()
-        return
-    one_thread = dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"], "1")
-    pool = loky.ProcessPoolExecutor(
-        count, initializer=_prepare_worker, initargs=(jit.NOTICE.given,), env=one_thread
-    )
+def safely(function: Callable[[Job], Any], job: Job) -> Any:
+    """A plugin that raises must cost a search no more than its own row."""
     try:
-        yield pool
-    except BaseException:
-        pool.shutdown(kill_workers=True)
-        raise
-    pool.shutdown()
+        return function(job)
+    except (Exception, SystemExit) as error:
+        return failed(job.label, cause_of(error))

@@ -21,6 +21,7 @@ from bmexplore.model.hamiltonian import Hamiltonian
 from bmexplore.model.model import Model
 from bmexplore.parameters import Parameters, check
 from bmexplore.registry import Registry
+from bmexplore.sampling.clusters import CLUSTER_COLUMNS
 from bmexplore.sampling.summary import COLUMNS
 from bmexplore.study.files import (
     RunOptions,
@@ -37,6 +38,7 @@ Target = str | os.PathLike[str] | Hamiltonian | Model | ModelFamily | type[Model
 AnyAlgorithm = str | os.PathLike[str] | Algorithm | NamedAlgorithm | UpdateRule | FeatureSet | type
 Labelled = dict[str, Algorithm | NamedAlgorithm]
 MAX_GRID = 10_000
+_OTHER_COLUMNS = ("algorithm", "model", "check", "trial", "stage", "description")
 
 
 class _Common(Parameters):
@@ -61,7 +63,7 @@ class Request:
     ) -> None:
         self.file, self.registry = _open(target, plugins)
         kind = self.registry.find("model", self.file.model)
-        if taken := set(kind.model_fields) & {"algorithm", "model", "check", "trial", *COLUMNS}:
+        if taken := set(kind.model_fields) & {*_OTHER_COLUMNS, *CLUSTER_COLUMNS, *COLUMNS}:
             raise InputError(
                 f"the model {kind.name} has a parameter named like the column {min(taken)!r}"
             )

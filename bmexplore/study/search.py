@@ -1,121 +1,156 @@
-"""A search from end to end, and its result."""
+"""A search from end to end. All that it finds goes into its optuna study."""
 
 import logging
 import re
-from dataclasses import asdict, dataclass
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-import pandas as pd
+import optuna
 
-from bmexplore.errors import InputError
-from bmexplore.machine.rules import Algorithm
-from bmexplore.model.family import build_model, resolved_parameters
-from bmexplore.model.given import Given
-from bmexplore.model.model import Model, negative_energy, warn_if_frozen
-from bmexplore.study.files import SearchOptions
+from bmexplore.errors import InputError, unknown
+from bmexplore.machine.recipe import recipe
+from bmexplore.model.family import build_model
+from bmexplore.model.model import warn_if_frozen
+from bmexplore.registry import Registry
+from bmexplore.sampling.summary import storable
+from bmexplore.study.bench import Bench
+from bmexplore.study.explanation import explain
+from bmexplore.study.files import FORMAT, SearchOptions, moves_text
 from bmexplore.study.finals import MAX_SEARCHED, Finals
-from bmexplore.study.frames import results_frame
-from bmexplore.study.jobs import Progress, workers
+from bmexplore.study.folders import fresh_seed, model_definition, require_same
+from bmexplore.study.jobs import Progress
 from bmexplore.study.request import Request, applicable
 from bmexplore.study.space import Space
-from bmexplore.study.storage import open_study, set_aside
-from bmexplore.study.trials import LAG, Driver, Setting, Trial, finished_trials, restored, storable
+from bmexplore.study.trials import LAG, Driver, Setting, Trial, finished_trials
+from bmexplore.study.workers import Pool, workers
 
 _log = logging.getLogger("bmexplore")
 
-
-@dataclass(frozen=True, eq=False)
-class SearchResult:
-    """`comparison` has the row `best` beside the baselines; `finalists` is the ranking at 2L."""
-
-    best: Algorithm | None
-    description: str
-    comparison: pd.DataFrame
-    finalists: pd.DataFrame
-    trials: pd.DataFrame
-    about: dict[str, Any]
-    folder: Path
+#: By default, a study has this many trials after its scan.
+_TUNING_TRIALS = 60
+#: By default a trial has this many seconds, or one for every hundred spins if that is more.
+_TIMEOUT = 120.0
+_PARTS = {"update rules": "update rule", "members": "feature set", "baselines": "algorithm"}
 
 
 def default_folder(request: Request, options: SearchOptions) -> Path:
     """Named after all that was given, so that the same command finds its study again."""
+    stored = request.search_options()
     parts = [request.file.path.stem if request.file.path else request.file.model]
     parts += [f"{key}{Path(str(value)).name}" for key, value in sorted(request.overrides.items())]
-    parts += [options.objective] * (options.objective != request.search_options().objective)
+    parts += [options.objective] * (options.objective != stored.objective)
+    parts += [f"no-{name}" for name in sorted(options.without)] * (
+        options.without != stored.without
+    )
     parts += [f"seed{request.seed}"] * (request.seed != request.file.seed)
     return Path("runs", re.sub(r"[^\w.+-]", "", "_".join(parts))[:120])
 
 
-def run_search(
-    request: Request, options: SearchOptions, folder: Path, progress: Progress
-) -> SearchResult:
-    registry, family = request.registry, request.family()
-    model = build_model(family)
-    if model.n_spins > MAX_SEARCHED:
-        raise InputError(
-            f"{model.n_spins:,} spins are past a search's limit of {MAX_SEARCHED:,}; "
-            "search a smaller instance, and run its winner at this size"
-        )
-    space, baselines = Space(registry, model), applicable(registry, family, baselines_only=True)
-    warn_if_frozen(model)
-    # A file is known by its name and its content, so that it can be moved with its study.
-    files = {key: value.name for key, value in family if isinstance(value, Path)}
-    parameters = resolved_parameters(family) | files
-    definition = {"model": family.name, "parameters": parameters, "objective": options.objective}
-    whole = definition | space.signature() | {"baselines": list(baselines)}
-    if files or isinstance(family, Given):
-        whole["fingerprint"] = _fingerprint(model)
-    with open_study(folder, whole, request.seed, registry) as study:
-        seed = study.user_attrs["definition"]["seed"]
-        setting = Setting(registry, family, model, space, baselines, options.objective, seed)
-        trials, outcome = finished_trials(study), study.user_attrs.get("outcome")
-        if len(trials) > options.trials:
+class Searcher:
+    """Making one checks the request, and touches no file."""
+
+    def __init__(self, request: Request, options: SearchOptions) -> None:
+        self._request, self._options, self._family = request, options, request.family()
+        registry, self._model = request.registry, build_model(self._family)
+        if self._model.n_spins > MAX_SEARCHED:
             raise InputError(
-                f"{folder} holds {len(trials)} trials, more than the {options.trials} asked for; "
+                f"{self._model.n_spins:,} spins are past a search's limit of {MAX_SEARCHED:,}; "
+                "search a smaller instance, and run its winner at this size"
+            )
+        names = [name for kind in _PARTS.values() for name in registry.classes[kind]]
+        for name in sorted({*options.without} - {*names}):
+            raise InputError(unknown("feature set, rule or baseline", name, names))
+        self._space = Space(registry, self._model, options.without)
+        found = applicable(registry, self._family, baselines_only=True)
+        self._baselines = {
+            name: each for name, each in found.items() if name not in options.without
+        }
+        warn_if_frozen(self._model)
+
+    def setting(self, study: optuna.Study, folder: Path) -> Setting:
+        """Define a new study, or refuse one that is defined otherwise."""
+        request, options = self._request, self._options
+        asked = model_definition(self._family)
+        asked |= {"objective": options.objective, "without": sorted(set(options.without))}
+        parts = self._space.signature() | {"baselines": list(self._baselines)}
+        if "definition" not in study.user_attrs:
+            seed = fresh_seed() if request.seed is None else request.seed
+            study.set_user_attr("versions", request.registry.versions())
+            study.set_user_attr("definition", {"format": FORMAT, **asked, **parts, "seed": seed})
+        stored = study.user_attrs["definition"]
+        parts = _as_stored(parts, stored, request.registry)
+        asked |= parts | ({} if request.seed is None else {"seed": request.seed})
+        require_same(stored, asked, folder, "study")
+        return Setting(
+            request.registry,
+            self._family,
+            self._model,
+            self._space.narrowed(parts["update rules"], parts["members"]),
+            {name: self._baselines[name] for name in parts["baselines"]},
+            options.objective,
+            stored["seed"],
+            options.timeout or max(_TIMEOUT, self._model.n_spins / 100),
+        )
+
+    def total(self, study: optuna.Study, setting: Setting, folder: Path) -> int | None:
+        """The trials that the study is to have; None if it is finished with as many."""
+        done, asked = len(finished_trials(study)), self._options.trials
+        scan = len(setting.baselines) + len(setting.space.structures())
+        total = max(done, scan + _TUNING_TRIALS) if asked is None else asked
+        if done > total:
+            raise InputError(
+                f"{folder} holds {done} trials, more than the {total} asked for; "
                 "ask for at least as many, or choose another folder"
             )
-        if outcome and outcome["trials"] == options.trials:
+        if study.user_attrs.get("outcome", {}).get("trials") == total:
             _log.info("%s holds this study, finished; raise the trials to extend it", folder)
-        else:
-            _log.info("searching into %s, seed %d, from trial %d", folder, seed, len(trials))
-            jobs = request.jobs if request.jobs_given else min(request.jobs, LAG)
-            with workers(jobs) as pool:
-                trials = Driver(study, setting, pool, jobs, progress).run(options.trials)
-                found = asdict(Finals(trials, setting, pool, progress).run())
-            if outcome:
-                set_aside(folder, f"after-{outcome['trials']}-trials")
-            tables = {key: [*map(storable, found[key])] for key in ("comparison", "finalists")}
-            study.set_user_attr("outcome", found | tables | {"trials": len(trials)})
-        outcome = study.user_attrs["outcome"]
-        about = definition | {"seed": seed, "trials": len(trials), "verified": outcome["verified"]}
-        about |= {"trial": outcome["winner"], **study.user_attrs["versions"]}
-    best = next((t.algorithm(setting) for t in trials if t.number == outcome["winner"]), None)
-    return SearchResult(
-        best=best,
-        description=best.describe(model) if best else "",
-        comparison=results_frame([*map(restored, outcome["comparison"])]),
-        finalists=results_frame([*map(restored, outcome["finalists"])], ["trial"]),
-        trials=_trials_frame(trials, setting),
-        about=about,
-        folder=folder,
-    )
+            return None
+        _log.info("searching into %s, seed %d, from trial %d", folder, setting.seed, done)
+        if total < scan:
+            _log.info("the scan of every member needs %d trials; the rest go untried", scan)
+        return total
+
+    def run(
+        self,
+        study: optuna.Study,
+        setting: Setting,
+        total: int,
+        scheduler: str | None,
+        progress: Progress,
+    ) -> dict[str, Any]:
+        """Run the trials that are missing and the finals, and return the outcome to be stored."""
+        request = self._request
+        jobs = request.jobs if request.jobs_given else min(request.jobs, LAG)
+        with workers(jobs, scheduler) as pool:
+            trials = Driver(study, setting, pool, progress).run(total)
+            return conclude(trials, setting, pool, progress)
 
 
-def _fingerprint(model: Model) -> str:
-    """The energies of a few fixed states. numpy keeps this generator's stream for good."""
-    spins = 1 - 2 * np.random.RandomState(0).randint(2, size=(model.n_spins, 8)).astype(np.int8)
-    energies = model.constant - negative_energy(model).evaluate(spins)
-    return f"{model.n_spins} spins, {np.abs(energies) @ np.sqrt(np.arange(2, 10)):.9g}"
+def _as_stored(
+    parts: dict[str, list[str]], stored: dict[str, Any], registry: Registry
+) -> dict[str, list[str]]:
+    """A study keeps its space when a later bmexplore brings more."""
+    return {
+        key: [
+            name
+            for name in names
+            if name in stored.get(key, ()) or not registry.is_built_in(_PARTS[key], name.split()[0])
+        ]
+        for key, names in parts.items()
+    }
 
 
-def _trials_frame(trials: list[Trial], setting: Setting) -> pd.DataFrame:
-    def described(trial: Trial) -> dict[str, Any]:
-        built = trial.row["status"] not in ("failed", "not-applicable")
-        text = trial.algorithm(setting).describe(setting.model) if built else ""
-        return trial.row | {"trial": trial.number, "stage": trial.stage, "description": text}
-
-    frame = results_frame([*map(described, trials)], ["trial", "stage", "description"])
-    points = pd.DataFrame([trial.point for trial in trials], index=frame.index)
-    return frame.join(points.add_prefix("param."))
+def conclude(
+    trials: list[Trial], setting: Setting, pool: Pool, progress: Progress
+) -> dict[str, Any]:
+    bench = Bench(setting, len(trials), pool, progress)
+    outcome: dict[str, Any] = asdict(Finals(trials, bench).run()) | {"trials": len(trials)}
+    if outcome["winner"] is not None:
+        best = trials[outcome["winner"]].algorithm(setting)
+        outcome |= explain(best, outcome["comparison"], bench)
+        outcome |= {"moves": moves_text(best), "description": best.describe(setting.model)}
+        outcome["recipe"] = recipe(best, setting.model)
+    for key in {"comparison", "finalists", "parts", "scaling"} & outcome.keys():
+        outcome[key] = [*map(storable, outcome[key])]
+    return outcome

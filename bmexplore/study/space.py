@@ -4,13 +4,17 @@ A point is a dict of optuna parameters. Every choice lists its plainest value fi
 dict is the first rule with no layers, and a scan needs to name only what it changes.
 """
 
+import copy
 import itertools
 import logging
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, Protocol, get_args
 
-from bmexplore.errors import NotApplicable
+import numpy as np
+
+from bmexplore.errors import InputError, NotApplicable
 from bmexplore.machine.features import Draw, FeatureSet, Member, has_graphs
 from bmexplore.machine.layers import Layer, members_of, unused_keys
 from bmexplore.machine.rules import Algorithm, MachineRule, UpdateRule, variant_tables
@@ -68,16 +72,35 @@ class _Offer:
 class Space:
     """A rule, its layers if it describes a machine, and perhaps a companion rule after it."""
 
-    def __init__(self, registry: Registry, model: Model) -> None:
+    def __init__(self, registry: Registry, model: Model, without: Sequence[str] = ()) -> None:
         self._model = model
-        self._rules: dict[str, type[UpdateRule]] = registry.classes["update rule"]
-        self._companions = [name for name, rule in self._rules.items() if rule.companion]
-        self._machines = [n for n, rule in self._rules.items() if issubclass(rule, MachineRule)]
+        self._rules: dict[str, type[UpdateRule]] = {
+            name: rule
+            for name, rule in registry.classes["update rule"].items()
+            if name not in without
+        }
+        if not self._rules:
+            raise InputError("without leaves no update rule to search")
         self._offers = {
             f"{offer.features.name} {offer.member.name}": offer
-            for kind in registry.classes["feature set"].values()
+            for name, kind in registry.classes["feature set"].items()
+            if name not in without
             for offer in _offers(kind(), model)
         }
+
+    @property
+    def _companions(self) -> list[str]:
+        return [name for name, rule in self._rules.items() if rule.companion]
+
+    @property
+    def _machines(self) -> list[str]:
+        return [name for name, rule in self._rules.items() if issubclass(rule, MachineRule)]
+
+    def narrowed(self, rules: Sequence[str], members: Sequence[str]) -> "Space":
+        space = copy.copy(self)
+        space._rules = {name: self._rules[name] for name in rules}
+        space._offers = {name: self._offers[name] for name in members}
+        return space
 
     def signature(self) -> dict[str, list[str]]:
         """What must not change while a study lasts."""
@@ -86,11 +109,12 @@ class Space:
     def algorithm(self, chooser: Chooser) -> Algorithm:
         name = chooser.suggest_categorical("rule", list(self._rules))
         fixed = {"layers": self._layers(chooser)} if name in self._machines else {}
-        moves = [self._settle(self._rules[name], name, chooser, fixed)]
+        then = _NONE
         if name not in self._companions:
             then = chooser.suggest_categorical("then", [_NONE, *self._companions])
-            if then != _NONE:
-                moves.append(self._settle(self._rules[then], f"then.{then}", chooser, {}))
+        moves = [self._settle(self._rules[name], name, chooser, fixed, alone=then == _NONE)]
+        if then != _NONE:
+            moves.append(self._settle(self._rules[then], f"then.{then}", chooser, {}, alone=False))
         return Algorithm(moves)
 
     def algorithm_at(self, point: Point) -> Algorithm:
@@ -127,6 +151,24 @@ class Space:
                     points.append(point)
         return points
 
+    def neighbour(self, point: Point, rng: np.random.Generator) -> Point:
+        """The point with one choice changed. A value that is newly to be tuned is left open."""
+        offered = self._complete(point).offered
+        changes = [
+            (name, [each for each in choices if each != point.get(name) or each == _TUNED])
+            for name, choices in offered.items()
+            if len(choices) > 1
+        ]
+        if not changes:
+            return point
+        name, others = changes[rng.integers(len(changes))]
+        given = point | {name: others[rng.integers(len(others))]}
+        given.pop(f"{name}.value", None)
+        with suppress(InputError):  # its trial will record why it is no algorithm
+            whole = self._complete(given).point
+            return {k: v for k, v in whole.items() if k in given or not k.endswith(".value")}
+        return given
+
     def _complete(self, given: Point) -> _Plainest:
         chooser = _Plainest(given)
         self.algorithm(chooser)
@@ -148,17 +190,19 @@ class Space:
         return layers
 
     def _settle(
-        self, kind: type[Parameters], prefix: str, chooser: Chooser, fixed: Mapping[str, Any]
+        self,
+        kind: type[Parameters],
+        prefix: str,
+        chooser: Chooser,
+        fixed: Mapping[str, Any],
+        alone: bool = True,
     ) -> Any:
         """An instance of `kind`, with a value chosen for each field that is marked `Search`."""
         values = dict(fixed)
         for key, declared in kind.model_fields.items():
             search = next((x for x in declared.metadata if isinstance(x, Search)), None)
-            if (
-                search
-                and key not in fixed
-                and (search.when is None or search.when(values, self._model))
-            ):
+            is_open = search and key not in fixed and (alone or not search.alone)
+            if search and is_open and (search.when is None or search.when(values, self._model)):
                 values[key] = _choose(chooser, f"{prefix}.{key}", search, declared)
             elif not declared.is_required():
                 values.setdefault(key, declared.get_default(call_default_factory=True))
@@ -193,6 +237,7 @@ def _offers(features: FeatureSet, model: Model) -> Iterator[_Offer]:
     except NotApplicable as error:
         _log.warning("left out of the search: %s", error)
         return
+    idle = []
     for member in members:
         label = f"the feature {features.name} {member.name}"
         try:
@@ -202,6 +247,8 @@ def _offers(features: FeatureSet, model: Model) -> Iterator[_Offer]:
             elif terms := reached_terms(tables, model):
                 yield _Offer(features, member, terms[0])
             else:
-                raise NotApplicable(f"{label} reaches none of the model's terms")
+                idle.append(label)
         except NotApplicable as error:
             _log.warning("left out of the search: %s", error)
+    if idle and len(idle) == len(members):
+        _log.warning("left out of the search: %s reaches none of the model's terms", idle[0])

@@ -1,38 +1,44 @@
-"""The trials of a search: baselines, a scan of structures, their exact values, and then TPE."""
+"""The trials of a search: baselines, a scan of structures, their exact values, then tuning."""
 
+import itertools
 import math
 import warnings
 from collections.abc import Iterator, Mapping
-from concurrent.futures import Executor, Future
+from concurrent.futures import Future
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 import optuna
 from optuna.trial import TrialState
 
-from bmexplore.errors import InputError
-from bmexplore.machine.rules import Algorithm, NamedAlgorithm, resolve
-from bmexplore.model.family import ModelFamily
+from bmexplore.errors import InputError, NotApplicable
+from bmexplore.machine.rules import Algorithm, MachineRule, NamedAlgorithm, machines_of, resolve
+from bmexplore.model.family import ModelFamily, build_model
 from bmexplore.model.model import Model
 from bmexplore.registry import Registry
-from bmexplore.sampling.runs import Objective, Plan
-from bmexplore.sampling.summary import Row, disagreement
-from bmexplore.study.jobs import Job, Progress, make_job, measure
+from bmexplore.sampling.runs import Objective, Plan, Run
+from bmexplore.sampling.summary import Row, disagreement, restored, storable
+from bmexplore.study.jobs import Job, Progress, failed, heading_of, make_job, measure, safely
 from bmexplore.study.space import Point, Space
+from bmexplore.study.workers import Lost, Pool, ready
 
 #: The column that each objective minimises.
 COLUMN = {"sweeps": "tau", "seconds": "seconds_per_sample"}
-TRIAL_STREAM, FINALS_STREAM, _SAMPLER_STREAM = range(3)
+TRIAL_STREAM, FINALS_STREAM, _SAMPLER_STREAM, _NEIGHBOUR_STREAM = range(4)
 
 #: Trials under way at once. More workers than this raise it, which changes a search's course.
 LAG = 6
 _STRUCTURES_KEPT = 3
 _TRIAL_STEPS = 80_000
+_ALWAYS_OFF = 1 - 1e-9
 #: A trial is pruned once it is clearly this many times slower than the best. A structure gets more
 #: room, as it has yet to be tuned; a baseline runs on, as the others' means are checked against it.
-_CUTOFF = {"baseline": math.inf, "structure": 3.0, "corner": 1.15, "tpe": 1.05}
-_PRECISION = {"baseline": 0.12, "structure": 0.12, "corner": 0.07, "tpe": 0.07}
+_CUTOFF = {"baseline": math.inf, "structure": 3.0, "corner": 1.15}
+_PRECISION = {"baseline": 0.12, "structure": 0.12}
+_TUNING_CUTOFF, _TUNING_PRECISION = 1.05, 0.07
 
 
 @dataclass(frozen=True)
@@ -46,6 +52,7 @@ class Setting:
     baselines: Mapping[str, Algorithm | NamedAlgorithm]
     objective: Objective
     seed: int
+    timeout: float
 
     def job(
         self,
@@ -69,6 +76,7 @@ class Trial:
     stage: str
     point: Point
     row: Row
+    description: str = ""
 
     def algorithm(self, setting: Setting) -> Algorithm:
         if self.stage == "baseline":
@@ -78,27 +86,19 @@ class Trial:
 
 def finished_trials(study: optuna.Study) -> list[Trial]:
     return [
-        Trial(each.number, each.user_attrs["stage"], each.params, restored(each.user_attrs["row"]))
+        Trial(
+            each.number, notes["stage"], each.params, restored(notes["row"]), notes["description"]
+        )
         for each in study.get_trials(False, (TrialState.COMPLETE, TrialState.PRUNED))
+        for notes in [each.user_attrs]
     ]
 
 
-def storable(row: Row) -> Row:
-    """JSON has no NaN."""
-    return {k: None if isinstance(v, float) and not math.isfinite(v) else v for k, v in row.items()}
-
-
-def restored(row: Row) -> Row:
-    return {key: math.nan if value is None else value for key, value in row.items()}
-
-
-def measure_safely(job: Job) -> Row:
-    """A plugin that raises must cost a search no more than its own trial."""
+def row_of(future: Future[Row], label: str) -> Row:
     try:
-        return measure(job)
-    except Exception as error:
-        note = f"{type(error).__name__}: {error}"
-        return {"algorithm": job.label, "status": "failed", "note": note}
+        return future.result()
+    except Lost as error:
+        return failed(label, str(error))
 
 
 def checked(row: Row, baselines: list[Row]) -> Row:
@@ -118,11 +118,11 @@ class Driver:
     """
 
     def __init__(
-        self, study: optuna.Study, setting: Setting, pool: Executor, jobs: int, progress: Progress
+        self, study: optuna.Study, setting: Setting, pool: Pool, progress: Progress
     ) -> None:
         self._stored, self._setting, self._pool, self._progress = study, setting, pool, progress
-        self._memory, self._lag = optuna.create_study(), max(LAG, jobs)
-        self._asked: list[tuple[optuna.Trial, str, Future[Row]]] = []
+        self._memory, self._lag = optuna.create_study(), LAG if pool.size <= LAG else 2 * pool.size
+        self._asked: list[tuple[optuna.Trial, str, str, Future[Row]]] = []
         self._finished = finished_trials(study)
         self._known: list[Trial] = []
 
@@ -144,51 +144,79 @@ class Driver:
         for trial in sorted(structures, key=self._promise)[:_STRUCTURES_KEPT]:
             yield from (("corner", point) for point in setting.space.corners(trial.point))
         self._learn(len(self._asked))
-        while True:
-            yield "tpe", {}
+        for turn in itertools.count():
+            yield ("tpe", {}) if turn % 2 else ("neighbour", self._neighbour())
+
+    def _neighbour(self) -> Point:
+        """Of one of the best trials. TPE alone seldom keeps all that is good in one."""
+        key = (_NEIGHBOUR_STREAM, len(self._asked))
+        rng = np.random.default_rng(np.random.SeedSequence(self._setting.seed, spawn_key=key))
+        points = [trial for trial in self._known if trial.point and trial.description]
+        best = sorted(points, key=self._promise)[:_STRUCTURES_KEPT]
+        parent = best[rng.integers(len(best))].point if best else {}
+        return self._setting.space.neighbour(parent, rng)
 
     def _promise(self, trial: Trial) -> tuple[bool, float]:
         return trial.row["status"] not in ("ok", "too-short"), self._setting.score(trial.row)
 
     def _ask(self, number: int, stage: str, proposal: Any) -> None:
-        setting, is_baseline = self._setting, stage == "baseline"
         replayed = self._finished[number] if number < len(self._finished) else None
-        fixed = {} if is_baseline else replayed.point if replayed else proposal
-        self._memory.sampler = _sampler(setting.seed, number, fixed)
+        if replayed:
+            stage = replayed.stage
+            proposal = replayed.row["algorithm"] if stage == "baseline" else replayed.point
+        setting, is_baseline = self._setting, stage == "baseline"
+        self._memory.sampler = self._sampler(number, {} if is_baseline else proposal)
         trial, label = self._memory.ask(), proposal if is_baseline else "trial"
         try:
             algorithm = setting.baselines[label] if is_baseline else setting.space.algorithm(trial)
         except InputError as error:
-            future = _ready({"algorithm": label, "status": "not-applicable", "note": str(error)})
+            future = ready({"algorithm": label, "status": "not-applicable", "note": str(error)})
         else:
-            twin = next((t for t in self._known if t.point and t.point == trial.params), None)
+            point = trial.params
+            twin = next((t for t in self._known if point and t.point == point), None)
             if replayed:
-                future = _ready(replayed.row)
+                future = ready(replayed.row)
             elif twin:
-                future = _ready(twin.row | {"note": f"the same as trial {twin.number}"})
+                note = f"the same as trial {twin.number}: {twin.row['note']}".removesuffix(": ")
+                future = ready(twin.row | {"note": note, "_description": twin.description})
             else:
                 job = setting.job(
                     setting.family, label, algorithm, (TRIAL_STREAM, number), self._plan(stage)
                 )
-                future = self._pool.submit(measure_safely, job)
-        self._asked.append((trial, stage, future))
+                future = self._pool.submit(partial(safely, _measure), job, setting.timeout)
+        self._asked.append((trial, stage, label, future))
+
+    def _sampler(self, number: int, fixed: Point) -> optuna.samplers.BaseSampler:
+        """A sampler of its own for each trial, so that a resumed study replays no proposal."""
+        own = np.random.SeedSequence(self._setting.seed, spawn_key=(_SAMPLER_STREAM, number))
+        seed = int(own.generate_state(1)[0])
+        with warnings.catch_warnings(
+            action="ignore", category=optuna.exceptions.ExperimentalWarning
+        ):
+            if fixed:
+                return optuna.samplers.PartialFixedSampler(
+                    fixed, optuna.samplers.RandomSampler(seed)
+                )
+            return optuna.samplers.TPESampler(seed=seed, group=True)
 
     def _plan(self, stage: str) -> Plan:
         setting = self._setting
         scores = [setting.score(t.row) for t in self._known if t.row["status"] == "ok"]
+        cutoff = _CUTOFF.get(stage, _TUNING_CUTOFF) * min(scores, default=math.inf)
         return Plan(
-            precision=_PRECISION[stage],
+            precision=_PRECISION.get(stage, _TUNING_PRECISION),
             most_steps=_TRIAL_STEPS,
-            cutoff=(setting.objective, _CUTOFF[stage] * min(scores, default=math.inf)),
+            cutoff=(setting.objective, cutoff),
         )
 
     def _store(self, count: int) -> None:
         """Store the first `count` trials, waiting for them, and any after them that are done."""
-        for trial, stage, future in self._asked[len(self._finished) :]:
+        for trial, stage, label, future in self._asked[len(self._finished) :]:
             if trial.number >= count and not future.done():
                 break
             baselines = [t.row for t in self._finished if t.stage == "baseline" != stage]
-            row = checked(future.result(), baselines)
+            row = checked(row_of(future, label), baselines)
+            description = row.pop("_description", "")
             state, value, rank = self._verdict(row)
             self._stored.add_trial(
                 optuna.trial.create_trial(
@@ -197,10 +225,10 @@ class Driver:
                     intermediate_values=rank,
                     params=trial.params,
                     distributions=trial.distributions,
-                    user_attrs={"stage": stage, "row": storable(row)},
+                    user_attrs={"stage": stage, "row": storable(row), "description": description},
                 )
             )
-            self._finished.append(Trial(trial.number, stage, trial.params, row))
+            self._finished.append(Trial(trial.number, stage, trial.params, row, description))
             self._progress("trials", len(self._finished), self._total)
 
     def _learn(self, count: int) -> None:
@@ -222,18 +250,25 @@ class Driver:
         return TrialState.PRUNED, None, {0: value} if math.isfinite(value) else {}
 
 
-def _ready(row: Row) -> Future[Row]:
-    future: Future[Row] = Future()
-    future.set_result(row)
-    return future
+def _measure(job: Job) -> Row:
+    def described(run: Run) -> Row:
+        return {"_description": resolve(job.unpack()[1], run.model).describe(run.model)}
+
+    family, algorithm, _ = job.unpack()
+    if isinstance(algorithm, Algorithm):
+        with suppress(NotApplicable):  # measure reports that
+            if note := _idle_part(algorithm, build_model(family)):
+                return heading_of(job) | {"status": "not-applicable", "note": note}
+    return measure(job, more=described)
 
 
-def _sampler(seed: int, position: int, fixed: Point) -> optuna.samplers.BaseSampler:
-    """A sampler of its own for each trial, so that a resumed study replays no proposal."""
-    own = int(
-        np.random.SeedSequence(seed, spawn_key=(_SAMPLER_STREAM, position)).generate_state(1)[0]
-    )
-    with warnings.catch_warnings(action="ignore", category=optuna.exceptions.ExperimentalWarning):
-        if fixed:
-            return optuna.samplers.PartialFixedSampler(fixed, optuna.samplers.RandomSampler(own))
-        return optuna.samplers.TPESampler(seed=own, group=True)
+def _idle_part(algorithm: Algorithm, model: Model) -> str | None:
+    """Such an algorithm is a simpler one in disguise, and could beat it only by luck."""
+    for rule in (rule for rule in algorithm.moves if isinstance(rule, MachineRule) and rule.layers):
+        machines = machines_of(rule, model)
+        units = [bank.probabilities for bank in machines[0].banks if not bank.by_parity]
+        if any(table[..., 0].min() > _ALWAYS_OFF for table in units):
+            return "a layer has nothing to take"
+        if (rule.bonds < 1 or not rule.ghost) and all(each.all_bonded for each in machines):
+            return "the layers leave nothing to close"
+    return None

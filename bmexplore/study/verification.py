@@ -1,8 +1,10 @@
 """What `verify` checks, and on which models."""
 
 from collections.abc import Iterator, Sequence
+from concurrent.futures import Future
 from contextlib import suppress
 from dataclasses import replace
+from typing import Any
 
 import pandas as pd
 
@@ -14,7 +16,8 @@ from bmexplore.model.family import ModelFamily, build_model
 from bmexplore.model.model import Model
 from bmexplore.registry import Registry
 from bmexplore.sampling.checks import CHECKS
-from bmexplore.study.batches import map_jobs
+from bmexplore.study.batches import run_jobs
+from bmexplore.study.folders import fresh_seed
 from bmexplore.study.frames import checks_frame
 from bmexplore.study.jobs import Job, Progress, make_job, verify_job
 from bmexplore.study.request import (
@@ -25,7 +28,6 @@ from bmexplore.study.request import (
     label_algorithms,
     named_defaults,
 )
-from bmexplore.study.storage import fresh_seed
 
 #: Where no model is given and a model's Tc is not known.
 _SOME_BETA = 0.5
@@ -76,7 +78,9 @@ def jobs_on_any_model(
 
 
 def checks_table(jobs: Sequence[Job], processes: int, progress: Progress) -> pd.DataFrame:
-    return checks_frame(map_jobs(verify_job, jobs, processes, "algorithms", progress))
+    futures: dict[int, Future[Any]] = {}
+    run_jobs(verify_job, jobs, futures.__setitem__, processes, "algorithms", progress)
+    return checks_frame([futures[index].result() for index in range(len(jobs))])
 
 
 def _jobs(registry: Registry, cases: Sequence[_Case], seed: int | None) -> list[Job]:

@@ -18,7 +18,9 @@ class MultiCluster(MachineRule):
 
     name = "multi-cluster"
     # At 1, either would make some chains periodic.
-    antithetic: Annotated[float, Field(ge=0, le=0.98), Search(0, 0.98, exact=(0.0, 0.98))] = 0.0
+    antithetic: Annotated[
+        float, Field(ge=0, le=0.98), Search(0, 0.98, exact=(0.0, 0.98), alone=True)
+    ] = 0.0
     contrary: Annotated[
         float, Field(ge=0.5, le=0.98), Search(0.5, 0.98, exact=(0.5, 0.98), when=flips_are_free)
     ] = 0.5
