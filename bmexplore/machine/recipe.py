@@ -15,7 +15,7 @@ from bmexplore.model.model import Model, negative_energy
 
 _KINDS_SHOWN = 4
 _NOTATION = (
-    "In the tables, +−++ gives the spins at a cell's positions 0, 1, 2, 3, and (01)(23) 0.4 means "
+    "In the tables, [+−++] gives the spins at a cell's positions 0, 1, 2, 3, and (01)(23)=0.4 means "
     "that with probability 0.4 position 0 is tied to 1, and 2 to 3. What is not listed ties "
     "nothing. g is the ghost, whose cluster never flips. Ties join sites into clusters."
 )
@@ -76,7 +76,7 @@ def _table(bank: Bank, kind: int, added: dict[int, list[str]]) -> Iterator[str]:
         chances: dict[str, float] = defaultdict(float)
         for number, outcome in enumerate(bank.outcomes):
             chances[_ties(outcome) + f"h{number}" * bool(added)] += table[state, number]
-        text = ", ".join(f"{name} {p:.6g}" for name, p in chances.items() if name and p > 1e-9)
+        text = ", ".join(f"{name}={p:.6g}" for name, p in chances.items() if name and p > 1e-9)
         rows[text].append("".join("+−"[spin < 0] for spin in spins_of(state, width)))
     for text, states in rows.items():
         if text:

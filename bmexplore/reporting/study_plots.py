@@ -73,21 +73,22 @@ def importances(trials: pd.DataFrame, column: str) -> dict[str, float]:
     """PED-ANOVA (Watanabe et al., 2023) on each trial's choices and its estimate, `ok` or not."""
     rated = trials[trials["status"].isin(["ok", "too-short"]) & (trials[column] > 0)]
     choices = rated[rated["stage"] != "baseline"].filter(regex=r"^param\..*(?<!\.value)$")
-    choices = choices.astype(object).fillna("absent").astype(str).loc[:, lambda c: c.nunique() > 1]
+    choices = choices.map(str, na_action="ignore").loc[:, lambda c: c.nunique() > 1]
     if len(choices) < _FEWEST_RANKED or choices.empty:
         return {}
     space: dict[Any, Any] = {
-        name: optuna.distributions.CategoricalDistribution(sorted(set(values)))
+        name: optuna.distributions.CategoricalDistribution(sorted(set(values.dropna())))
         for name, values in choices.items()
     }
     with quiet_optuna(), warnings.catch_warnings(action="ignore"):
         study, scores = optuna.create_study(), rated.loc[choices.index, column]
         for (_, point), score in zip(choices.iterrows(), scores, strict=True):
-            values: dict[Any, Any] = point.to_dict()
+            values: dict[Any, Any] = point.dropna().to_dict()
+            own = {name: space[name] for name in values}
             study.add_trial(
-                optuna.trial.create_trial(params=values, distributions=space, value=math.log(score))
+                optuna.trial.create_trial(params=values, distributions=own, value=math.log(score))
             )
-        found = optuna.importance.get_param_importances(study)
+        found = optuna.importance.get_param_importances(study, params=list(space))
     return {name.removeprefix("param."): value for name, value in found.items()}
 
 
