@@ -15,8 +15,8 @@ from bmexplore.model.model import Model, negative_energy
 
 _KINDS_SHOWN = 4
 _NOTATION = (
-    "In the tables, [+−++] gives the spins at a cell's positions 0, 1, 2, 3, and (01)(23)=0.4 means "
-    "that with probability 0.4 position 0 is tied to 1, and 2 to 3. What is not listed ties "
+    "In the tables, [+−++] gives the spins at a cell's positions 0, 1, 2, 3, and (01)(23)=0.4 "
+    "means that with probability 0.4 position 0 is tied to 1, and 2 to 3. What is not listed ties "
     "nothing. g is the ghost, whose cluster never flips. Ties join sites into clusters."
 )
 _SETTINGS = {

@@ -27,6 +27,7 @@ class Findings:
     finished: bool
     about: dict[str, Any]
     description: str
+    baseline: str  # the winner's name, if it is one
     moves: str  # as TOML
     recipe: list[str]
     comparison: pd.DataFrame
@@ -64,6 +65,7 @@ def findings_of(study: optuna.Study, folder: Path) -> Findings:
         finished=bool(outcome),
         about=about | notes["versions"],
         description=outcome.get("description", ""),
+        baseline=outcome.get("baseline", ""),
         moves=outcome.get("moves", ""),
         recipe=outcome.get("recipe", []),
         comparison=results_frame(comparison),
@@ -98,9 +100,14 @@ def verdict(found: Findings) -> list[str]:
     if not found.moves:
         return ["No algorithm came out ok and exact; the notes in the tables say why."]
     gains = zip(ratios(found.comparison, found.column), found.comparison["algorithm"], strict=True)
-    known = [f"{ratio} over {name}" for ratio, name in [*gains][1:] if ratio != "-"]
+    known = [
+        f"{ratio} over {name}"
+        for ratio, name in [*gains][1:]
+        if ratio != "-" and name != found.baseline
+    ]
     return [
         f"The winner: {found.description}",
+        *[f"That is the baseline {found.baseline}; no trial beat it."] * bool(found.baseline),
         *[f"Gain in {found.column}: {', '.join(known)}."] * bool(known),
         _VERIFIED[found.about["verified"]],
         *_cheaper(found),

@@ -38,11 +38,8 @@ def _details(job: Job, run: Run) -> Row:
     probes = [Probe(rule, model, rng) for rule in itertools.islice(machines, 1)]
     for probe in probes:
         details |= cluster_sizes(probe, run.move, run, rng)
-    if job.label == "best":
-        spins = run.spins[0]
-        labels = [probe.labels(spins) for probe in [*probes, Probe(_Bonds(), model, rng)]]
-        details["_picture"] = _picture(spins, labels, model.shape)
-    return details
+    labels = [probe.labels(run.spins[0]) for probe in [*probes, Probe(_Bonds(), model, rng)]]
+    return details | {"_picture": _picture(run.spins[0], labels, model.shape)}
 
 
 def _curve(run: Run) -> Any:

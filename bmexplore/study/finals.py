@@ -170,17 +170,20 @@ class Finals:
         return min(ties, key=preference, default=None)
 
     def _confirm(self, trial: Trial, baselines: list[Row]) -> tuple[Row, str]:
-        """The winner's row, from random numbers that had no part in choosing it."""
+        """The winner's row, from random numbers that had no part in ranking it."""
         family, algorithm = self._setting.family, trial.algorithm(self._setting)
         entry = (family, "best", algorithm, self._final)
         waiting = self._bench.submit(_verdict, entry)
-        row = checked(self._bench.measure("verifying the winner", [entry])[0], baselines)
+        # Two figures for one algorithm would read as a gain or a loss.
+        own = [b | {"algorithm": "best"} for b in baselines if b["algorithm"] == _label(trial)]
+        rows = own or self._bench.measure("verifying the winner", [entry])
+        row = checked(rows[0], [] if own else baselines)
         verdict = row_of(waiting, "best")
         if verdict["status"] == "failed":
             return row | {"status": "failed", "note": verdict["note"]}, ""
         column = COLUMN[self._setting.objective]
         rivals = [b for b in baselines if b["status"] == "ok"]
-        for rival in rivals if row["status"] == "ok" and trial.stage != "baseline" else []:
+        for rival in rivals if row["status"] == "ok" else []:
             if row[column] - rival[column] > math.hypot(
                 row[f"{column}_err"], rival[f"{column}_err"]
             ):

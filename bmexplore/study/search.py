@@ -147,10 +147,14 @@ def conclude(
     bench = Bench(setting, len(trials), pool, progress)
     outcome: dict[str, Any] = asdict(Finals(trials, bench).run()) | {"trials": len(trials)}
     if outcome["winner"] is not None:
-        best = trials[outcome["winner"]].algorithm(setting)
+        winner = trials[outcome["winner"]]
+        best = winner.algorithm(setting)
+        outcome["baseline"] = winner.row["algorithm"] if winner.stage == "baseline" else ""
         outcome |= explain(best, outcome["comparison"], bench)
         outcome |= {"moves": moves_text(best), "description": best.describe(setting.model)}
         outcome["recipe"] = recipe(best, setting.model)
     for key in {"comparison", "finalists", "parts", "scaling"} & outcome.keys():
         outcome[key] = [*map(storable, outcome[key])]
+        for row in (row for row in outcome[key] if row["algorithm"] != "best"):
+            row.pop("_picture", None)
     return outcome
