@@ -8,12 +8,14 @@ import logging
 import multiprocessing
 import os
 import signal
+import sys
 import threading
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import CancelledError, Executor, Future, ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
+from inspect import ismodule
 from typing import Any
 
 import cloudpickle
@@ -120,7 +122,16 @@ def _prepare_child(parent: int, notice_given: bool) -> None:
 
 def _task(function: Callable[[Job], Any], job: Job) -> bytes:
     """Only the child unpacks it, so that no plugin's code runs in a scheduler or its workers."""
+    for plugin in job.plugins:
+        home = sys.modules.get(plugin.__name__ if ismodule(plugin) else plugin.__module__)
+        if home and not _is_importable(home.__name__.partition(".")[0]):
+            cloudpickle.register_pickle_by_value(home)
     return cloudpickle.dumps((os.getcwd(), function, job))
+
+
+def _is_importable(name: str) -> bool:
+    """Afresh, that is: pytest and others load modules from files that are on no path."""
+    return name == "__main__" or any(finder.find_spec(name, None) for finder in sys.meta_path)
 
 
 def _perform(task: bytes) -> Any:

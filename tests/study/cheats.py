@@ -25,6 +25,38 @@ class Still(Move):
         return Work(steps / 100, steps, steps)
 
 
+class Flip(Move):
+    def advance(self, rng, spins, steps):
+        spins *= (-1) ** steps
+        return Work(steps / 100, steps, steps)
+
+
+class Confined(Independent):
+    """Exact and fast, but it keeps the product of all spins."""
+
+    def advance(self, rng, spins, steps):
+        while (
+            state := self.states[self.cumulative.searchsorted(rng.random())]
+        ).prod() != spins.prod():
+            pass
+        spins[:] = state
+        return Work(steps / 100, steps, steps)
+
+
+class GlobalFlip(UpdateRule):
+    name = "global-flip"
+
+    def build(self, model):
+        return Flip()
+
+
+class NotErgodic(UpdateRule):
+    name = "not-ergodic"
+
+    def build(self, model):
+        return Confined(model, model.beta)
+
+
 class Frozen(UpdateRule):
     name = "frozen"
 
@@ -54,4 +86,4 @@ class SlightlyBiased(Biased):
 
 @hookimpl
 def register_update_rules():
-    return [Frozen, Raising, Biased, SlightlyBiased]
+    return [Frozen, Raising, Biased, SlightlyBiased, GlobalFlip, NotErgodic]

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from bmexplore import Algorithm, InputError, Layer
-from bmexplore.study.files import algorithm_text, read_algorithm, read_study
+from bmexplore.study.files import algorithm_text, moves_text, read_algorithm, read_study
 from bmexplore.study.request import Request
 from bmexplore_plugins import Conjunction, Parity
 from bmexplore_plugins.rules import Local, MultiCluster
@@ -33,7 +33,7 @@ def test_an_algorithm_survives_its_file():
         Layer(features=Parity(), weight=(0.1, 0.2), bias=(1.0, -1.0)),
     ]
     algorithm = Algorithm([MultiCluster(layers=layers, antithetic=0.3), Local(method="gibbs")])
-    assert read_algorithm(write(algorithm_text(algorithm, {"seed": 1})), REGISTRY) == algorithm
+    assert read_algorithm(write(algorithm_text(moves_text(algorithm), {"seed": 1})), REGISTRY) == algorithm
 
 
 @pytest.mark.parametrize("path", SHIPPED, ids=lambda path: path.name)

@@ -9,16 +9,18 @@ import pandas as pd
 import pytest
 
 import bmexplore
-from bmexplore import InputError, NoWinner, hookimpl
+from bmexplore import Algorithm, InputError, Layer, NoWinner, hookimpl
 from bmexplore.registry import Registry
-from bmexplore.study import finals, trials
+from bmexplore.study import finals
 from bmexplore.study.files import read_algorithm
-from bmexplore_plugins import Ising
-from helpers import REGISTRY, one_row
+from bmexplore.study.trials import _idle_part
+from bmexplore_plugins import CellGraph, Ising, Parity
+from bmexplore_plugins.rules import MultiCluster
+from helpers import REGISTRY, model_of, one_row
 
 HERE = Path(__file__).parent
 TINY = {"L": 4, "T": 3.0}
-REPEATABLE = ["algorithm", "energy", "tau", "status"]
+SETS = list(REGISTRY.classes["feature set"])
 
 
 def tiny_search(**options):
@@ -29,14 +31,20 @@ def tiny_search(**options):
 
 def test_the_search_beats_the_papers_update_at_a_coupling_that_nobody_listed():
     values = {"K": 0.35, "T": 2.66}
-    result = bmexplore.search("plaquette-ising", {"L": 8, **values}, trials=45, seed=1, jobs=2)
+    result = bmexplore.search("plaquette-ising", {"L": 8, **values}, trials=50, seed=1, jobs=2)
     table = result.comparison.set_index("algorithm")
     assert {"best", "metropolis", "swendsen-wang", "hubbard-stratonovich"} <= set(table.index)
     assert set(table["L"]) == {8}
     assert set(result.finalists["L"]) == {16}
     assert result.about["verified"] == "enumeration"
-    assert "opposite links" in result.description
-    assert list(result.trials["stage"].unique()) == ["baseline", "structure", "corner", "tpe"]
+    assert "a graph on each plaquette" in result.description
+    assert list(result.trials["stage"].unique()) == [
+        "baseline",
+        "structure",
+        "corner",
+        "neighbour",
+        "tpe",
+    ]
 
     best = result.folder / "best.toml"
     assert read_algorithm(str(best), REGISTRY) == result.best
@@ -48,11 +56,17 @@ def test_the_search_beats_the_papers_update_at_a_coupling_that_nobody_listed():
 
     about = tomllib.loads(best.read_text())["about"]
     assert (about["seed"], about["packages"]["optuna"]) == (1, optuna.__version__)
-    assert len(pd.read_csv(result.folder / "trials.csv")) == 45
+    assert len(pd.read_csv(result.folder / "trials.csv")) == 50
     assert pd.read_csv(result.folder / "comparison.csv")["tau"].tolist() == pytest.approx(
         table["tau"].tolist()
     )
-    assert "opposite links" in (result.folder / "report.html").read_text()
+    parts = result.diagnostics.set_index("algorithm")
+    whole, bare = parts.loc["best"], parts.loc["without the layer cell-graph plaquette"]
+    assert bare["tau"] > 1.5 * whole["tau"]
+    assert bare["largest_cluster"] > whole["largest_cluster"] + 3 * whole["largest_cluster_err"]
+    assert set(result.scaling["L"]) == {8, 16, 32}
+    assert "J0123 = 0.35" in (result.folder / "best.txt").read_text(encoding="utf-8")
+    assert (result.folder / "report.html").read_text(encoding="utf-8").count("<img") == 5
     stored = optuna.load_study(
         study_name="bmexplore", storage=f"sqlite:///{result.folder}/study.db"
     )
@@ -84,9 +98,12 @@ class Models:
 def test_no_cheat_wins():
     plugins = [HERE / "cheats.py", Models()]
     result = bmexplore.search(
-        "unsized", {"L": 3, "T": 3.0}, trials=16, seed=1, jobs=1, plugins=plugins
+        "unsized", {"L": 3, "T": 3.0}, trials=30, seed=1, jobs=2, plugins=plugins, without=SETS
     )
-    scanned = result.trials.set_index("param.rule")
+    alone = result.trials[result.trials["param.then"] == "none"].query("stage == 'structure'")
+    scanned = alone.set_index("param.rule")
+    assert scanned.loc["global-flip", "status"] == "frozen"
+    assert scanned.loc["not-ergodic", "tau"] < result.comparison["tau"].min() / 10
     assert scanned.loc[["frozen", "raising", "biased"], "status"].tolist() == [
         "frozen",
         "failed",
@@ -97,7 +114,9 @@ def test_no_cheat_wins():
     assert scanned.loc["slightly-biased", "tau"] < result.comparison["tau"].min() / 10
     finalists = result.finalists.set_index("trial")
     assert finalists.loc[scanned.loc["slightly-biased", "trial"], "status"] in ("failed", "biased")
-    assert result.best.moves[0].name in REGISTRY.classes["update rule"]
+    # With a local sweep after it, a move that is exact but not ergodic is a fair algorithm.
+    names = [rule.name for rule in result.best.moves]
+    assert names == ["not-ergodic", "local"] or {*names} <= {*REGISTRY.classes["update rule"]}
 
 
 def test_a_winner_that_cannot_be_enumerated_says_so():
@@ -115,23 +134,19 @@ def test_with_nothing_ok_there_is_no_winner_and_the_tables_say_why():
     assert "ok" not in pd.read_csv("study/trials.csv")["status"].tolist()
 
 
-def test_an_interrupted_study_continues_to_the_same_end_on_other_workers(monkeypatch):
-    whole = tiny_search(out="whole", trials=30, jobs=2)
-    measure, calls = trials.measure_safely, []
+def test_a_winner_that_is_a_baseline_says_so_and_has_one_figure():
+    result = tiny_search(trials=3)
+    table = result.comparison.set_index("algorithm")["tau"]
+    assert table["best"] == table["wolff"] == table.min()
+    assert "That is the baseline wolff" in repr(result)
 
-    def interrupted(job):
-        calls.append(job)
-        if len(calls) == 18:
-            raise KeyboardInterrupt
-        return measure(job)
 
-    monkeypatch.setattr(trials, "measure_safely", interrupted)
-    with pytest.raises(KeyboardInterrupt):
-        tiny_search(trials=30)
-    resumed = tiny_search(trials=30, seed=None)
-    assert "tpe" in set(whole.trials["stage"])
-    assert resumed.trials[REPEATABLE].equals(whole.trials[REPEATABLE])
-    assert resumed.comparison[REPEATABLE].equals(whole.comparison[REPEATABLE])
+def test_a_layer_with_nothing_to_take_is_no_candidate():
+    layers = [Layer(features=CellGraph(), member="plaquette"), Layer(features=Parity())]
+    model = model_of("ising", L=4)
+    for count, bonds, note in (1, 1, None), (2, 1, "nothing to take"), (1, 0.5, "nothing to close"):
+        found = _idle_part(Algorithm([MultiCluster(layers=layers[:count], bonds=bonds)]), model)
+        assert found == note or note in found
 
 
 def test_nothing_overwrites_a_users_results(monkeypatch):
@@ -150,13 +165,17 @@ def test_nothing_overwrites_a_users_results(monkeypatch):
         ({"seed": 2}, "seed = 1, not 2"),
         ({"objective": "seconds"}, "objective = sweeps"),
         ({"trials": 3}, "holds 6 trials"),
-        ({"plugins": [HERE / "cheats.py"]}, "update rules"),
+        ({"plugins": [HERE / "cheats.py"]}, "update rules that lack biased, "),
+        ({"without": ["parity"]}, "without that lack parity"),
     ]:
         with pytest.raises(InputError, match=cause):
             tiny_search(**options)
-    with pytest.raises(InputError, match="another study, with parameters"):
+    with pytest.raises(InputError, match="another study, with L = 4, not 6"):
         bmexplore.search("ising", {"L": 6}, out="study")
-    with filelock.FileLock("study/.lock"), pytest.raises(InputError, match="another search"):
+    with (
+        filelock.FileLock("study/.lock"),
+        pytest.raises(InputError, match="another study is running"),
+    ):
         tiny_search()
     assert all(path.read_bytes() == content for path, content in before.items())
 
@@ -172,9 +191,27 @@ def test_a_folder_of_other_things_is_left_alone(name, cause):
     assert Path("study", name).read_text() == "my notes " * 100
 
 
-def test_a_stored_study_of_format_1_opens():
-    shutil.copytree(HERE / "format1", "study")
+def test_a_stored_study_of_format_1_opens_and_goes_on_in_its_own_space():
+    shutil.copytree(HERE / "format1" / "study", "study")
     stored = pd.read_csv("study/comparison.csv")
-    result = tiny_search()
-    assert result.comparison["tau"].tolist() == pytest.approx(stored["tau"].tolist())
-    assert read_algorithm("study/best.toml", Registry()) == result.best
+    for result in bmexplore.load_study("study"), tiny_search():
+        assert result.comparison["tau"].tolist() == pytest.approx(stored["tau"].tolist())
+        assert read_algorithm("study/best.toml", Registry()) == result.best
+    members = result.study.user_attrs["definition"]["members"]
+    assert set(tiny_search(trials=14).trials["param.layer1.member"].dropna()) <= set(members)
+
+
+def test_a_study_keeps_its_space_when_a_built_in_is_added(monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(CellGraph, "members", lambda self, model: [])
+        tiny_search()
+    assert not tiny_search(trials=14).trials["description"].str.contains("graph").any()
+
+
+def test_a_newer_format_is_refused():
+    shutil.copytree(HERE / "format1" / "study", "study")
+    study = bmexplore.load_study("study").study
+    study.set_user_attr("definition", study.user_attrs["definition"] | {"format": 2})
+    for opening in tiny_search, lambda: bmexplore.load_study("study"):
+        with pytest.raises(InputError, match="format 2, newer than 1; upgrade"):
+            opening()

@@ -1,5 +1,7 @@
 from typing import Annotated
 
+import numpy as np
+
 from bmexplore import Feature, FeatureSet, Member, Search, UpdateRule, hookimpl, local_sweep
 from bmexplore.registry import Registry
 from bmexplore.study.space import Space
@@ -63,6 +65,16 @@ def test_the_scan_has_every_member_alone_and_with_a_sweep_at_exact_values():
     ]
     assert sum(name.startswith("conjunction") for name in members) == 4
     assert {layer.share for layer, _ in layers} == {1}
+    assert sum(name.startswith("cell-graph") for name in members) == 4
+
+
+def test_a_neighbour_differs_in_one_choice_and_an_antithetic_move_stands_alone():
+    space, rng = Space(REGISTRY, model_of("ising", L=4)), np.random.default_rng(1)
+    point = space.structures()[1]
+    for _ in range(100):
+        other = space.neighbour(point, rng)
+        assert sum(other[key] != point[key] for key in point.keys() & other.keys()) == 1
+        assert other.get("then") != "local" or "multi-cluster.antithetic" not in other
 
 
 def test_the_ghost_is_a_choice_only_where_there_are_odd_terms():
