@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from bmexplore.api import compare as compare
+    from bmexplore.api import fit as fit
     from bmexplore.api import list as list
     from bmexplore.api import load_study as load_study
     from bmexplore.api import new_plugin as new_plugin
@@ -19,6 +20,8 @@ if TYPE_CHECKING:
     from bmexplore.errors import NotApplicable as NotApplicable
     from bmexplore.errors import NoWinner as NoWinner
     from bmexplore.hookspecs import hookimpl as hookimpl
+    from bmexplore.learning.rules import LearnedClustersRule as LearnedClustersRule
+    from bmexplore.learning.rules import LearnedGibbsRule as LearnedGibbsRule
     from bmexplore.machine.features import Cell as Cell
     from bmexplore.machine.features import CellGraphs as CellGraphs
     from bmexplore.machine.features import Feature as Feature
@@ -43,9 +46,10 @@ if TYPE_CHECKING:
 _HOMES = {
     name: module
     for module, names in {
-        "api": "compare list load_study new_plugin report sample search verify",
+        "api": "compare fit list load_study new_plugin report sample search verify",
         "errors": "InputError NotApplicable NoWinner",
         "hookspecs": "hookimpl",
+        "learning.rules": "LearnedClustersRule LearnedGibbsRule",
         "machine.features": "Cell CellGraphs Feature FeatureSet Member",
         "machine.layers": "Layer",
         "machine.moves": "Move Work",

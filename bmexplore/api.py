@@ -10,10 +10,13 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from bmexplore.errors import InputError, NotApplicable, NoWinner
 from bmexplore.kernels.jit import Array
+from bmexplore.learning.fitting import Method
 from bmexplore.model.model import Vartype
+from bmexplore.parameters import check
 from bmexplore.registry import Registry
 from bmexplore.reporting import plots, scaling, study_files
 from bmexplore.reporting.catalogue import catalogue
@@ -24,7 +27,16 @@ from bmexplore.reporting.tables import render, to_csv
 from bmexplore.sampling.runs import Objective, Plan
 from bmexplore.scaffold import write_plugin
 from bmexplore.study import batches, verification
-from bmexplore.study.files import PlotKind, RunOptions, check_new_files, write_text, written_aside
+from bmexplore.study.files import (
+    PlotKind,
+    RunOptions,
+    algorithm_text,
+    check_new_files,
+    moves_text,
+    write_text,
+    written_aside,
+)
+from bmexplore.study.fits import Features, FitOptions, FitResult, run_fit
 from bmexplore.study.folders import claimed, fresh_seed
 from bmexplore.study.frames import results_frame, series_frame
 from bmexplore.study.grids import open_grid
@@ -251,6 +263,32 @@ def verify(
         table = verification.checks_table(work, processes, shown)
     _require_some(table, ["not-applicable"])
     return table
+
+
+def fit(
+    target: Target,
+    parameters: Mapping[str, Any] | None = None,
+    features: Features | Sequence[Features] = (),
+    *,
+    method: Method = "supervised",
+    states: ArrayLike | File | None = None,
+    samples: int | None = None,
+    shared: bool = True,
+    out: File | None = None,
+    seed: int | None = None,
+    plugins: Sequence[object] = (),
+) -> FitResult:
+    """Fit a machine to `states`, or to `samples` drawn here, and write its algorithm to `out`."""
+    request = Request(target, parameters, plugins, seed, None)
+    options = check(FitOptions, {"method": method, "samples": samples, "shared": shared}, "option")
+    if out is not None and Path(out).suffix.lower() != ".toml":
+        raise InputError(f"{out}: an algorithm file's name must end in .toml")
+    check_new_files(None if out is None else Path(out))
+    family = request.family()
+    result = run_fit(request.registry, family, features, states, options, _seed(request.seed))
+    if out is not None:
+        write_text(Path(out), algorithm_text(moves_text(result.algorithm), result.about))
+    return result
 
 
 def list(*, plugins: Sequence[object] = ()) -> pd.DataFrame:

@@ -13,7 +13,17 @@ ROOT = Path(__file__).parents[1]
 CORE = sorted((ROOT / "bmexplore").rglob("*.py"))
 PARTS = [
     *("errors", "memory", "parameters", "kernels", "model", "machine", "hookspecs", "plugin_files"),
-    *("registry", "sampling", "study", "reporting", "scaffold", "testing", "api", "cli"),
+    *(
+        "registry",
+        "sampling",
+        "learning",
+        "study",
+        "reporting",
+        "scaffold",
+        "testing",
+        "api",
+        "cli",
+    ),
 ]
 
 

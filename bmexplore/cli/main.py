@@ -170,6 +170,35 @@ def verify(
     raise typer.Exit(int((table["status"] == "failed").any()))
 
 
+@app.command(context_settings={"allow_extra_args": True})
+def fit(
+    context: typer.Context,
+    target: o.Target,
+    features: Annotated[
+        list[str], Option(metavar="NAME...", help="Feature sets, pairs or linear.")
+    ],
+    out: Annotated[Path, Option(metavar="ALGORITHM.toml", help="The algorithm file to write.")],
+    parameter: o.Parameters = None,
+    method: Annotated[str, Option(help="supervised or unsupervised.")] = "supervised",
+    states: Annotated[Path | None, Option(help="Fit to the states in this .npy.")] = None,
+    samples: Annotated[
+        int | None, Option(help="States to draw instead. Default: 1000 or more.")
+    ] = None,
+    shared: Annotated[
+        bool, Option("--shared/--per-unit", help="Share weights by symmetry.")
+    ] = True,
+    seed: o.Seed = None,
+    plugins: o.Plugins = None,
+    style: o.Format = o.Style.table,
+) -> None:
+    """Fit a machine to samples, as a proposal that the true weight corrects."""
+    given: dict[str, Any] = {"method": method, "states": states, "samples": samples, "out": out}
+    given |= {"shared": shared, "seed": seed, "plugins": plugins or ()}
+    result = bmexplore.fit(target, _parameters(parameter), [*features, *context.args], **given)
+    meaning = "An error is the spread of log p − log π; spread is that of log π alone."
+    _show(result.table, style, [meaning, f"The algorithm is in {out}"])
+
+
 @app.command()
 def report(
     folder: Annotated[Path, Argument(metavar="DIR", help="A study's folder.")],

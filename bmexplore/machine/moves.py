@@ -36,6 +36,9 @@ class Move(ABC):
 
     #: A rough price of a sweep, in spins read per site. It breaks ties in a search.
     cost: float = 10.0
+    #: The CPU time that it took to learn, and a remark for its row of results.
+    training_seconds: float = 0.0
+    note: str = ""
 
     def start(self, rng: np.random.Generator) -> Any:
         """The state for one chain. By default, its generator."""
@@ -133,7 +136,8 @@ class Schedule(Move):
     """A step is one step of each move, in turn."""
 
     def __init__(self, moves: Sequence[Move]) -> None:
-        self._moves = moves
+        self._moves, self.note = moves, "; ".join(move.note for move in moves if move.note)
+        self.training_seconds = sum(move.training_seconds for move in moves)
         self.cost = sum(move.cost for move in moves) / len(moves)
 
     def start(self, rng: np.random.Generator) -> Any:

@@ -3,6 +3,7 @@
 from contextlib import suppress
 
 from bmexplore.machine.clusters import AllClusters, SingleClusters
+from bmexplore.machine.corrected import OpaqueSweep
 from bmexplore.machine.local import LocalSweep
 from bmexplore.machine.moves import Move
 from bmexplore.machine.planes.moves import AllOnPlanes, LocalOnPlanes, OneOnPlanes
@@ -34,6 +35,8 @@ def single_clusters(machine: Closed, accept: bool) -> Move:
 
 def local_sweep(model: Model, heat_bath: bool = False) -> Move:
     """The move that updates each site in turn, by Metropolis or by heat bath."""
+    if model.log_weight is not None:
+        return OpaqueSweep(model, bool(heat_bath))
     reads = sum(
         terms.order * (terms.order - 1) * int((terms.couplings != 0).sum())
         for terms in negative_energy(model)

@@ -1,5 +1,6 @@
 """The base classes of update rules, and algorithms made of them."""
 
+import dataclasses
 from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -8,15 +9,16 @@ from typing import Annotated, Any, ClassVar, Literal
 from pydantic import Field, ValidationError
 
 from bmexplore.errors import FaultyPlugin, InputError, NotApplicable, cause_of
+from bmexplore.machine.corrected import Corrected
 from bmexplore.machine.features import CellGraphs, Member, has_graphs
 from bmexplore.machine.graphs import graph_cells, graph_units
 from bmexplore.machine.layers import Layer, describe_layer, find_member
 from bmexplore.machine.moves import Mixture, Move, Schedule
-from bmexplore.machine.paths import all_clusters, single_clusters
+from bmexplore.machine.paths import all_clusters, local_sweep, single_clusters
 from bmexplore.machine.remainder import Closed, Remainder
 from bmexplore.machine.tabulate import tabulate
 from bmexplore.machine.units import layer_units
-from bmexplore.model.model import Model
+from bmexplore.model.model import Model, has_couplings, log_weights
 from bmexplore.parameters import Plugin, Search, explain
 
 #: Each combination of lattice-wide variants is compiled on its own.
@@ -28,6 +30,8 @@ class UpdateRule(Plugin):
 
     #: A search tries a companion after each other rule, as well as alone.
     companion: ClassVar[bool] = False
+    #: Whether its move honours a model's `log_weight`. No other rule is run on such a model.
+    opaque: ClassVar[bool] = False
 
     @abstractmethod
     def build(self, model: Model) -> Move:
@@ -46,6 +50,8 @@ class MachineRule(UpdateRule):
     that leaves open is closed by `closure`.
     """
 
+    opaque = True
+
     layers: tuple[Layer, ...] = ()
     bonds: Annotated[float, Field(ge=0, le=1), Search(0.0, 1.0, exact=(1.0,))] = 1.0
     ghost: Annotated[bool, Search(when=lambda _, model: model.has_odd_terms)] = True
@@ -57,12 +63,27 @@ class MachineRule(UpdateRule):
     def flip_all(self, model: Model, antithetic: float = 0.0, contrary: float = 0.5) -> Move:
         """The move that draws every unit and decides every cluster."""
         settings = (self.closure == "accept", antithetic, contrary)
-        return _any_of([all_clusters(each, *settings) for each in machines_of(self, model)])
+        moves = [all_clusters(each, *settings) for each in machines_of(self, model)]
+        return self._whole(moves, model)
 
     def flip_one(self, model: Model) -> Move:
         """The move that grows and flips one cluster at a time."""
         accept = self.closure == "accept"
-        return _any_of([single_clusters(each, accept) for each in machines_of(self, model)])
+        moves = [single_clusters(each, accept) for each in machines_of(self, model)]
+        return self._whole(moves, model)
+
+    def _whole(self, moves: Sequence[Move], model: Model) -> Move:
+        move = moves[0] if len(moves) == 1 else Mixture(moves)
+        if model.log_weight is None:
+            return move
+        if not has_couplings(model):
+            raise NotApplicable("the model's weight is all opaque, so there is nothing to freeze")
+        if self.closure != "accept" and (self.bonds < 1 or not self.ghost):
+            raise NotApplicable('an opaque weight needs the closure "accept"')
+        terms = dataclasses.replace(model, log_weight=None, energy=None)
+        return Corrected(
+            model, move, 1, lambda s: log_weights(terms, s[None])[0], local_sweep(model)
+        )
 
     def describe(self, model: Model) -> str:
         parts = [describe_layer(layer, model) for layer in self.layers]
@@ -119,10 +140,6 @@ def variant_tables(member: Member, model: Model, label: str) -> list[Any]:
     ]
 
 
-def _any_of(moves: Sequence[Move]) -> Move:
-    return moves[0] if len(moves) == 1 else Mixture(moves)
-
-
 class NamedAlgorithm(Plugin):
     """A schedule of rules with a name, such as a published algorithm."""
 
@@ -156,6 +173,8 @@ class Algorithm:
 
 
 def _built(rule: UpdateRule, model: Model) -> Move:
+    if model.log_weight is not None and not rule.opaque:
+        raise NotApplicable(f"the rule {rule.name} does not say that it handles an opaque weight")
     try:
         move = rule.build(model)
     except (InputError, MemoryError):

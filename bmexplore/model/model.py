@@ -2,14 +2,15 @@
 
 import itertools
 import logging
-from collections.abc import Hashable, Mapping, Sequence
+import math
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Literal
 
 import numpy as np
 
-from bmexplore.errors import InputError
+from bmexplore.errors import InputError, cause_of
 from bmexplore.kernels.jit import Array
 from bmexplore.model.packings import pack
 from bmexplore.model.terms import Polynomial, Terms, find_terms, number_rows, site_table, strongest
@@ -37,6 +38,9 @@ class Model:
     or "overlap" for the squared overlap of two replicas. By default it is m².
     `shape` says how to lay the sites out in a picture. Samples carry the sites' `labels`, and
     for the `vartype` "binary" hold (1 + s)/2.
+
+    `log_weight(s)`, if given, is opaque and is added to log π. `energy(s)` is then its part of H,
+    by default −log_weight(s)/β.
     """
 
     n_spins: int
@@ -48,6 +52,8 @@ class Model:
     constant: float = 0.0
     labels: Sequence[Hashable] | None = None
     vartype: Vartype = "spin"
+    log_weight: Callable[[Array], float] | None = None
+    energy: Callable[[Array], float] | None = None
 
     def __post_init__(self) -> None:
         if not 1 <= self.n_spins <= MAX_SPINS:
@@ -69,6 +75,8 @@ class Model:
                     f"beta times the {name} coupling is {strength:.3g}, "
                     f"past the limit of {MAX_STRENGTH:g}; raise T"
                 )
+        if self.energy is not None and self.log_weight is None:
+            raise InputError("energy is unused without a log_weight")
         if self.labels is not None and len(self.labels) != self.n_spins:
             raise InputError(f"{len(self.labels)} labels do not name {self.n_spins} spins")
         if not abs(self.constant) <= MAX_SCALE:
@@ -87,8 +95,13 @@ class Model:
 
     @property
     def has_odd_terms(self) -> bool:
-        """Whether flipping all spins can change the energy."""
-        return any(terms.order % 2 and terms.couplings.any() for terms in self._polynomial)
+        """Whether flipping all spins can change the energy, as it may if the weight is opaque."""
+        odd = any(terms.order % 2 and terms.couplings.any() for terms in self._polynomial)
+        return odd or self.log_weight is not None
+
+    @cached_property
+    def _has_couplings(self) -> bool:
+        return any(map(strongest, self._polynomial))
 
     def couplings(self, sites: Array) -> Array:
         """The coupling J on each row of `sites`; 0 where the model has no such term."""
@@ -139,3 +152,38 @@ def warn_if_frozen(model: Model) -> bool:
 def negative_energy(model: Model) -> Polynomial:
     """−H as a polynomial."""
     return model._polynomial
+
+
+def has_couplings(model: Model) -> bool:
+    return model._has_couplings
+
+
+def log_weights(model: Model, states: Array) -> Array:
+    """log π, up to a constant, of each row of `states`."""
+    values = np.zeros(len(states))
+    if model._has_couplings:
+        values = model.beta * model._polynomial.evaluate(np.ascontiguousarray(states.T))
+    if model.log_weight is not None:
+        values += [_called(model.log_weight, "log_weight", spins) for spins in states]
+    return values
+
+
+def opaque_energies(model: Model, states: Array) -> Array:
+    """The opaque part of H. A state that a rejection repeats is not worked out anew."""
+    if model.log_weight is None:
+        return np.zeros(len(states))
+    name, function = ("energy", model.energy) if model.energy else ("log_weight", model.log_weight)
+    new = np.append(True, (states[1:] != states[:-1]).any(axis=1))
+    values = np.array([_called(function, name, spins) for spins in states[new]])[new.cumsum() - 1]
+    return values if model.energy else -values / model.beta
+
+
+def _called(function: Callable[[Array], float], name: str, spins: Array) -> float:
+    try:
+        value = float(function(spins.astype(np.int64)))  # a copy, in which sums cannot overflow
+    except Exception as error:
+        raise InputError(f"the model's {name}: {cause_of(error)}") from error
+    if not math.isfinite(value):
+        state = "".join("+" if spin > 0 else "-" for spin in spins[:64]) + "..." * (len(spins) > 64)
+        raise InputError(f"the model's {name} is {value} for the state {state}; it must be finite")
+    return value

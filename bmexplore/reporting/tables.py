@@ -81,12 +81,13 @@ def readable(frame: pd.DataFrame, parameters: list[str] | None = None) -> pd.Dat
     if "tau" not in frame:
         return frame.map(_text)
     parameters = parameter_columns(frame) if parameters is None else parameters
-    names = ["algorithm", *parameters, *_SPEED, *AVERAGES, *["note"] * bool(frame["note"].any())]
+    names = ["algorithm", *parameters, *_SPEED, *AVERAGES]
+    names += [name for name in ("training_seconds", "note") if frame[name].any()]
 
     def column(name: str) -> list[str]:
         if f"{name}_err" in frame:
             return [*map(with_error, frame[name], frame[f"{name}_err"])]
-        return [_text(value, 3 if name in _SPEED else 7) for value in frame[name]]
+        return [_text(value, 7 if name in parameters else 3) for value in frame[name]]
 
     return pd.DataFrame({name: column(name) for name in names})
 
@@ -102,6 +103,9 @@ def fixed_parameters(frame: pd.DataFrame) -> str:
 
 
 def _for_terminal(frame: pd.DataFrame) -> str:
+    if "held_out_error" in frame:
+        values = [_text(value, 3) for value in frame.iloc[0]]
+        return drawn(pd.DataFrame({"fit": frame.columns, "": values}))
     if "status" not in frame:
         return drawn(readable(frame))
     if "check" in frame:

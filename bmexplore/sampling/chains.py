@@ -14,6 +14,8 @@ from bmexplore.sampling.observables import Observables
 
 #: Ctrl-C waits for a kernel, so no call updates more spins than this (or one step).
 _PIECE = 2**21
+#: A guess at the price of an opaque weight, in sweeps of a polynomial.
+_OPAQUE_PRICE = 32
 #: States are measured in batches that fit the cache, but of enough rows to fill vectors.
 _BATCH_BYTES, _FEWEST_ROWS, _MOST_ROWS = 2**19, 64, 4096
 
@@ -47,6 +49,7 @@ class Chains:
         self._move, self._threads, self._keep_states = move, threads, keep_states
         self._observables, self._on_steps = Observables(model), on_steps
         self._stop = threading.Event()
+        self._piece = _PIECE // (1 if model.log_weight is None else _OPAQUE_PRICE * model.n_spins)
         replicas = self._observables.replicas
         self._chains = [_Chain(move, model.n_spins, replicas, each) for each in seed.spawn(count)]
         # Dispersed starts: one chain is ordered, the others are random.
@@ -82,7 +85,7 @@ class Chains:
 
     def burn(self, steps: int) -> None:
         def run(chain: _Chain) -> None:
-            for piece in self._pieces(steps, _PIECE // self.model.n_spins):
+            for piece in self._pieces(steps, self._piece // self.model.n_spins):
                 for state, spins in zip(chain.states, chain.spins, strict=True):
                     self._move.burn(state, spins, piece)
                 self._on_steps(piece)
@@ -92,7 +95,7 @@ class Chains:
     def extend(self, measurements: int) -> None:
         n_spins = self.model.n_spins
         rows = min(max(_BATCH_BYTES // n_spins, _FEWEST_ROWS), _MOST_ROWS)
-        rows = max(min(rows, _PIECE // (n_spins * self.thin)), 1)
+        rows = max(min(rows, self._piece // (n_spins * self.thin)), 1)
 
         def run(chain: _Chain) -> None:
             room = np.ones((len(chain.spins), min(rows, measurements), n_spins), np.int8)
@@ -113,7 +116,7 @@ class Chains:
 
     def _record(self, chain: _Chain, replica: int, out: Array) -> Work:
         state, spins = chain.states[replica], chain.spins[replica]
-        longest = _PIECE // self.model.n_spins
+        longest = max(1, self._piece // self.model.n_spins)
         if self.thin <= longest:
             return self._move.record(state, spins, self.thin, out[replica])
         pieces = self._pieces(self.thin, longest)

@@ -9,6 +9,7 @@ from scipy.special import bdtr, bdtrc, chdtrc
 
 from bmexplore.errors import BrokenTies, NotApplicable
 from bmexplore.kernels.jit import Array
+from bmexplore.machine.corrected import Corrected, OpaqueSweep
 from bmexplore.machine.moves import Move
 from bmexplore.machine.planes.choice import preferring
 from bmexplore.machine.rules import Algorithm, NamedAlgorithm, resolve
@@ -18,7 +19,8 @@ from bmexplore.sampling.exact import Enumeration
 CHECKS = ("distribution", "ergodicity")
 FALSE_ALARM = 1e-4
 REPLICAS = 40_000
-_STEPS = 6
+#: Moves that evaluate the whole weight, in Python, take fewer.
+_STEPS, _SLOW_STEPS = 6, 2
 _LEVELS = 16
 _SINGLE_STATES = 512
 
@@ -92,9 +94,10 @@ def check_distribution(
     Replicas are independent, so the false-alarm rate holds however slowly the move mixes.
     """
     spins, state = exact.spins[exact.draw(rng, replicas)], move.start(rng.spawn(1)[0])
+    slow = isinstance(move, Corrected | OpaqueSweep)
     for replica in spins:
         move.forget(state)
-        move.advance(state, replica, _STEPS)
+        move.advance(state, replica, _SLOW_STEPS if slow else _STEPS)
     if (np.abs(spins) != 1).any():
         return Check("distribution", False, f"a spin became {spins[np.abs(spins) != 1][0]}")
     counts = np.bincount(exact.number(spins), minlength=len(exact.spins))

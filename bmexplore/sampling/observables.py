@@ -8,7 +8,7 @@ import numpy as np
 from bmexplore.kernels.jit import Array
 from bmexplore.machine.planes.sheets import Irregular
 from bmexplore.machine.planes.tally import Tally
-from bmexplore.model.model import Model, negative_energy
+from bmexplore.model.model import Model, negative_energy, opaque_energies
 from bmexplore.model.terms import Polynomial, Terms
 
 PAIRS = 8
@@ -35,7 +35,8 @@ class Observables:
         if self.replicas == 2:
             components = [(spins * states[1]).sum(axis=1, dtype=np.int32) / n_spins]
         return {
-            "energy": (self._model.constant - negative) / n_spins,
+            "energy": (self._model.constant - negative + opaque_energies(self._model, spins))
+            / n_spins,
             "magnetization": total / n_spins,
             "order": np.square(components or [total / n_spins]).sum(axis=0),
             "pairs": (spins[:, self._pairs[:, 0]] * spins[:, self._pairs[:, 1]]).T,

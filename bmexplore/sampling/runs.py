@@ -23,6 +23,7 @@ MAX_STATE_BYTES = 2**31
 _CHAIN_BYTES, _SERIES_BYTES = 8, 250  # per spin; per measurement
 _FIRST_ROUND = 500
 _BUDGET = 4e9  # spins times steps, over all chains
+_EVALUATIONS = 4  # of an opaque weight, for each of a plan's most steps
 _FROZEN_AFTER = 8000
 _LEAST_BURN = 100
 _REFERENCE_STEPS = 1000
@@ -168,6 +169,9 @@ def run_chains(
             seconds=chains.seconds,
         )
         growth = _growth(run, plan)
+        if model.log_weight is not None and plan.steps is None:
+            spent = chains.work.sweeps * model.n_spins / (_EVALUATIONS * plan.most_steps)
+            longest = max(done, min(longest, int(done / spent)))
         if done == longest or growth is None:
             return run
         target = min(int(done * min(max(growth * 1.2, 1.5), 4)), longest)
@@ -209,5 +213,5 @@ def _reference(chains: Chains, seed: np.random.SeedSequence, steps: int) -> dict
     model, spins = chains.model, chains.spins
     reference = Chains(model, local_sweep(model, heat_bath=True), seed, len(spins))
     reference.restart_from(spins)
-    reference.extend(steps)
+    reference.extend(steps if model.log_weight is None else 1 + steps // model.n_spins)
     return scored(reference.series(), model)

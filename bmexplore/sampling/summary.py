@@ -17,7 +17,7 @@ COLUMNS = (
     *(name + suffix for name in AVERAGES for suffix in ("", "_err")),
     *("tau", "tau_err", "slowest", "tau_energy", "tau_energy_err", "sweeps_per_step"),
     *("acceptance", "ns_per_spin", "seconds_per_sample", "seconds_per_sample_err"),
-    *("status", "steps", "burn", "chains", "seed", "note"),
+    *("training_seconds", "status", "steps", "burn", "chains", "seed", "note"),
 )
 
 
@@ -46,11 +46,12 @@ def summarise(run: Run) -> Row:
         "sweeps_per_step": run.sweeps_per_step,
         "acceptance": run.work.accepted / run.work.proposed if run.work.proposed else math.nan,
         "ns_per_spin": run.seconds / run.work.sweeps / run.model.n_spins * 1e9,
+        "training_seconds": run.move.training_seconds,
         "status": status,
         "steps": run.length * run.thin,
         "burn": run.burn,
         "chains": len(run.series["energy"]),
-        "note": note,
+        "note": "; ".join(filter(None, [note, run.move.note])),
     }
 
 
@@ -59,6 +60,8 @@ def _averages(run: Run) -> dict[str, tuple[float, Array]]:
     energy, m, order = (run.series[name] for name in ("energy", "magnetization", "order"))
     beta, n_spins, squares = run.model.beta, run.model.n_spins, m**2
     heat = beta**2 * n_spins * (energy - energy.mean()) ** 2
+    if run.model.log_weight is not None:  # what was traced out has a heat capacity of its own
+        heat = np.full_like(heat, math.nan)
     # Without odd terms ⟨m⟩ is zero exactly, whichever sign a chain has lingered in.
     response = beta * n_spins * (m - m.mean() * run.model.has_odd_terms) ** 2
     second = squares.mean() or math.nan

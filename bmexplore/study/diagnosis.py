@@ -38,6 +38,8 @@ def _details(job: Job, run: Run) -> Row:
     probes = [Probe(rule, model, rng) for rule in itertools.islice(machines, 1)]
     for probe in probes:
         details |= cluster_sizes(probe, run.move, run, rng)
+    if model.log_weight is not None:
+        return details
     labels = [probe.labels(run.spins[0]) for probe in [*probes, Probe(_Bonds(), model, rng)]]
     return details | {"_picture": _picture(run.spins[0], labels, model.shape)}
 

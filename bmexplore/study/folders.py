@@ -12,7 +12,7 @@ import numpy as np
 from bmexplore.errors import InputError
 from bmexplore.model.family import ModelFamily, build_model, resolved_parameters
 from bmexplore.model.given import Given
-from bmexplore.model.model import negative_energy
+from bmexplore.model.model import log_weights
 from bmexplore.study.files import check_format
 
 
@@ -56,7 +56,7 @@ def _fingerprint(family: ModelFamily) -> str:
     """The energies of a few fixed states. numpy keeps this generator's stream for good."""
     model = build_model(family)
     spins = 1 - 2 * np.random.RandomState(0).randint(2, size=(model.n_spins, 8)).astype(np.int8)
-    energies = model.constant - negative_energy(model).evaluate(spins)
+    energies = model.constant - log_weights(model, spins.T) / model.beta
     return f"{model.n_spins} spins, {np.abs(energies) @ np.sqrt(np.arange(2, 10)):.9g}"
 
 

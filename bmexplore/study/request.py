@@ -14,11 +14,11 @@ from pydantic import Field
 
 from bmexplore.errors import FaultyPlugin, InputError, NotApplicable
 from bmexplore.machine.features import FeatureSet
-from bmexplore.machine.rules import Algorithm, NamedAlgorithm, UpdateRule, resolve
+from bmexplore.machine.rules import Algorithm, MachineRule, NamedAlgorithm, UpdateRule, resolve
 from bmexplore.model.family import ModelFamily, build_model
 from bmexplore.model.given import Given
 from bmexplore.model.hamiltonian import Hamiltonian
-from bmexplore.model.model import Model
+from bmexplore.model.model import Model, has_couplings
 from bmexplore.parameters import Parameters, check
 from bmexplore.registry import Registry
 from bmexplore.sampling.clusters import CLUSTER_COLUMNS
@@ -186,11 +186,13 @@ def named_defaults(registry: Registry) -> Labelled:
 def applicable(registry: Registry, family: ModelFamily, baselines_only: bool) -> Labelled:
     """Those of `named_defaults` that apply to this model."""
     model, found = build_model(family), {}
+    can_freeze = model.log_weight is None or has_couplings(model)
     for name, algorithm in named_defaults(registry).items():
         if registry.find("algorithm", name).baseline or not baselines_only:
             try:
-                resolve(algorithm, model)
-                found[name] = algorithm
+                rules = resolve(algorithm, model).moves
+                if can_freeze or not any(isinstance(rule, MachineRule) for rule in rules):
+                    found[name] = algorithm
             except FaultyPlugin as error:
                 _log.warning("left out: %s", error)
             except NotApplicable:

@@ -15,11 +15,12 @@ from typing import Any, Protocol, get_args
 import numpy as np
 
 from bmexplore.errors import InputError, NotApplicable
+from bmexplore.learning.rules import LearnedRule
 from bmexplore.machine.features import Draw, FeatureSet, Member, has_graphs
 from bmexplore.machine.layers import Layer, members_of, unused_keys
 from bmexplore.machine.rules import Algorithm, MachineRule, UpdateRule, variant_tables
 from bmexplore.machine.units import reached_terms
-from bmexplore.model.model import Model
+from bmexplore.model.model import Model, has_couplings
 from bmexplore.parameters import Parameters, Search, check
 from bmexplore.registry import Registry
 
@@ -77,20 +78,22 @@ class Space:
         self._rules: dict[str, type[UpdateRule]] = {
             name: rule
             for name, rule in registry.classes["update rule"].items()
-            if name not in without
+            if name not in without and _suits(rule, model)
         }
         if not self._rules:
             raise InputError("without leaves no update rule to search")
         self._offers = {
             f"{offer.features.name} {offer.member.name}": offer
             for name, kind in registry.classes["feature set"].items()
-            if name not in without
+            if name not in without and self._machines
             for offer in _offers(kind(), model)
         }
 
     @property
     def _companions(self) -> list[str]:
-        return [name for name, rule in self._rules.items() if rule.companion]
+        """None where the weight is opaque: a sweep would cost many times the move before it."""
+        cheap = self._model.log_weight is None
+        return [name for name, rule in self._rules.items() if rule.companion and cheap]
 
     @property
     def _machines(self) -> list[str]:
@@ -209,6 +212,13 @@ class Space:
         return check(kind, values, f"the search space of {prefix}")
 
 
+def _suits(rule: type[UpdateRule], model: Model) -> bool:
+    """On a polynomial, a machine that is set by shares needs no fit and rejects nothing."""
+    if model.log_weight is None:
+        return not issubclass(rule, LearnedRule)
+    return rule.opaque and (has_couplings(model) or not issubclass(rule, MachineRule))
+
+
 def tuned_values(point: Point) -> int:
     """How many of a point's values are not exact ones."""
     return sum(value == _TUNED for value in point.values())
@@ -225,7 +235,7 @@ def _choose(chooser: Chooser, name: str, search: Search, declared: Any) -> Any:
     if choice != _TUNED:
         return named[choice]
     assert search.low is not None and search.high is not None
-    if declared.annotation is int:
+    if declared.annotation in (int, int | None):
         return chooser.suggest_int(f"{name}.value", int(search.low), int(search.high))
     return chooser.suggest_float(f"{name}.value", search.low, search.high)
 

@@ -1,12 +1,13 @@
 """The plugins that come with bmexplore. They are registered like anyone's."""
 
 from bmexplore import FeatureSet, ModelFamily, NamedAlgorithm, UpdateRule, hookimpl
-from bmexplore_plugins import algorithms, rules
+from bmexplore_plugins import algorithms, learned, rules
 from bmexplore_plugins.features.cell_energy import CellEnergy
 from bmexplore_plugins.features.cell_graph import CellGraph
 from bmexplore_plugins.features.conjunction import Conjunction
 from bmexplore_plugins.features.link_sum import LinkSum
 from bmexplore_plugins.features.parity import Parity
+from bmexplore_plugins.models.falicov_kimball import FalicovKimball
 from bmexplore_plugins.models.file import File
 from bmexplore_plugins.models.frustrated import J1J2, EdwardsAnderson, FullyFrustrated
 from bmexplore_plugins.models.ising import Ising
@@ -15,7 +16,7 @@ from bmexplore_plugins.models.plaquette import PlaquetteIsing
 
 @hookimpl
 def register_models() -> list[type[ModelFamily]]:
-    return [Ising, PlaquetteIsing, FullyFrustrated, J1J2, EdwardsAnderson, File]
+    return [Ising, PlaquetteIsing, FullyFrustrated, J1J2, EdwardsAnderson, FalicovKimball, File]
 
 
 @hookimpl
@@ -25,7 +26,13 @@ def register_feature_sets() -> list[type[FeatureSet]]:
 
 @hookimpl
 def register_update_rules() -> list[type[UpdateRule]]:
-    return [rules.MultiCluster, rules.SingleCluster, rules.Local]
+    return [
+        rules.MultiCluster,
+        rules.SingleCluster,
+        rules.Local,
+        learned.LearnedClusters,
+        learned.LearnedGibbs,
+    ]
 
 
 @hookimpl
@@ -39,4 +46,6 @@ def register_algorithms() -> list[type[NamedAlgorithm]]:
         algorithms.HubbardStratonovich,
         algorithms.KandelDomany,
         algorithms.PartialDecoupling,
+        learned.SelfLearning,
+        learned.Rbm,
     ]

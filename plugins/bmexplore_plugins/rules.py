@@ -59,7 +59,7 @@ class Local(UpdateRule):
     """Update every site in turn."""
 
     name = "local"
-    companion = True
+    companion = opaque = True
     method: Annotated[Literal["metropolis", "gibbs"], Search()] = "metropolis"
 
     def build(self, model: Model) -> Move:

@@ -33,7 +33,10 @@ def test_an_algorithm_survives_its_file():
         Layer(features=Parity(), weight=(0.1, 0.2), bias=(1.0, -1.0)),
     ]
     algorithm = Algorithm([MultiCluster(layers=layers, antithetic=0.3), Local(method="gibbs")])
-    assert read_algorithm(write(algorithm_text(moves_text(algorithm), {"seed": 1})), REGISTRY) == algorithm
+    assert (
+        read_algorithm(write(algorithm_text(moves_text(algorithm), {"seed": 1})), REGISTRY)
+        == algorithm
+    )
 
 
 @pytest.mark.parametrize("path", SHIPPED, ids=lambda path: path.name)

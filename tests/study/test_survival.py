@@ -115,7 +115,10 @@ def test_a_killed_grid_goes_on_from_its_rows(run):
     assert len(kept) < 6
     assert run(GRID)[0] == 0
     table = pd.read_csv("grid/comparison.csv")
-    assert all(table["ns_per_spin"][index] == pytest.approx(row["ns_per_spin"]) for index, row in kept.items())
+    assert all(
+        table["ns_per_spin"][index] == pytest.approx(row["ns_per_spin"])
+        for index, row in kept.items()
+    )
     unbroken = bmexplore.compare(
         "ising", {"L": [8, 12, 16]}, ["wolff", "gibbs"], steps=20000, seed=int(table["seed"][0])
     )

@@ -74,7 +74,8 @@ class OnLattice(ModelFamily):
     @model_validator(mode="before")
     @classmethod
     def _default_size(cls, values: Any) -> Any:
-        return {"L": GEOMETRIES.get(str(values.get("lattice")), SQUARE).default_size, **values}
+        geometry = GEOMETRIES.get(str(values.get("lattice")))
+        return {"L": geometry.default_size, **values} if geometry else values
 
     @model_validator(mode="after")
     def _check_size(self) -> Self:
@@ -111,7 +112,7 @@ class OnLattice(ModelFamily):
         x, y, _ = self.grid().coordinates()
         return self.sublattices(x % 2 + 2 * (y % 2))
 
-    def larger(self) -> Self:
+    def larger(self) -> Self | None:
         return self.model_copy(update={"L": 2 * self.L})
 
     def smaller(self) -> Self:

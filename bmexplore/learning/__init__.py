@@ -1,0 +1,1 @@
+"""Fitting machines to samples, and the updates that they propose."""

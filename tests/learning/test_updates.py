@@ -1,0 +1,131 @@
+"""Learned updates and opaque weights are exact, however bad the fit."""
+
+import dataclasses
+import math
+
+import numpy as np
+import pytest
+
+import bmexplore
+from bmexplore import InputError, Layer, Model, NotApplicable, UpdateRule
+from bmexplore.machine.corrected import Corrected
+from bmexplore.model.model import opaque_energies
+from bmexplore.sampling.checks import check_distribution
+from bmexplore.sampling.exact import Enumeration
+from bmexplore_plugins import LinkSum, Parity
+from bmexplore_plugins.learned import LearnedClusters, LearnedGibbs
+from bmexplore_plugins.rules import Local, MultiCluster, SingleCluster
+from helpers import assert_close, model_of, move_of, one_row, small_model
+
+RNG = np.random.default_rng(1)
+ISING = small_model("plaquette-ising", T=4.0)
+OPAQUE = dataclasses.replace(
+    ISING, log_weight=lambda s: math.cos(s.sum()) + 0.5 * s[0] * s[4] * s[5]
+)
+BAD = {
+    "pairs": LearnedClusters(couplings={"link": 0.4, "d2p2": -0.3}, steps=2),
+    "one": LearnedClusters(
+        couplings={"link": tuple(RNG.normal(0.8, 0.5, 18))}, flip="one", steps=1
+    ),
+    "layers": LearnedClusters(
+        layers=[
+            Layer(features=LinkSum(), weight=0.4, bias=0.3),
+            Layer(features=Parity(), member="link", weight=0.5, bias=-1),
+        ],
+        couplings={"link": 0.1},
+        steps=1,
+    ),
+    "linear": LearnedGibbs(
+        weights=RNG.normal(0.3, 0.4, (9, 4)),
+        visible_biases=RNG.normal(0, 0.2, 9),
+        hidden_biases=RNG.normal(0, 1, 4),
+        vartype="binary",
+        steps=2,
+    ),
+}
+PLAIN = {
+    "metropolis": Local(),
+    "gibbs": Local(method="gibbs"),
+    "accept": MultiCluster(bonds=0.7, closure="accept", antithetic=0.9, contrary=0.9),
+    "wolff": SingleCluster(),
+}
+
+
+def passes(rule, model):
+    exact = Enumeration(model)
+    return check_distribution(
+        move_of(rule, exact.model), exact, np.random.default_rng(1), 6000
+    ).passed
+
+
+@pytest.mark.parametrize("name", {**BAD, **PLAIN})
+def test_keeps_the_exact_distribution(name):
+    assert passes({**BAD, **PLAIN}[name], OPAQUE)
+
+
+def test_a_correction_that_is_a_fifth_too_weak_is_rejected(monkeypatch):
+    made = Corrected.__init__
+
+    def weak(self, model, proposal, steps, log_p, local):
+        made(self, model, proposal, steps, lambda spins: 0.8 * log_p(spins), local)
+
+    monkeypatch.setattr(Corrected, "__init__", weak)
+    assert not passes(BAD["layers"], OPAQUE)
+
+
+def test_verify_passes_a_fitted_update_on_the_fermion_model():
+    table = bmexplore.verify("falicov-kimball", {"T": 0.25}, ["rbm:steps=2"], seed=1, jobs=1)
+    assert table["status"].tolist() == ["passed"] * 3
+
+
+def test_the_fermion_model_has_its_known_energy():
+    values = {"L": 4, "U": 4, "T": 0.25}
+    exact = Enumeration(model := model_of("falicov-kimball", **values))
+    energy = exact.probability @ opaque_energies(model, exact.spins) / 16
+    assert energy == pytest.approx(-1.2635116, abs=1e-7)
+    learned, local = (
+        one_row("falicov-kimball", values, name, steps=2500)
+        for name in ("self-learning", "metropolis")
+    )
+    for row in learned, local:
+        assert_close(row, "energy", energy)
+        assert math.isnan(row["specific_heat"])
+    # Work is evaluations of the weight: N in a sweep, and 9/8 in a learned step.
+    assert local["sweeps_per_step"] == 1
+    assert learned["sweeps_per_step"] * 16 == pytest.approx(9 / 8, abs=0.02)
+    assert (learned["training_seconds"] > 0, local["training_seconds"]) == (True, 0)
+
+
+def test_a_search_tunes_fitted_machines_for_a_weight_in_plain_python():
+    ring = Model(6, 1.0, {}, log_weight=lambda s: 0.3 * sum(s[i] * s[i - 1] for i in range(6)))
+    result = bmexplore.search(ring, trials=6, seed=1, jobs=2)
+    assert set(result.trials["param.rule"].dropna()) == {
+        "local",
+        "learned-clusters",
+        "learned-gibbs",
+    }
+    assert {"param.learned-clusters.reach", "param.learned-gibbs.hidden"} <= set(result.trials)
+    assert result.best.moves[0].name.startswith("learned")
+    assert result.about["verified"] == "enumeration"
+
+
+class Unaware(UpdateRule):
+    name = "unaware"
+
+    def build(self, model):
+        return Local().build(dataclasses.replace(model, log_weight=None))
+
+
+def test_what_would_ignore_or_misread_an_opaque_weight_is_refused():
+    for rule, cause in (Unaware(), "handles an opaque"), (MultiCluster(bonds=0.5), '"accept"'):
+        with pytest.raises(NotApplicable, match=cause):
+            move_of(rule, OPAQUE)
+    with pytest.raises(InputError, match="its own beta alone"):
+        bmexplore.sample(OPAQUE, {"T": 1}, "metropolis")
+    for weight, cause in [
+        (lambda s: math.nan if s[0] < 0 else 0, r"log_weight is nan for the state -[+-]{3};"),
+        (lambda s: 1 / 0, r"log_weight: ZeroDivisionError.*test_updates.py, line"),
+    ]:
+        for algorithm in "metropolis", "self-learning":
+            with pytest.raises(InputError, match=cause):
+                bmexplore.sample(Model(4, 1.0, {}, log_weight=weight), {}, algorithm, seed=1)
