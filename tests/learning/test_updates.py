@@ -8,7 +8,6 @@ import pytest
 
 import bmexplore
 from bmexplore import InputError, Layer, Model, NotApplicable, UpdateRule
-from bmexplore.machine.corrected import Corrected
 from bmexplore.model.model import opaque_energies
 from bmexplore.sampling.checks import check_distribution
 from bmexplore.sampling.exact import Enumeration
@@ -23,17 +22,17 @@ OPAQUE = dataclasses.replace(
     ISING, log_weight=lambda s: math.cos(s.sum()) + 0.5 * s[0] * s[4] * s[5]
 )
 BAD = {
-    "pairs": LearnedClusters(couplings={"link": 0.4, "d2p2": -0.3}, steps=2),
+    "pairs": LearnedClusters(couplings={"link": 0.9, "d2p2": -0.2}, steps=2),
     "one": LearnedClusters(
         couplings={"link": tuple(RNG.normal(0.8, 0.5, 18))}, flip="one", steps=1
     ),
     "layers": LearnedClusters(
         layers=[
-            Layer(features=LinkSum(), weight=0.4, bias=0.3),
-            Layer(features=Parity(), member="link", weight=0.5, bias=-1),
+            Layer(features=LinkSum(), weight=0.3, bias=-0.3),
+            Layer(features=Parity(), member="link", weight=0.8, bias=-2),
         ],
-        couplings={"link": 0.1},
-        steps=1,
+        couplings={"link": -0.5},
+        steps=2,
     ),
     "linear": LearnedGibbs(
         weights=RNG.normal(0.3, 0.4, (9, 4)),
@@ -51,26 +50,24 @@ PLAIN = {
 }
 
 
-def passes(rule, model):
-    exact = Enumeration(model)
-    return check_distribution(
-        move_of(rule, exact.model), exact, np.random.default_rng(1), 6000
-    ).passed
+def passes(rule, correction=1.0):
+    exact = Enumeration(OPAQUE)
+    move = move_of(rule, exact.model)
+    if correction != 1:
+        log_p = move._log_p
+        move._log_p = lambda spins: correction * log_p(spins)
+    return check_distribution(move, exact, np.random.default_rng(1), 30_000).passed
 
 
-@pytest.mark.parametrize("name", {**BAD, **PLAIN})
-def test_keeps_the_exact_distribution(name):
-    assert passes({**BAD, **PLAIN}[name], OPAQUE)
+@pytest.mark.parametrize("name", BAD)
+def test_a_bad_fit_is_exact_and_a_correction_that_is_a_tenth_off_is_not(name):
+    assert passes(BAD[name])
+    assert not passes(BAD[name], correction=0.9)
 
 
-def test_a_correction_that_is_a_fifth_too_weak_is_rejected(monkeypatch):
-    made = Corrected.__init__
-
-    def weak(self, model, proposal, steps, log_p, local):
-        made(self, model, proposal, steps, lambda spins: 0.8 * log_p(spins), local)
-
-    monkeypatch.setattr(Corrected, "__init__", weak)
-    assert not passes(BAD["layers"], OPAQUE)
+@pytest.mark.parametrize("name", PLAIN)
+def test_other_rules_honour_an_opaque_weight(name):
+    assert passes(PLAIN[name])
 
 
 def test_verify_passes_a_fitted_update_on_the_fermion_model():

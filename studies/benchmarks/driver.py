@@ -1,0 +1,63 @@
+"""What a search's driver costs per trial, and what a second worker gains.
+
+python studies/benchmarks/driver.py
+"""
+
+import math
+import tempfile
+import time
+from concurrent.futures import Future
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+import bmexplore
+from bmexplore.study.jobs import Job
+from bmexplore.study.request import Request
+from bmexplore.study.search import Searcher
+from bmexplore.study.storage import Storage
+from bmexplore.study.trials import Driver
+from bmexplore.study.workers import Pool, ready
+
+STUDY = Path(__file__).parents[1] / "plaquette.toml"
+MARKS, SPAN = (200, 2000), 50
+
+
+def driver_cost(folder: Path) -> None:
+    """Trials answer at once, with a real row and a random τ, so that only the driver is timed."""
+    row = bmexplore.compare(STUDY, {}, ["wolff"], jobs=1).to_dict("records")[0]
+    rng, times = np.random.default_rng(1), {}
+
+    def answer(function: Any, job: Job, timeout: float | None) -> Future[Any]:
+        made_up = {"algorithm": job.label, "tau": math.exp(rng.normal()), "_description": "made up"}
+        return ready({str(key): value for key, value in row.items()} | made_up)
+
+    def note(stage: str, done: int, total: int | None) -> None:
+        times[done] = time.monotonic()
+
+    request = Request(STUDY, {}, (), None, None)
+    with Storage(folder).opened() as study:
+        setting = Searcher(request, request.search_options()).setting(study, folder)
+        Driver(study, setting, Pool(1, answer), note).run(MARKS[-1])
+    for mark in MARKS:
+        print(
+            f"at {mark} trials: {(times[mark] - times[mark - SPAN]) / SPAN * 1e3:.0f} ms per trial"
+        )
+
+
+def two_workers(folder: Path) -> None:
+    for size in 24, 64:
+        seconds = []
+        for jobs in 1, 2:
+            start = time.monotonic()
+            bmexplore.search(STUDY, {"L": size}, out=folder / f"{size}-{jobs}", jobs=jobs)
+            seconds.append(time.monotonic() - start)
+        one, two = seconds
+        print(f"L = {size}: {one:.0f} s on one worker, {two:.0f} s on two: {one / two:.2f} times")
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as scratch:
+        driver_cost(Path(scratch))
+        two_workers(Path(scratch))
