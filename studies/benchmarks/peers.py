@@ -51,7 +51,7 @@ def sweeps_for(model: Model) -> int:
 
 @functools.cache
 def equilibrium(model: Model) -> Any:
-    algorithm = "plaquette-winner.toml" if "plaquette" in model.terms else "swendsen-wang"
+    algorithm = "winner.toml" if "plaquette" in model.terms else "swendsen-wang"
     move, spins = move_of(algorithm, model), np.ones(model.n_spins, np.int8)
     move.advance(move.start(np.random.default_rng(0)), spins, 400)
     return spins
@@ -138,7 +138,7 @@ def speed_rows() -> Iterator[Row]:
     yield row(
         "swendsen-wang", "ours, measured", *timed(plain, ours_measured(algorithms[0], square))
     )
-    for name in ("plaquette-winner.toml", "opposite-links.toml", "hubbard-stratonovich"):
+    for name in ("winner.toml", "opposite-links.toml", "hubbard-stratonovich"):
         yield row("swendsen-wang", f"our {name}", *timed(plain, ours(name, plaquette)))
 
 
@@ -151,14 +151,14 @@ def sample_rows() -> Iterator[Row]:
         made = peer.production_sweeps(4 * steps, 1, temperature=TC, store_configs=False)
         size = peer.sweep(steps // 4, temperature=TC)[1] / (steps // 4)
         costs[f"mcising {name}"] = made["energies"], made["magnetizations"], size
-    for name in ("ising-winner.toml", "wolff"):
+    for name in ("winner.toml", "wolff"):
         chains = Chains(model, move_of(name, model), np.random.SeedSequence(2), count=4)
         chains.burn(400)
         chains.extend(steps)
         series, size = chains.series(), chains.work.sweeps * model.n_spins / (4 * steps)
         costs[name] = series["energy"], series["magnetization"], size
     turns = [mcising_turn("wolff", model), mcising_turn("swendsen-wang", model)]
-    prices = timed(*turns, ours("ising-winner.toml", model), ours("wolff", model))
+    prices = timed(*turns, ours("winner.toml", model), ours("wolff", model))
     for (name, (energy, m, size)), price in zip(costs.items(), np.median(prices, 1), strict=True):
         found = [estimate_tau(np.reshape(each, (4, -1))) for each in (energy, np.square(m))]
         slowest, sweeps = max(found, key=lambda each: each.tau), size / model.n_spins
