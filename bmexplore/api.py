@@ -25,6 +25,7 @@ from bmexplore.reporting.progress import show_progress
 from bmexplore.reporting.result import SearchResult
 from bmexplore.reporting.tables import render, to_csv
 from bmexplore.sampling.runs import Objective, Plan
+from bmexplore.sampling.summary import with_disputes
 from bmexplore.scaffold import write_plugin
 from bmexplore.study import batches, verification
 from bmexplore.study.files import (
@@ -181,7 +182,8 @@ def compare(
         work = batches.grid_jobs(registry, families, chosen, grid.seed, _plan(options), at_once)
         with show_progress(progress) as shown:
             rows = batches.measure_all(work, grid, request.jobs, scheduler, shown)
-        table = results_frame(rows)
+        by_model = (rows[i : i + len(chosen)] for i in range(0, len(rows), len(chosen)))
+        table = results_frame([row for each in by_model for row in with_disputes(each)])
         whole = folder and all(map(grid.row, range(len(work))))
         if folder and whole and not (folder / "comparison.csv").exists():
             write_text(folder / "comparison.csv", to_csv(table))

@@ -1,5 +1,6 @@
 """Learned machines that propose by a cluster update: pairwise couplings, and layers."""
 
+import re
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -22,6 +23,7 @@ from bmexplore.machine.units import layer_units
 from bmexplore.memory import require_memory
 from bmexplore.model.model import Model
 from bmexplore.model.terms import Polynomial, Terms, scaled
+from bmexplore.sampling.exact import MAX_ENUMERATED
 
 Couplings = Mapping[str, float | tuple[float, ...]]
 _START_WEIGHT, _START_BIAS = 1.0, -2.0
@@ -50,12 +52,12 @@ def marginal_machine(
 
 
 def _pair_terms(model: Model, couplings: Couplings) -> list[Terms]:
-    """A class that a small instance lacks is left out."""
-    far = {name: int(name[1]) for name in couplings if name[:1] == "d" and name[1:2].isdigit()}
-    classes = pair_classes(model, min(max(far.values(), default=1), MAX_REACH)) if couplings else {}
+    """A class that an instance lacks is left out if that is as small as those of `verify`."""
+    far = {n: int(n[1]) for n in couplings if re.fullmatch(f"d[2-{MAX_REACH}]p[0-9]+", n)}
+    classes = pair_classes(model, max(far.values(), default=1)) if couplings else {}
     parts = []
     for name, value in couplings.items():
-        if name not in classes and name not in far:
+        if name not in classes and (name not in far or model.n_spins > MAX_ENUMERATED):
             raise NotApplicable(unknown("class of couplings on this model", name, classes))
         if (terms := classes.get(name)) is None:
             continue

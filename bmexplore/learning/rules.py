@@ -10,14 +10,14 @@ from typing import Annotated, Any, ClassVar, Literal, Self
 import numpy as np
 from pydantic import Field, field_validator, model_validator
 
-from bmexplore.errors import NotApplicable
+from bmexplore.errors import InputError, NotApplicable
 from bmexplore.kernels.jit import Array
 from bmexplore.learning.clusters import ClusterFamily, marginal_machine
 from bmexplore.learning.fitting import Family, fit_family
 from bmexplore.learning.pairs import MAX_REACH
 from bmexplore.learning.restricted import BlockGibbs, RestrictedFamily
 from bmexplore.learning.samples import draw_training
-from bmexplore.machine.corrected import Corrected
+from bmexplore.machine.corrected import CORRECTION, Corrected
 from bmexplore.machine.layers import Layer, describe_layer
 from bmexplore.machine.moves import Move
 from bmexplore.machine.paths import all_clusters, local_sweep, single_clusters
@@ -60,7 +60,10 @@ class LearnedRule(UpdateRule):
         family = self._family(model)
         count = self.samples or family.enough("supervised")
         training = draw_training(model, count, self.training_seed)
-        fitted = fit_family(family, training, "supervised", self.training_seed)
+        try:
+            fitted = fit_family(family, training, "supervised", self.training_seed)
+        except InputError as error:  # the other rows of a comparison go on
+            raise NotApplicable(str(error)) from None
         values = family.values(fitted.theta)
         move = self._holding(values).build(model)
         shown = [
@@ -102,7 +105,7 @@ class LearnedClustersRule(LearnedRule):
         way = "Swendsen-Wang" if self.flip == "all" else "Wolff"
         return (
             f"propose by {self._inner_steps(model)} {way} steps of {' and '.join(parts)}, "
-            "and accept by the true weight"
+            f"and {CORRECTION}"
         )
 
 
@@ -153,5 +156,5 @@ class LearnedGibbsRule(LearnedRule):
         hidden = len(self.hidden_biases or ()) or f"at least {self.hidden or model.n_spins}"
         return (
             f"propose by {self._inner_steps(model)} block Gibbs steps of a restricted Boltzmann "
-            f"machine with {hidden} hidden units, and accept by the true weight"
+            f"machine with {hidden} hidden units, and {CORRECTION}"
         )

@@ -15,6 +15,7 @@ from bmexplore.model.model import Model, log_weights
 #: A state that the proposal underrates would hold a chain for good, but for these single flips.
 _SITE_TRIALS = 1 / 8
 _BURN_SWEEPS = 20
+CORRECTION = "accept by the true weight (before one step in eight, try to flip one site)"
 
 
 @dataclass

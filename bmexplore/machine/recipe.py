@@ -9,7 +9,7 @@ import numpy as np
 from bmexplore.kernels.jit import Array
 from bmexplore.machine.banks import Bank, Outcome
 from bmexplore.machine.remainder import Closed
-from bmexplore.machine.rules import Algorithm, MachineRule, machines_of
+from bmexplore.machine.rules import Algorithm, MachineRule, described, machines_of
 from bmexplore.machine.tabulate import spins_of
 from bmexplore.model.model import Model, negative_energy
 
@@ -32,7 +32,7 @@ def recipe(algorithm: Algorithm, model: Model) -> list[str]:
     """Lines that hold every probability of a step, on this model at its temperature."""
     lines, notes = [], []
     for number, rule in enumerate(algorithm.moves, 1):
-        lines.append(f"Move {number}: {rule.describe(model)}.")
+        lines.append(f"Move {number}: {described(rule, model)}.")
         machines = machines_of(rule, model) if isinstance(rule, MachineRule) else []
         for index, machine in enumerate(machines, 1):
             lines += [f"Variant {index} of {len(machines)}:"] * (len(machines) > 1)
@@ -100,7 +100,7 @@ def _ties(outcome: Outcome) -> str:
 
 
 def _sites(sites: Array, model: Model) -> str:
-    return ", ".join(repr(model.labels[site]) if model.labels else str(site) for site in sites)
+    return ", ".join(str(site if model.labels is None else model.labels[site]) for site in sites)
 
 
 def _couplings(sites: Array, model: Model) -> str:

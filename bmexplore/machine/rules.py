@@ -9,7 +9,7 @@ from typing import Annotated, Any, ClassVar, Literal
 from pydantic import Field, ValidationError
 
 from bmexplore.errors import FaultyPlugin, InputError, NotApplicable, cause_of
-from bmexplore.machine.corrected import Corrected
+from bmexplore.machine.corrected import CORRECTION, Corrected
 from bmexplore.machine.features import CellGraphs, Member, has_graphs
 from bmexplore.machine.graphs import graph_cells, graph_units
 from bmexplore.machine.layers import Layer, describe_layer, find_member
@@ -62,6 +62,8 @@ class MachineRule(UpdateRule):
 
     def flip_all(self, model: Model, antithetic: float = 0.0, contrary: float = 0.5) -> Move:
         """The move that draws every unit and decides every cluster."""
+        if antithetic and model.log_weight is not None:
+            raise NotApplicable("antithetic units are unused with an opaque weight")
         settings = (self.closure == "accept", antithetic, contrary)
         moves = [all_clusters(each, *settings) for each in machines_of(self, model)]
         return self._whole(moves, model)
@@ -168,8 +170,13 @@ class Algorithm:
 
     def describe(self, model: Model) -> str:
         """What one step does, in a sentence."""
-        text = "; then ".join(rule.describe(model) for rule in self.moves)
+        text = "; then ".join(described(rule, model) for rule in self.moves)
         return f"{text[0].upper()}{text[1:]}."
+
+
+def described(rule: UpdateRule, model: Model) -> str:
+    corrected = isinstance(rule, MachineRule) and model.log_weight is not None
+    return rule.describe(model) + f", as a proposal; {CORRECTION}" * corrected
 
 
 def _built(rule: UpdateRule, model: Model) -> Move:

@@ -10,15 +10,16 @@ import pandas as pd
 
 from bmexplore.reporting.tables import with_error
 from bmexplore.sampling.clusters import CLUSTER_COLUMNS
-from bmexplore.sampling.summary import Row, restored
+from bmexplore.sampling.summary import DISPUTED, Row, restored
 from bmexplore.study.frames import results_frame
 from bmexplore.study.trials import COLUMN, finished_trials
 
 _VERIFIED = {
     "enumeration": "It passed verify against exact enumeration of a small instance.",
     "baselines": "Its means agree with the baselines'; no small instance could be enumerated.",
-    "unverified": "It is UNVERIFIED: there is no small instance of it, and no baseline is ok.",
+    "unverified": "It is UNVERIFIED: there is no small instance of it, and no other baseline is ok and agrees.",
 }
+_DISPUTE = "WARNING: rows that are ok disagree on a mean. Trust none until you know which is stuck."
 
 
 @dataclass(frozen=True, eq=False)
@@ -110,6 +111,7 @@ def verdict(found: Findings) -> list[str]:
         *[f"That is the baseline {found.baseline}; no trial beat it."] * bool(found.baseline),
         *[f"Gain in {found.column}: {', '.join(known)}."] * bool(known),
         _VERIFIED[found.about["verified"]],
+        *[_DISPUTE] * bool(found.comparison["note"].str.startswith(DISPUTED).any()),
         *_cheaper(found),
     ]
 

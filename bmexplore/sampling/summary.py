@@ -1,6 +1,7 @@
 """One row of results for a run."""
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ from bmexplore.sampling.runs import Run
 from bmexplore.sampling.tau import estimate_tau
 
 Row = dict[str, Any]
+DISPUTED = "DISPUTED"
 AVERAGES = ("energy", "order", "binder", "specific_heat", "susceptibility")
 #: The columns that follow `algorithm` and the model's parameters.
 COLUMNS = (
@@ -112,3 +114,17 @@ def disagreement(row: Row, reference: Row, errors: float = 5.0) -> str | None:
                 f"{reference[name]:.6g} by over {errors:g} errors"
             )
     return None
+
+
+def with_disputes(rows: Sequence[Row]) -> list[Row]:
+    """Rows of one model. Where two that are `ok` disagree, one is wrong, and both say so."""
+    ok = [row for row in rows if row["status"] == "ok"]
+
+    def noted(row: Row) -> Row:
+        for other in ok if row["status"] == "ok" else []:
+            if text := disagreement(row, other):
+                warning = f"{DISPUTED}: {text}, so one of them is stuck or wrong"
+                return row | {"note": "; ".join(filter(None, [warning, row["note"]]))}
+        return row
+
+    return [*map(noted, rows)]

@@ -10,9 +10,9 @@ from bmexplore.machine.rules import Algorithm, MachineRule, UpdateRule
 from bmexplore.model.family import build_model
 from bmexplore.parameters import check
 from bmexplore.sampling.runs import Plan
-from bmexplore.sampling.summary import Row
+from bmexplore.sampling.summary import Row, with_disputes
 from bmexplore.study.bench import Bench
-from bmexplore.study.trials import Setting
+from bmexplore.study.trials import Setting, checked
 
 _PLAN = Plan(precision=0.08, most_steps=80_000)
 _DOUBLINGS = 2
@@ -23,7 +23,9 @@ _BUDGET, _FEWEST_STEPS = 2e8, 12_000
 def explain(winner: Algorithm, comparison: list[Row], bench: Bench) -> dict[str, Any]:
     setting = bench.setting
     variations = [(setting.family, *each, _PLAN) for each in ablations(winner, setting)]
-    parts = bench.measure("taking the winner apart", variations)
+    parts = [
+        checked(row, comparison[:1]) for row in bench.measure("parts of the winner", variations)
+    ]
     algorithms, family = {"best": winner, **setting.baselines}, setting.family
     rows, scaling = comparison, []
     for _ in range(_DOUBLINGS):
@@ -33,7 +35,7 @@ def explain(winner: Algorithm, comparison: list[Row], bench: Bench) -> dict[str,
         family, plan = larger, replace(_PLAN, most_steps=min(int(steps), _PLAN.most_steps))
         going = [row["algorithm"] for row in rows if row["status"] == "ok"]
         rows = bench.measure("larger sizes", [(family, n, algorithms[n], plan) for n in going])
-        scaling += rows
+        scaling += with_disputes(rows)
     return {"parts": parts, "scaling": scaling}
 
 

@@ -146,6 +146,7 @@ def written_aside(path: Path) -> Iterator[Path]:
     """A file to write, which takes the place of `path` only once it is whole."""
     aside = path.with_name(f".{os.getpid()}-{path.name}")
     try:
+        aside.unlink(missing_ok=True)  # left by a killed process of the same number
         yield aside
         with aside.open("rb+") as written:
             os.fsync(written)

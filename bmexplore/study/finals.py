@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 from bmexplore.model.family import ModelFamily, build_model
 from bmexplore.sampling.runs import Plan
-from bmexplore.sampling.summary import Row
+from bmexplore.sampling.summary import Row, disagreement, with_disputes
 from bmexplore.study.bench import Bench
 from bmexplore.study.jobs import Job, measure, verify_job
 from bmexplore.study.space import tuned_values
@@ -79,11 +79,8 @@ class Finals:
         return self._contest(choose_finalists(slow, self._setting), family, _LONG_STEPS)
 
     def _contest(self, candidates: list[Trial], family: ModelFamily, steps: int) -> Outcome:
-        setting, self._family, self._final = (
-            self._setting,
-            family,
-            replace(_FINAL, most_steps=steps),
-        )
+        setting = self._setting
+        self._family, self._final = family, replace(_FINAL, most_steps=steps)
         plan = replace(_BASELINE, most_steps=steps)
         entries = [(setting.family, *each, plan) for each in setting.baselines.items()]
         baselines = self._bench.measure("baselines", entries)
@@ -98,9 +95,8 @@ class Finals:
             if trial := self._pick(finalists):
                 row, verified = self._confirm(trial, baselines)
                 if row["status"] == "ok":
-                    return Outcome(
-                        trial.number, verified, [row, *baselines], [*self._rows.values()]
-                    )
+                    rows = with_disputes([row, *baselines])
+                    return Outcome(trial.number, verified, rows, [*self._rows.values()])
                 self._rows[trial.number] |= {"status": row["status"], "note": row["note"]}
                 out = [trial, *self._relatives(trial, candidates) * (row["status"] == "failed")]
             elif not any(self._rows[each.number]["status"] in _WRONG for each in out):
@@ -182,8 +178,11 @@ class Finals:
         if verdict["status"] == "failed":
             return row | {"status": "failed", "note": verdict["note"]}, ""
         column = COLUMN[self._setting.objective]
-        rivals = [b for b in baselines if b["status"] == "ok"]
-        for rival in rivals if row["status"] == "ok" else []:
+        others = [b for b in baselines if b["algorithm"] != _label(trial)]
+        rivals = [
+            b for b in others if b["status"] == row["status"] == "ok" and not disagreement(row, b)
+        ]
+        for rival in rivals:
             if row[column] - rival[column] > math.hypot(
                 row[f"{column}_err"], rival[f"{column}_err"]
             ):

@@ -98,6 +98,8 @@ def _machines(
         values = parse_assignments(text.split(",") if text else [])
         if name in own:
             fixed = {"shared": shared, "training_seed": seed}
+            for key in values.keys() & {"samples", *fixed}:
+                raise InputError(f"the features {name}: {key} is set by fit's own options")
             rules.append(check(own[name], values | fixed, f"the features {name}"))
         elif name in sets:
             layers += _layers(sets[name](), values, model)

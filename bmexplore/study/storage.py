@@ -36,8 +36,8 @@ class Storage:
         # No message here repeats the URL, as it is not yet known where its password is.
         if url is None:
             return cls(folder)
-        if url.partition("?")[0].count("@") > 1:
-            raise InputError("the storage URL holds several @; write one in a password as %40")
+        if url.count("@") > 1 or "@" in url.partition("?")[2]:
+            raise InputError("in the storage URL, write a password's @ as %40 and its ? as %3F")
         try:
             return cls(folder, sqlalchemy.make_url(url))
         except (sqlalchemy.exc.ArgumentError, ValueError):
@@ -121,7 +121,9 @@ class Storage:
         try:
             with quiet_optuna():
                 yield
-        except (*_FAULTS, ImportError, RuntimeError, TypeError) as error:
+        except InputError:
+            raise
+        except (*_FAULTS, ImportError, RuntimeError, TypeError, ValueError) as error:
             raise InputError(f"cannot use {self.shown}: {self._cause(error)}") from None
 
     def _cause(self, error: BaseException) -> str:

@@ -102,10 +102,15 @@ def row_of(future: Future[Row], label: str) -> Row:
 
 
 def checked(row: Row, baselines: list[Row]) -> Row:
-    """The row, marked `biased` if its means are not those of the baselines that are `ok`."""
-    for baseline in baselines if row["status"] == "ok" else []:
-        if baseline["status"] == "ok" and (note := disagreement(row, baseline)):
-            return row | {"status": "biased", "note": note}
+    """The row, marked `biased` if its means are not those of the baselines that are `ok`.
+
+    Where those disagree, as when one is stuck unnoticed, it need agree with only one.
+    """
+    ok = [each for each in baselines if each["status"] == row["status"] == "ok"]
+    notes = [note for each in ok if (note := disagreement(row, each))]
+    divided = any(disagreement(a, b) for a, b in itertools.combinations(ok, 2))
+    if notes and (len(notes) == len(ok) or not divided):
+        return row | {"status": "biased", "note": notes[0]}
     return row
 
 

@@ -13,13 +13,19 @@ def flips_are_free(values: Mapping[str, Any], _: Model | None = None) -> bool:
     return values["closure"] == "accept" or (values["bonds"] == 1 and values["ghost"])
 
 
+def is_polynomial(_: Mapping[str, Any], model: Model) -> bool:
+    return model.log_weight is None
+
+
 class MultiCluster(MachineRule):
     """Draw all of a machine's hidden units, then decide every cluster."""
 
     name = "multi-cluster"
     # At 1, either would make some chains periodic.
     antithetic: Annotated[
-        float, Field(ge=0, le=0.98), Search(0, 0.98, exact=(0.0, 0.98), alone=True)
+        float,
+        Field(ge=0, le=0.98),
+        Search(0, 0.98, exact=(0.0, 0.98), when=is_polynomial, alone=True),
     ] = 0.0
     contrary: Annotated[
         float, Field(ge=0.5, le=0.98), Search(0.5, 0.98, exact=(0.5, 0.98), when=flips_are_free)

@@ -2,12 +2,14 @@
 
 import dataclasses
 import math
+import re
+from pathlib import Path
 
 import numpy as np
 import pytest
 
 import bmexplore
-from bmexplore import InputError, Layer, Model, NotApplicable, UpdateRule
+from bmexplore import Algorithm, InputError, Layer, Model, NotApplicable, UpdateRule
 from bmexplore.model.model import opaque_energies
 from bmexplore.sampling.checks import check_distribution
 from bmexplore.sampling.exact import Enumeration
@@ -45,7 +47,7 @@ BAD = {
 PLAIN = {
     "metropolis": Local(),
     "gibbs": Local(method="gibbs"),
-    "accept": MultiCluster(bonds=0.7, closure="accept", antithetic=0.9, contrary=0.9),
+    "accept": MultiCluster(bonds=0.7, closure="accept", contrary=0.9),
     "wolff": SingleCluster(),
 }
 
@@ -126,3 +128,24 @@ def test_what_would_ignore_or_misread_an_opaque_weight_is_refused():
         for algorithm in "metropolis", "self-learning":
             with pytest.raises(InputError, match=cause):
                 bmexplore.sample(Model(4, 1.0, {}, log_weight=weight), {}, algorithm, seed=1)
+
+
+def test_a_description_includes_the_correction():
+    assert "accept by the true weight" in Algorithm([MultiCluster()]).describe(OPAQUE)
+
+
+def test_a_fit_that_cannot_be_made_costs_a_comparison_one_row():
+    names = ["self-learning", "metropolis"]
+    table = bmexplore.compare("ising", {"L": 4, "T": 0.5}, names, steps=100, seed=1, jobs=1)
+    assert table["status"][0] == "not-applicable"
+    assert "distinct states" in table["note"][0]
+
+
+def test_the_example_in_the_docs():
+    page = (Path(__file__).parents[2] / "docs/learning.md").read_text(encoding="utf-8")
+    exec(
+        re.search(r"```python\n(.*?)```", page, re.S)[1].replace("3000", "3000, seed=1"),
+        names := {},
+    )
+    local, learned = names["table"].to_dict("records")
+    assert learned["tau"] < local["tau"]

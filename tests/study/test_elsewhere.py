@@ -107,6 +107,8 @@ def test_two_studies_share_a_database():
         "nosuchdatabase://me:hunter2/x",
         "sqlite://me:hunter2@db/x",
         "me:hunter2",
+        "nosuchdatabase://db:1/x?password=a@hunter2",
+        "sqlite:///x.db?timeout=hunter2",
     ],
 )
 def test_no_password_reaches_a_message_or_a_file(run, url):

@@ -13,7 +13,7 @@ from bmexplore import Algorithm, InputError, Layer, NoWinner, hookimpl
 from bmexplore.registry import Registry
 from bmexplore.study import finals
 from bmexplore.study.files import read_algorithm
-from bmexplore.study.trials import _idle_part
+from bmexplore.study.trials import _idle_part, checked
 from bmexplore_plugins import CellGraph, Ising, Parity
 from bmexplore_plugins.rules import MultiCluster
 from helpers import REGISTRY, model_of, one_row
@@ -215,3 +215,20 @@ def test_a_newer_format_is_refused():
     for opening in tiny_search, lambda: bmexplore.load_study("study"):
         with pytest.raises(InputError, match="format 2, newer than 1; upgrade"):
             opening()
+
+
+def test_one_stuck_baseline_condemns_no_candidate_and_is_shown_as_disputed():
+    """At this temperature, local flips keep a winding number and no status can tell."""
+    names = ["metropolis", "kandel-domany"]
+    table = bmexplore.compare("fully-frustrated", {"L": 8, "T": 0.25}, names, steps=50_000, seed=1)
+    stuck, right = table.to_dict("records")
+    assert table["status"].tolist() == ["ok", "ok"]
+    assert table["note"].str.startswith("DISPUTED: its order").all()
+    assert checked(right, [stuck, right])["status"] == "ok"
+    assert checked(right | {"order": 0.4}, [stuck, right])["status"] == "biased"
+
+
+def test_a_baseline_is_no_check_of_itself():
+    options = {"plugins": [Models()], "without": ["wolff", "swendsen-wang"], "trials": 1}
+    result = bmexplore.search("unenumerable", {"L": 5}, seed=1, jobs=1, **options)
+    assert result.about["verified"] == "unverified"

@@ -38,7 +38,7 @@ class CellGraph(FeatureSet):
     name = "cell-graph"
 
     def members(self, model: Model) -> Iterator[Member]:
-        tables = {name: cells for name, cells in model.cells.items() if cells.shape[1] <= MAX_SITES}
+        tables = {k: v for k, v in model.cells.items() if len(v) and v.shape[1] <= MAX_SITES}
         words = {name: name for name in tables}
         for name, cells in list(tables.items()):
             if (pairs := pairs_of(cells, model.n_spins)) is not None:
