@@ -19,7 +19,7 @@ _VERIFIED = {
     "baselines": "Its means agree with the baselines'; no small instance could be enumerated.",
     "unverified": "It is UNVERIFIED: there is no small instance of it, and no other baseline is ok and agrees.",
 }
-_DISPUTE = "WARNING: rows that are ok disagree on a mean. Trust none until you know which is stuck."
+_DISPUTE = "WARNING: rows that are ok disagree on a mean, so one is stuck; see their notes."
 
 
 @dataclass(frozen=True, eq=False)

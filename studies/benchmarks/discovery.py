@@ -91,7 +91,7 @@ def run(label: str) -> None:
         without = Request(study_file(name), {}, (), None, None).search_options().without
     for rival, steps in case.rivals.items() if label == name else ():
         print(f"  {rival}: {measured(*large, rival, steps, 1000)}", flush=True)
-    for seed in case.seeds:
+    for seed in case.seeds if label == name else case.seeds[:3]:
         start, out = time.monotonic(), RUNS / f"{label}-{seed}"
         result = bmexplore.search(*small, out=out, seed=seed, without=without)
         seconds = time.monotonic() - start

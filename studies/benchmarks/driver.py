@@ -47,7 +47,7 @@ def driver_cost(folder: Path) -> None:
 
 
 def two_workers(folder: Path) -> None:
-    for size in 24, 64:
+    for size in 24, 48:
         seconds = []
         for jobs in 1, 2:
             start = time.monotonic()
