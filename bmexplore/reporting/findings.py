@@ -17,7 +17,7 @@ from bmexplore.study.trials import COLUMN, finished_trials
 _VERIFIED = {
     "enumeration": "It passed verify against exact enumeration of a small instance.",
     "baselines": "Its means agree with the baselines'; no small instance could be enumerated.",
-    "unverified": "It is UNVERIFIED: there is no small instance of it, and no other baseline is ok and agrees.",
+    "unverified": "It is UNVERIFIED: it has no small instance, and no other ok baseline agrees.",
 }
 _DISPUTE = "WARNING: rows that are ok disagree on a mean, so one is stuck; see their notes."
 

@@ -32,7 +32,7 @@ class FitOptions(Parameters):
     shared: bool = True
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class FitResult:
     """`table` has one row. `couplings` has the machine's beside the model's, for each term."""
 
@@ -40,6 +40,9 @@ class FitResult:
     table: pd.DataFrame
     couplings: pd.DataFrame
     about: dict[str, Any]
+
+    def __repr__(self) -> str:
+        return self.table.iloc[0].to_string()
 
 
 def run_fit(
