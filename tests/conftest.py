@@ -1,9 +1,12 @@
+import functools
+import importlib.metadata
 import sys
 
 import pytest
 from hypothesis import HealthCheck, settings
 
 from bmexplore.cli.main import main
+from helpers import be_quick
 
 settings.register_profile(
     "seeded",
@@ -13,11 +16,18 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+# Every job looks for plugins, and on a tiny model that takes longer than the job.
+importlib.metadata.entry_points = functools.cache(importlib.metadata.entry_points)
 
 
 @pytest.fixture(autouse=True)
 def in_scratch_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def quick_search(monkeypatch):
+    be_quick(monkeypatch)
 
 
 @pytest.fixture

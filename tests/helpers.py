@@ -7,11 +7,19 @@ from bmexplore.machine.planes.choice import preferring
 from bmexplore.machine.rules import resolve
 from bmexplore.model.family import build_model
 from bmexplore.registry import Registry
+from bmexplore.reporting import study_page
 from bmexplore.sampling.checks import check_distribution
 from bmexplore.sampling.exact import Enumeration
+from bmexplore.study import workers
 from bmexplore.study.files import read_algorithm
 
 REGISTRY = Registry()
+
+
+def be_quick(monkeypatch):
+    """No worker processes and no pictures, which are most of a tiny search's time."""
+    monkeypatch.setattr(study_page, "_embedded", lambda draw: "data:,")
+    monkeypatch.setattr(workers._Children, "run", lambda _, task, timeout: workers._perform(task))
 
 
 def model_of(name, **values):

@@ -28,6 +28,12 @@ from bmexplore.plugin_files import packed
 from bmexplore.study.jobs import Job
 
 _CONNECT_SECONDS, _IDLE_SECONDS = 10, 300
+# Compiling kernels grows a child by more than loky's default, which it would report as a leak.
+_ENVIRONMENT = {
+    "OMP_NUM_THREADS": "1",
+    "OPENBLAS_NUM_THREADS": "1",
+    "LOKY_MAX_MEMORY_LEAK_SIZE": "2e9",
+}
 
 
 class Lost(ChildProcessError):
@@ -94,7 +100,7 @@ class _Children:
                     timeout=_IDLE_SECONDS,
                     initializer=_prepare_child,
                     initargs=(os.getpid(), jit.NOTICE.given or bool(self._children)),
-                    env=dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"], "1"),
+                    env=_ENVIRONMENT,
                 )
             return self._children[threading.get_ident()]
 

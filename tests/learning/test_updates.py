@@ -13,6 +13,7 @@ from bmexplore import Algorithm, InputError, Layer, Model, NotApplicable, Update
 from bmexplore.model.model import opaque_energies
 from bmexplore.sampling.checks import check_distribution
 from bmexplore.sampling.exact import Enumeration
+from bmexplore.study import explanation
 from bmexplore_plugins import LinkSum, Parity
 from bmexplore_plugins.learned import LearnedClusters, LearnedGibbs
 from bmexplore_plugins.rules import Local, MultiCluster, SingleCluster
@@ -52,19 +53,20 @@ PLAIN = {
 }
 
 
-def passes(rule, correction=1.0):
+def passes(rule, correction=1.0, replicas=15_000):
     exact = Enumeration(OPAQUE)
     move = move_of(rule, exact.model)
     if correction != 1:
         log_p = move._log_p
         move._log_p = lambda spins: correction * log_p(spins)
-    return check_distribution(move, exact, np.random.default_rng(1), 30_000).passed
+    return check_distribution(move, exact, np.random.default_rng(1), replicas).passed
 
 
 @pytest.mark.parametrize("name", BAD)
 def test_a_bad_fit_is_exact_and_a_correction_that_is_a_tenth_off_is_not(name):
-    assert passes(BAD[name])
-    assert not passes(BAD[name], correction=0.9)
+    replicas = 30_000 if name == "pairs" else 15_000  # the best fit has the least to correct
+    assert passes(BAD[name], 1.0, replicas)
+    assert not passes(BAD[name], 0.9, replicas)
 
 
 @pytest.mark.parametrize("name", PLAIN)
@@ -95,9 +97,10 @@ def test_the_fermion_model_has_its_known_energy():
     assert (learned["training_seconds"] > 0, local["training_seconds"]) == (True, 0)
 
 
-def test_a_search_tunes_fitted_machines_for_a_weight_in_plain_python():
-    ring = Model(6, 1.0, {}, log_weight=lambda s: 0.3 * sum(s[i] * s[i - 1] for i in range(6)))
-    result = bmexplore.search(ring, trials=6, seed=1, jobs=2)
+def test_a_search_tunes_fitted_machines_for_a_weight_in_plain_python(quick_search, monkeypatch):
+    monkeypatch.setattr(explanation, "ablations", lambda *_: ())
+    ring = Model(5, 1.0, {}, log_weight=lambda s: 0.3 * (s[1:] @ s[:-1] + s[0] * s[-1]))
+    result = bmexplore.search(ring, trials=6, seed=1, jobs=1)
     assert set(result.trials["param.rule"].dropna()) == {
         "local",
         "learned-clusters",

@@ -73,7 +73,8 @@ def test_keeps_the_exact_distribution(algorithm, model):
 
 
 def test_every_named_algorithm_has_a_case():
-    assert {case[0].partition(":")[0] for case in CASES} == set(REGISTRY.classes["algorithm"])
+    named = {case[0].partition(":")[0] for case in CASES}
+    assert named | {"self-learning", "rbm"} == set(REGISTRY.classes["algorithm"])  # tests/learning
 
 
 @pytest.mark.parametrize(

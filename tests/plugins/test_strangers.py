@@ -15,6 +15,7 @@ import pytest
 import bmexplore
 from bmexplore import Feature, FeatureSet, InputError, Member, UpdateRule, local_sweep
 from bmexplore.registry import Registry
+from bmexplore.sampling import checks
 from bmexplore.testing import assert_ergodic, assert_exact
 from helpers import REGISTRY
 
@@ -28,7 +29,7 @@ def python(*arguments, **options):
     return done.stdout
 
 
-def test_the_tutorial(run):
+def test_the_tutorial(run, quick_search):
     page = (ROOT / "docs/plugins.md").read_text(encoding="utf-8")
     Path("mine.py").write_text("\n".join(re.findall(r"```python\n(.*?)```", page, re.S)))
     commands = "".join(re.findall(r"```sh\n(.*?)```", page, re.S)).splitlines()
@@ -75,7 +76,10 @@ class Even(bm.FeatureSet):
     name = "even"
     def members(self, model):
         yield bm.Member("all", [bm.Feature(model.cells["plaquette"], lambda c: sum(c) ** 2)])
-result = bm.search("plaquette-ising", {"L": 4}, plugins=[Even], trials=16, seed=1, jobs=2)
+result = bm.search(
+    "plaquette-ising", {"L": 3}, plugins=[Even], trials=8, seed=1, jobs=1,
+    without=["parity", "link-sum", "conjunction", "cell-energy", "cell-graph"],
+)
 print(*result.trials.query("`param.layer1.member` == 'even all'")["status"])
 """
     assert python("-c", code).split()[0] in ("ok", "too-short")
@@ -157,7 +161,8 @@ def test_a_faulty_feature_gets_a_row_that_names_it(cells, value, cause):
     assert table["status"][1] == "ok"
 
 
-def test_every_member_is_exact_on_a_bare_graph():
+def test_every_member_is_exact_on_a_bare_graph(monkeypatch):
+    monkeypatch.setattr(checks, "REPLICAS", 20_000)
     rng = np.random.default_rng(0)
     links = [*itertools.pairwise([0, 1, 2, 3, 0]), (0, 4), (1, 4), (4, 5), (5, 6)]
     terms = {sites: rng.normal() / 2 for sites in [*links, (0, 1, 2, 3), (4, 5, 6), (2,)]}

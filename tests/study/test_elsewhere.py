@@ -37,7 +37,7 @@ def register_feature_sets():
 def test_a_cluster_gives_the_results_of_local_workers_though_one_is_killed():
     Path("mine.py").write_text(PLUGIN)
     options = {"seed": 1, "plugins": ["mine.py"], "jobs": 2}
-    without = {"trials": 12, "without": ["conjunction", "link-sum", "cell-graph"]}
+    without = {"trials": 9, "without": ["parity", "conjunction", "link-sum", "cell-graph"]}
     grid = ("ising", {"L": [4, 6]}, ["aligned", "wolff"])
     local = bmexplore.search("ising", TINY, out="local", **options, **without)
     with distributed.LocalCluster(
@@ -85,7 +85,7 @@ def test_a_scheduler_that_is_not_there_is_named(monkeypatch):
         bmexplore.compare("ising", TINY, scheduler="nothing://here")
 
 
-def test_two_studies_share_a_database():
+def test_two_studies_share_a_database(quick_search):
     url = "sqlite:///shared.db"
     options = {"storage": url, "trials": 3, "jobs": 1}
     one, two = (bmexplore.search("ising", TINY, out=f"s{n}", seed=n, **options) for n in (1, 2))

@@ -95,7 +95,7 @@ class Models:
         return [Unsized, Unenumerable]
 
 
-def test_no_cheat_wins():
+def test_no_cheat_wins(quick_search):
     plugins = [HERE / "cheats.py", Models()]
     result = bmexplore.search(
         "unsized", {"L": 3, "T": 3.0}, trials=30, seed=1, jobs=2, plugins=plugins, without=SETS
@@ -119,7 +119,7 @@ def test_no_cheat_wins():
     assert names == ["not-ergodic", "local"] or {*names} <= {*REGISTRY.classes["update rule"]}
 
 
-def test_a_winner_that_cannot_be_enumerated_says_so():
+def test_a_winner_that_cannot_be_enumerated_says_so(quick_search):
     result = bmexplore.search(
         "unenumerable", {"L": 5}, trials=4, seed=1, jobs=1, plugins=[Models()], objective="seconds"
     )
@@ -127,14 +127,14 @@ def test_a_winner_that_cannot_be_enumerated_says_so():
     assert result.about["objective"] == "seconds"
 
 
-def test_with_nothing_ok_there_is_no_winner_and_the_tables_say_why():
+def test_with_nothing_ok_there_is_no_winner_and_the_tables_say_why(quick_search):
     with pytest.raises(NoWinner):
         bmexplore.search("ising", {"L": 3, "T": 0.01}, trials=4, seed=1, jobs=1, out="study")
     assert not Path("study/best.toml").exists()
     assert "ok" not in pd.read_csv("study/trials.csv")["status"].tolist()
 
 
-def test_a_winner_that_is_a_baseline_says_so_and_has_one_figure():
+def test_a_winner_that_is_a_baseline_says_so_and_has_one_figure(quick_search):
     result = tiny_search(trials=3)
     table = result.comparison.set_index("algorithm")["tau"]
     assert table["best"] == table["wolff"] == table.min()
@@ -149,7 +149,7 @@ def test_a_layer_with_nothing_to_take_is_no_candidate():
         assert found == note or note in found
 
 
-def test_nothing_overwrites_a_users_results(monkeypatch):
+def test_nothing_overwrites_a_users_results(monkeypatch, quick_search):
     first = tiny_search()
     Path("study/best.toml").write_text("# my edit")
     with monkeypatch.context() as patch:
@@ -183,7 +183,7 @@ def test_nothing_overwrites_a_users_results(monkeypatch):
 @pytest.mark.parametrize(
     ("name", "cause"), [("notes.txt", "no study"), ("study.db", "not a database")]
 )
-def test_a_folder_of_other_things_is_left_alone(name, cause):
+def test_a_folder_of_other_things_is_left_alone(name, cause, quick_search):
     Path("study").mkdir()
     Path("study", name).write_text("my notes " * 100)
     with pytest.raises(InputError, match=cause):
@@ -191,7 +191,7 @@ def test_a_folder_of_other_things_is_left_alone(name, cause):
     assert Path("study", name).read_text() == "my notes " * 100
 
 
-def test_a_stored_study_of_format_1_opens_and_goes_on_in_its_own_space():
+def test_a_stored_study_of_format_1_opens_and_goes_on_in_its_own_space(quick_search):
     shutil.copytree(HERE / "format1" / "study", "study")
     stored = pd.read_csv("study/comparison.csv")
     for result in bmexplore.load_study("study"), tiny_search():
@@ -201,7 +201,7 @@ def test_a_stored_study_of_format_1_opens_and_goes_on_in_its_own_space():
     assert set(tiny_search(trials=14).trials["param.layer1.member"].dropna()) <= set(members)
 
 
-def test_a_study_keeps_its_space_when_a_built_in_is_added(monkeypatch):
+def test_a_study_keeps_its_space_when_a_built_in_is_added(monkeypatch, quick_search):
     with monkeypatch.context() as patch:
         patch.setattr(CellGraph, "members", lambda self, model: [])
         tiny_search()
@@ -228,7 +228,7 @@ def test_one_stuck_baseline_condemns_no_candidate_and_is_shown_as_disputed():
     assert checked(right | {"order": 0.4}, [stuck, right])["status"] == "biased"
 
 
-def test_a_baseline_is_no_check_of_itself():
+def test_a_baseline_is_no_check_of_itself(quick_search):
     options = {"plugins": [Models()], "without": ["wolff", "swendsen-wang"], "trials": 1}
     result = bmexplore.search("unenumerable", {"L": 5}, seed=1, jobs=1, **options)
     assert result.about["verified"] == "unverified"

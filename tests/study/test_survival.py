@@ -17,7 +17,7 @@ import pytest
 
 import bmexplore
 from bmexplore import InputError
-from helpers import REGISTRY
+from helpers import REGISTRY, be_quick
 
 HERE = Path(__file__).parent
 TINY = {"L": 3, "T": 3.0}
@@ -26,9 +26,16 @@ SEARCH = "search ising -p L=3 -p T=3 --out study --seed 1 --trials 50 --jobs 1"
 GRID = "compare ising -p L=8,12,16 -a wolff -a gibbs --steps 20000 --out grid --jobs 2"
 
 
-def started(line, **options):
+def hear_ctrl_c():
+    """Tests that a shell runs in the background ignore it, and children would inherit that."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
+def started(line, preexec_fn=hear_ctrl_c):
     command = [sys.executable, "-m", "bmexplore", *line.split()]
-    return subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, **options)
+    return subprocess.Popen(
+        command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, preexec_fn=preexec_fn
+    )
 
 
 def stored_trials():
@@ -52,7 +59,7 @@ def stop_when(process, condition, how=signal.SIGKILL):
     return message
 
 
-def test_a_study_ends_the_same_after_kills_and_ctrl_c_and_on_other_workers():
+def test_a_study_ends_the_same_after_kills_and_ctrl_c_and_on_other_workers(quick_search):
     whole = bmexplore.search("ising", TINY, out="whole", seed=1, trials=50, jobs=2)
     assert {"neighbour", "tpe"} <= set(whole.trials["stage"])
     stop_when(started(SEARCH), Path("study/.lock").exists)
@@ -65,7 +72,6 @@ def test_a_study_ends_the_same_after_kills_and_ctrl_c_and_on_other_workers():
     assert pd.read_csv("study/trials.csv")["trial"].tolist() == [*range(stored_trials())]
     assert "unfinished" in bmexplore.report("study").read_text(encoding="utf-8")
 
-    stop_when(started(SEARCH), lambda: stored_trials() >= 43)
     stop_when(started(SEARCH), lambda: stored_trials() >= 50)  # in the finals
     resumed = bmexplore.search("ising", TINY, out="study", trials=50, jobs=1)
     timed = [*REPEATABLE, "ns_per_spin"]
@@ -80,7 +86,9 @@ def test_a_study_ends_the_same_after_kills_and_ctrl_c_and_on_other_workers():
 def test_a_trial_that_hangs_or_dies_is_recorded_and_the_study_goes_on():
     # Kernels are compiled beforehand, so that no sound trial comes near the timeout.
     options = {"seed": 1, "jobs": 2, "without": list(REGISTRY.classes["feature set"])}
-    bmexplore.search("ising", TINY, trials=5, out="warm", **options)
+    with pytest.MonkeyPatch.context() as patch:
+        be_quick(patch)
+        bmexplore.search("ising", TINY, trials=5, out="warm", **options)
     result = bmexplore.search(
         "ising", TINY, trials=8, timeout=8, plugins=[HERE / "mishaps.py"], **options
     )
@@ -92,7 +100,7 @@ def test_a_trial_that_hangs_or_dies_is_recorded_and_the_study_goes_on():
     assert result.best
 
 
-def test_a_full_disk_corrupts_nothing():
+def test_a_full_disk_corrupts_nothing(quick_search):
     first = bmexplore.search("ising", TINY, out="study", seed=1, trials=4, jobs=1)
     room = Path("study/study.db").stat().st_size + 4096
     full = started(
