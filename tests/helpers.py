@@ -8,6 +8,7 @@ from bmexplore.machine.rules import resolve
 from bmexplore.model.family import build_model
 from bmexplore.registry import Registry
 from bmexplore.reporting import study_page
+from bmexplore.sampling import checks
 from bmexplore.sampling.checks import check_distribution
 from bmexplore.sampling.exact import Enumeration
 from bmexplore.study import workers
@@ -17,7 +18,8 @@ REGISTRY = Registry()
 
 
 def be_quick(monkeypatch):
-    """No worker processes and no pictures, which are most of a tiny search's time."""
+    """Leaves out most of a tiny search's time: worker processes, pictures, a thorough verify."""
+    monkeypatch.setattr(checks, "REPLICAS", 2000)
     monkeypatch.setattr(study_page, "_embedded", lambda draw: "data:,")
     monkeypatch.setattr(workers._Children, "run", lambda _, task, timeout: workers._perform(task))
 

@@ -19,7 +19,13 @@ from bmexplore.study.frames import parameter_columns
 
 WIDTH = 100
 _SPEED = ("tau", "slowest", "acceptance", "ns_per_spin", "seconds_per_sample", "status")
-_HEADINGS = {"ns_per_spin": "ns/spin", "seconds_per_sample": "s/sample", "acceptance": "accept"}
+_HEADINGS = {
+    "ns_per_spin": "ns/spin",
+    "seconds_per_sample": "s/sample",
+    "acceptance": "accept",
+    "specific_heat": "spec. heat",
+    "susceptibility": "suscept.",
+}
 _LATEX = {
     "\\": r"\textbackslash{}",
     "~": r"\textasciitilde{}",
@@ -114,7 +120,7 @@ def _for_terminal(frame: pd.DataFrame) -> str:
         cells = cells[cells["status"] != "passed"]
     else:
         keys = ["algorithm", *varying_parameters(frame)]
-        cells = readable(frame, keys[1:])
+        cells = readable(frame, keys[1:]).replace({"slowest": {"energy_deviation": "deviation"}})
         parts = [f"{fixed_parameters(frame)}; tau in sweeps\n"]
         for names in (_SPEED, AVERAGES):
             parts.append(drawn(cells[[*keys, *names]].rename(columns=_HEADINGS)))

@@ -3,7 +3,7 @@
     python studies/benchmarks/random_search.py
 
 The random search gets the same baselines, pruning and finals, and trials until it has used as many
-sweeps as the search did. It reuses the searches of discovery.py, and takes a quarter of an hour.
+sweeps as the search did. It reuses the searches of discovery.py, and takes about 20 minutes.
 """
 
 import itertools
@@ -47,7 +47,7 @@ class RandomDriver(Driver):
 
 def main() -> None:
     optuna.logging.set_verbosity(optuna.logging.ERROR)
-    for name, seed in itertools.product(MODELS, SEEDS):
+    for name, seed in itertools.product(MODELS, SEEDS[:3]):
         ours = bmexplore.search(study_file(name), out=RUNS / f"{name}-{seed}", seed=seed)
         request, study = Request(study_file(name), {}, (), seed, None), optuna.create_study()
         setting = Searcher(request, request.search_options()).setting(study, Path())

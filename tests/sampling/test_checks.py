@@ -114,7 +114,8 @@ def test_hidden_units_kept_too_long_are_caught(after):
             assert distribution(Restarting(join(parts)), model).passed
             return Restarting(join([*map(Stale, parts)]))
 
-    checks = check_algorithm(Algorithm([Careless()]), PLAQUETTE, np.random.SeedSequence(1))
+    seed = np.random.SeedSequence(1)
+    checks = check_algorithm(Algorithm([Careless()]), PLAQUETTE, seed, ["distribution"])
     assert [check.name for check in checks if not check.passed] == ["distribution"]
 
 

@@ -34,7 +34,7 @@ def register_feature_sets():
 """
 
 
-def test_a_cluster_gives_the_results_of_local_workers_though_one_is_killed():
+def test_a_cluster_gives_the_results_of_local_workers_though_one_is_killed(quick_search):
     Path("mine.py").write_text(PLUGIN)
     options = {"seed": 1, "plugins": ["mine.py"], "jobs": 2}
     without = {"trials": 9, "without": ["parity", "conjunction", "link-sum", "cell-graph"]}

@@ -11,6 +11,8 @@ import pytest
 import bmexplore
 from bmexplore import Algorithm, InputError, Layer, NoWinner, hookimpl
 from bmexplore.registry import Registry
+from bmexplore.sampling import checks
+from bmexplore.sampling.checks import REPLICAS
 from bmexplore.study import finals
 from bmexplore.study.files import read_algorithm
 from bmexplore.study.trials import _idle_part, checked
@@ -95,7 +97,8 @@ class Models:
         return [Unsized, Unenumerable]
 
 
-def test_no_cheat_wins(quick_search):
+def test_no_cheat_wins(quick_search, monkeypatch):
+    monkeypatch.setattr(checks, "REPLICAS", REPLICAS)  # a user's verify, not the quick one
     plugins = [HERE / "cheats.py", Models()]
     result = bmexplore.search(
         "unsized", {"L": 3, "T": 3.0}, trials=30, seed=1, jobs=2, plugins=plugins, without=SETS

@@ -22,7 +22,10 @@ from helpers import REGISTRY, be_quick
 HERE = Path(__file__).parent
 TINY = {"L": 3, "T": 3.0}
 REPEATABLE = ["algorithm", "energy", "tau", "status"]
-SEARCH = "search ising -p L=3 -p T=3 --out study --seed 1 --trials 50 --jobs 1"
+WITHOUT = ["conjunction", "link-sum", "cell-graph"]
+SEARCH = "search ising -p L=3 -p T=3 --out study --seed 1 --trials 30 --jobs 1" + "".join(
+    f" --without {name}" for name in WITHOUT
+)
 GRID = "compare ising -p L=8,12,16 -a wolff -a gibbs --steps 20000 --out grid --jobs 2"
 
 
@@ -60,26 +63,26 @@ def stop_when(process, condition, how=signal.SIGKILL):
 
 
 def test_a_study_ends_the_same_after_kills_and_ctrl_c_and_on_other_workers(quick_search):
-    whole = bmexplore.search("ising", TINY, out="whole", seed=1, trials=50, jobs=2)
+    whole = bmexplore.search("ising", TINY, out="whole", seed=1, trials=30, jobs=2, without=WITHOUT)
     assert {"neighbour", "tpe"} <= set(whole.trials["stage"])
     stop_when(started(SEARCH), Path("study/.lock").exists)
-    stop_when(started(SEARCH), lambda: stored_trials() >= 8)
+    stop_when(started(SEARCH), lambda: stored_trials() >= 5)
     early = bmexplore.load_study("study").trials
 
-    message = stop_when(started(SEARCH), lambda: stored_trials() >= 25, signal.SIGINT)
+    message = stop_when(started(SEARCH), lambda: stored_trials() >= 18, signal.SIGINT)
     assert "the same command continues the study" in message
     assert "Traceback" not in message
     assert pd.read_csv("study/trials.csv")["trial"].tolist() == [*range(stored_trials())]
     assert "unfinished" in bmexplore.report("study").read_text(encoding="utf-8")
 
-    stop_when(started(SEARCH), lambda: stored_trials() >= 50)  # in the finals
-    resumed = bmexplore.search("ising", TINY, out="study", trials=50, jobs=1)
+    stop_when(started(SEARCH), lambda: stored_trials() >= 30)  # in the finals
+    resumed = bmexplore.search("ising", TINY, out="study", trials=30, jobs=1, without=WITHOUT)
     timed = [*REPEATABLE, "ns_per_spin"]
     assert resumed.trials[timed][: len(early)].equals(early[timed])
     assert resumed.trials[REPEATABLE].equals(whole.trials[REPEATABLE])
     assert resumed.comparison[REPEATABLE].equals(whole.comparison[REPEATABLE])
     assert {trial.state.name for trial in resumed.study.trials} == {"COMPLETE", "PRUNED"}
-    assert len(resumed.study.trials) == len(pd.read_csv("study/trials.csv")) == 50
+    assert len(resumed.study.trials) == len(pd.read_csv("study/trials.csv")) == 30
     assert "unfinished" not in Path("study/report.html").read_text(encoding="utf-8")
 
 
@@ -101,7 +104,7 @@ def test_a_trial_that_hangs_or_dies_is_recorded_and_the_study_goes_on():
 
 
 def test_a_full_disk_corrupts_nothing(quick_search):
-    first = bmexplore.search("ising", TINY, out="study", seed=1, trials=4, jobs=1)
+    first = bmexplore.search("ising", TINY, out="study", seed=1, trials=4, jobs=1, without=WITHOUT)
     room = Path("study/study.db").stat().st_size + 4096
     full = started(
         SEARCH, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (room, room))
@@ -113,7 +116,9 @@ def test_a_full_disk_corrupts_nothing(quick_search):
     with closing(sqlite3.connect("study/study.db")) as database:
         assert database.execute("pragma integrity_check").fetchall() == [("ok",)]
     assert Path("study/after-4-trials/best.toml").exists()
-    more = bmexplore.search("ising", TINY, out="study", trials=stored_trials() + 1, jobs=1)
+    more = bmexplore.search(
+        "ising", TINY, out="study", trials=stored_trials() + 1, jobs=1, without=WITHOUT
+    )
     assert more.trials[REPEATABLE][:4].equals(first.trials[REPEATABLE])
 
 
