@@ -1,5 +1,6 @@
 import functools
 import importlib.metadata
+import os
 import sys
 
 import pytest
@@ -16,6 +17,8 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+# Tests start many interpreters, and each would compile the package's source anew.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 # Every job looks for plugins, and on a tiny model that takes longer than the job.
 importlib.metadata.entry_points = functools.cache(importlib.metadata.entry_points)
 

@@ -57,19 +57,19 @@ def equilibrium(model: Model) -> Any:
     return spins
 
 
-def ours(algorithm: str, model: Model) -> Turn:
+def ours(algorithm: str, model: Model, steps: int = 0) -> Turn:
     move, spins = move_of(algorithm, model), equilibrium(model).copy()
     state = move.start(np.random.default_rng(1))
-    return lambda: move.advance(state, spins, sweeps_for(model)).sweeps * model.n_spins
+    return lambda: move.advance(state, spins, steps or sweeps_for(model)).sweeps * model.n_spins
 
 
-def ours_measured(algorithm: str, model: Model) -> Turn:
+def ours_measured(algorithm: str, model: Model, steps: int) -> Turn:
     chains = Chains(model, move_of(algorithm, model), np.random.SeedSequence(1), count=1)
     chains.restart_from(equilibrium(model)[None, None])
 
     def turn() -> float:
         before = chains.work.sweeps
-        chains.extend(sweeps_for(model))
+        chains.extend(steps)
         return (chains.work.sweeps - before) * model.n_spins
 
     return turn
@@ -135,9 +135,9 @@ def speed_rows() -> Iterator[Row]:
     yield row("swendsen-wang, Gaussian", "peapods", mine, whole)
     yield row("swendsen-wang, Gaussian", "peapods less its local sweep", mine, whole - local)
     plain, plaquette = ours("swendsen-wang", square), model_of("plaquette-ising", L=256)
-    yield row(
-        "swendsen-wang", "ours, measured", *timed(plain, ours_measured(algorithms[0], square))
-    )
+    for steps in 64, 500:  # a call has a fixed cost; an open-ended run starts with 500 steps
+        times = timed(*(turn("swendsen-wang", square, steps) for turn in (ours, ours_measured)))
+        yield row(f"swendsen-wang, {steps} steps", "ours, measured", *times)
     for name in ("winner.toml", "opposite-links.toml", "hubbard-stratonovich"):
         yield row("swendsen-wang", f"our {name}", *timed(plain, ours(name, plaquette)))
 

@@ -28,16 +28,15 @@ MODELS = {
     "glass": ("edwards-anderson", {"T": 2, "couplings": "gaussian"}),
 }
 ANYWHERE = [
-    "metropolis",
-    "gibbs",
-    "swendsen-wang",
-    "swendsen-wang:antithetic=0.98,contrary=0.98",
-    "wolff",
-    "niedermayer",
-    "partial-decoupling",
+    ("metropolis", "gibbs"),
+    ("swendsen-wang", "swendsen-wang:antithetic=0.98,contrary=0.98"),
+    ("wolff", "wolff"),
+    ("niedermayer", "partial-decoupling"),
 ]
 CASES = [
-    *((algorithm, model) for algorithm in ANYWHERE for model in MODELS),
+    # The two of a pair share their kernels, and take turns at the models.
+    *((pair[index % 2], model) for pair in ANYWHERE for index, model in enumerate(MODELS)),
+    *((second, "field") for _, second in ANYWHERE if second != "wolff"),
     *(("hubbard-stratonovich", model) for model in MODELS if model.startswith("plaquette")),
     *(
         (f"kandel-domany:b={b},local={local}", model)

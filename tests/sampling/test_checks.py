@@ -225,7 +225,8 @@ def test_metropolis_that_always_takes_a_free_flip_is_not_ergodic(values):
         ("ising", {}, "niedermayer:b=inf", ["ergodicity"]),
     ],
 )
-def test_verify_tells_exact_from_ergodic(target, parameters, algorithm, failed):
+def test_verify_tells_exact_from_ergodic(target, parameters, algorithm, failed, monkeypatch):
+    monkeypatch.setattr("bmexplore.sampling.checks.REPLICAS", 10_000)
     table = bmexplore.verify(target, parameters, [algorithm], seed=1)
     assert table["check"].tolist() == ["ties", "distribution", "ergodicity"]
     assert table["check"][table["status"] != "passed"].tolist() == failed

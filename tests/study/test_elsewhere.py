@@ -62,12 +62,12 @@ def test_a_cluster_gives_the_results_of_local_workers_though_one_is_killed(quick
         remote = bmexplore.search(
             "ising", TINY, out="dask", scheduler=address, **options, **without
         )
-        table = bmexplore.compare(*grid, scheduler=address, **options)
+        table = bmexplore.compare(*grid, scheduler=address, steps=500, **options)
     assert killed
     assert "aligned all" in set(remote.trials["param.layer1.member"])
     assert remote.trials[REPEATABLE].equals(local.trials[REPEATABLE])
     assert remote.comparison[REPEATABLE].equals(local.comparison[REPEATABLE])
-    assert table[REPEATABLE].equals(bmexplore.compare(*grid, **options)[REPEATABLE])
+    assert table[REPEATABLE].equals(bmexplore.compare(*grid, steps=500, **options)[REPEATABLE])
 
 
 @pytest.mark.parametrize("file", ["mine.py", "mine/one.py", "mine/__init__.py"])
