@@ -1,4 +1,5 @@
 import functools
+import gc
 import importlib.metadata
 import os
 import sys
@@ -19,6 +20,10 @@ settings.register_profile(
 settings.load_profile("seeded")
 # Tests start many interpreters, and each would compile the package's source anew.
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+# There is a test process per core, so more threads only wait, and they wait busily.
+os.environ["OPENBLAS_NUM_THREADS"] = "1"
+# Compiling makes millions of objects, which the default would scan again and again.
+gc.set_threshold(100_000)
 # Every job looks for plugins, and on a tiny model that takes longer than the job.
 importlib.metadata.entry_points = functools.cache(importlib.metadata.entry_points)
 

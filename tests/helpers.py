@@ -17,11 +17,15 @@ from bmexplore.study.files import read_algorithm
 REGISTRY = Registry()
 
 
+def without_workers(monkeypatch):
+    monkeypatch.setattr(workers._Children, "run", lambda _, task, timeout: workers._perform(task))
+
+
 def be_quick(monkeypatch):
     """Leaves out most of a tiny search's time: worker processes, pictures, a thorough verify."""
     monkeypatch.setattr(checks, "REPLICAS", 2000)
     monkeypatch.setattr(study_page, "_embedded", lambda draw: "data:,")
-    monkeypatch.setattr(workers._Children, "run", lambda _, task, timeout: workers._perform(task))
+    without_workers(monkeypatch)
 
 
 def model_of(name, **values):

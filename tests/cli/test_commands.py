@@ -15,7 +15,7 @@ tau_energy tau_energy_err sweeps_per_step acceptance ns_per_spin seconds_per_sam
 
 
 def test_search_from_the_shell():
-    line = "search plaquette-ising -p L=4 -p K=0.5 --trials 6 --seed 1 --format json"
+    line = "search plaquette-ising -p L=4 -p K=0.5 --trials 6 --seed 1 --jobs 1 --format json"
     command = [sys.executable, "-m", "bmexplore", *line.split()]
     done = subprocess.run(command, capture_output=True, text=True, check=True)
     assert json.loads(done.stdout)[0]["algorithm"] == "best"

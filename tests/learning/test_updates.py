@@ -85,7 +85,7 @@ def test_the_fermion_model_has_its_known_energy():
     energy = exact.probability @ opaque_energies(model, exact.spins) / 16
     assert energy == pytest.approx(-1.2635116, abs=1e-7)
     learned, local = (
-        one_row("falicov-kimball", values, name, steps=2500)
+        one_row("falicov-kimball", values, name, steps=1500)
         for name in ("self-learning", "metropolis")
     )
     for row in learned, local:

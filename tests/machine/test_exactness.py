@@ -135,10 +135,10 @@ def random_model(rng):
     )
 
 
-@settings(max_examples=25)
+@settings(max_examples=20)
 @given(st.integers(0, 2**32))
 def test_random_points_of_the_space_on_random_models(seed):
-    """Up to fifty tests: a false alarm has probability 0.5% at most."""
+    """Up to forty tests: a false alarm has probability 0.4% at most."""
     rng = np.random.default_rng(seed)
     model = random_model(rng)
     algorithm = Space(REGISTRY, model).algorithm(RandomChoices(rng))

@@ -119,7 +119,7 @@ def test_metropolis_visits_all_512_states():
     assert len(np.unique(samples.states[0], axis=0)) == 512
 
 
-@pytest.mark.parametrize("algorithm", [*ANYWHERE, "swendsen-wang:ghost=false"])
+@pytest.mark.parametrize("algorithm", [*sorted({*sum(ANYWHERE, ())}), "swendsen-wang:ghost=false"])
 def test_two_spins_in_a_field(algorithm):
     model = Model(2, 1.0, {"link": Terms([[0, 1]], 1.0), "field": Terms([[0], [1]], 0.5)})
     run = run_chains(

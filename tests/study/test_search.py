@@ -18,7 +18,7 @@ from bmexplore.study.files import read_algorithm
 from bmexplore.study.trials import _idle_part, checked
 from bmexplore_plugins import CellGraph, Ising, Parity
 from bmexplore_plugins.rules import MultiCluster
-from helpers import REGISTRY, model_of, one_row
+from helpers import REGISTRY, model_of, one_row, without_workers
 
 HERE = Path(__file__).parent
 TINY = {"L": 4, "T": 3.0}
@@ -31,9 +31,10 @@ def tiny_search(**options):
     )
 
 
-def test_the_search_beats_the_papers_update_at_a_coupling_that_nobody_listed():
+def test_the_search_beats_the_papers_update_at_a_coupling_that_nobody_listed(monkeypatch):
+    without_workers(monkeypatch)
     values = {"K": 0.35, "T": 2.66}
-    result = bmexplore.search("plaquette-ising", {"L": 8, **values}, trials=50, seed=1, jobs=2)
+    result = bmexplore.search("plaquette-ising", {"L": 8, **values}, trials=50, seed=1, jobs=1)
     table = result.comparison.set_index("algorithm")
     assert {"best", "metropolis", "swendsen-wang", "hubbard-stratonovich"} <= set(table.index)
     assert set(table["L"]) == {8}
