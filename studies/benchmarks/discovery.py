@@ -3,7 +3,7 @@
     python studies/benchmarks/discovery.py [STUDY]...
 
 STUDY is a name of CASES, or bare-NAME for the same model as a file with its sites renamed and its
-spins gauged. By default all are run, which takes about an hour. The searches are kept in runs/.
+spins gauged. By default all are run, which takes an hour or two. The searches are kept in runs/.
 """
 
 import sys

@@ -3,7 +3,7 @@
     python studies/benchmarks/random_search.py
 
 The random search gets the same baselines, pruning and finals, and trials until it has used as many
-sweeps as the search did. It reuses the searches of discovery.py, and takes about 20 minutes.
+sweeps as the search did. It reuses the searches of discovery.py, and takes about half an hour.
 """
 
 import itertools
