@@ -53,20 +53,19 @@ PLAIN = {
 }
 
 
-def passes(rule, correction=1.0, replicas=15_000):
+def passes(rule, correction=1.0):
     exact = Enumeration(OPAQUE)
     move = move_of(rule, exact.model)
     if correction != 1:
         log_p = move._log_p
         move._log_p = lambda spins: correction * log_p(spins)
-    return check_distribution(move, exact, np.random.default_rng(1), replicas).passed
+    return check_distribution(move, exact, np.random.default_rng(1), 30_000).passed
 
 
 @pytest.mark.parametrize("name", BAD)
 def test_a_bad_fit_is_exact_and_a_correction_that_is_a_tenth_off_is_not(name):
-    replicas = 30_000 if name == "pairs" else 15_000  # the best fit has the least to correct
-    assert passes(BAD[name], 1.0, replicas)
-    assert not passes(BAD[name], 0.9, replicas)
+    assert passes(BAD[name])
+    assert not passes(BAD[name], correction=0.9)
 
 
 @pytest.mark.parametrize("name", PLAIN)

@@ -28,15 +28,16 @@ MODELS = {
     "glass": ("edwards-anderson", {"T": 2, "couplings": "gaussian"}),
 }
 ANYWHERE = [
-    ("metropolis", "gibbs"),
-    ("swendsen-wang", "swendsen-wang:antithetic=0.98,contrary=0.98"),
-    ("wolff", "wolff"),
-    ("niedermayer", "partial-decoupling"),
+    "metropolis",
+    "gibbs",
+    "swendsen-wang",
+    "swendsen-wang:antithetic=0.98,contrary=0.98",
+    "wolff",
+    "niedermayer",
+    "partial-decoupling",
 ]
 CASES = [
-    # The two of a pair share their kernels, and take turns at the models.
-    *((pair[index % 2], model) for pair in ANYWHERE for index, model in enumerate(MODELS)),
-    *((second, "field") for _, second in ANYWHERE if second != "wolff"),
+    *((algorithm, model) for algorithm in ANYWHERE for model in MODELS),
     *(("hubbard-stratonovich", model) for model in MODELS if model.startswith("plaquette")),
     *(
         (f"kandel-domany:b={b},local={local}", model)
@@ -119,7 +120,7 @@ def test_metropolis_visits_all_512_states():
     assert len(np.unique(samples.states[0], axis=0)) == 512
 
 
-@pytest.mark.parametrize("algorithm", [*sorted({*sum(ANYWHERE, ())}), "swendsen-wang:ghost=false"])
+@pytest.mark.parametrize("algorithm", [*ANYWHERE, "swendsen-wang:ghost=false"])
 def test_two_spins_in_a_field(algorithm):
     model = Model(2, 1.0, {"link": Terms([[0, 1]], 1.0), "field": Terms([[0], [1]], 0.5)})
     run = run_chains(
