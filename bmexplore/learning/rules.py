@@ -93,7 +93,7 @@ class LearnedClustersRule(LearnedRule):
         move = (
             all_clusters(machine, False, 0.0, 0.5)
             if everything
-            else single_clusters(machine, False)
+            else single_clusters([machine], False)[0]
         )
         return move, lambda spins: log_p.evaluate(spins.reshape(-1, 1))[0]
 

@@ -66,10 +66,10 @@ class AllClusters(_Machine, ClusterSweep):
 class SingleClusters(_Machine, GrowingMove):
     """Grow and flip one cluster at a time, drawing the units as it reaches them."""
 
-    def __init__(self, machine: Closed, cost: float, accept: bool) -> None:
+    def __init__(self, machine: Closed, cost: float, accept: bool, spins: Array) -> None:
         super().__init__(machine, cost, accept, antithetic=0.0)
         self._edges = edge_tables(self.units, self.n_spins)
-        self._pilot(np.ones(self.n_spins, np.int8))
+        self._pilot(spins)
 
     def start(self, rng: np.random.Generator) -> Any:
         growth = tables.Growth(

@@ -1,11 +1,15 @@
 """Each built-in move, on planes where that is possible and cheaper, or else for any graph."""
 
+from collections.abc import Sequence
 from contextlib import suppress
 
+import numpy as np
+
+from bmexplore.kernels.jit import Array
 from bmexplore.machine.clusters import AllClusters, SingleClusters
 from bmexplore.machine.corrected import OpaqueSweep
 from bmexplore.machine.local import LocalSweep
-from bmexplore.machine.moves import Move
+from bmexplore.machine.moves import Mixture, Move
 from bmexplore.machine.planes.moves import AllOnPlanes, LocalOnPlanes, OneOnPlanes
 from bmexplore.machine.planes.sheets import Irregular
 from bmexplore.machine.planes.ties import TieCircuit
@@ -15,6 +19,7 @@ from bmexplore.model.model import Model, negative_energy
 
 #: Roughly, what the tables for any graph take while they are built and run.
 _BYTES_PER_READ = 60
+_WARMING_STEPS = 20
 
 
 def all_clusters(machine: Closed, accept: bool, antithetic: float, contrary: float) -> Move:
@@ -25,12 +30,29 @@ def all_clusters(machine: Closed, accept: bool, antithetic: float, contrary: flo
     return AllClusters(machine, cost, accept, antithetic, contrary)
 
 
-def single_clusters(machine: Closed, accept: bool) -> Move:
+def single_clusters(machines: Sequence[Closed], accept: bool) -> list[Move]:
+    """A move for each variant of a machine."""
+    spins = _warmed(machines, accept)
+    return [_single_clusters(each, accept, spins.copy()) for each in machines]
+
+
+def _warmed(machines: Sequence[Closed], accept: bool) -> Array:
+    """A state whose clusters are about as large as in equilibrium, for the pilot runs.
+
+    In a gauged model all spins up are disorder, and one variant alone may never order them.
+    """
+    moves = [all_clusters(each, accept, antithetic=0.0, contrary=0.5) for each in machines]
+    move, spins = Mixture(moves), np.ones(machines[0].n_spins, np.int8)
+    move.advance(move.start(np.random.default_rng(0)), spins, _WARMING_STEPS * len(moves))
+    return spins
+
+
+def _single_clusters(machine: Closed, accept: bool, spins: Array) -> Move:
     cost = 2 * (2 + machine.reads / machine.n_spins)  # scattered reads, where the other streams
     with suppress(Irregular):
-        return OneOnPlanes(TieCircuit(machine, antithetic=0.0), cost)
+        return OneOnPlanes(TieCircuit(machine, antithetic=0.0), cost, spins)
     _require_tables(machine.reads)
-    return SingleClusters(machine, cost, accept)
+    return SingleClusters(machine, cost, accept, spins)
 
 
 def local_sweep(model: Model, heat_bath: bool = False) -> Move:

@@ -70,8 +70,7 @@ class MachineRule(UpdateRule):
 
     def flip_one(self, model: Model) -> Move:
         """The move that grows and flips one cluster at a time."""
-        accept = self.closure == "accept"
-        moves = [single_clusters(each, accept) for each in machines_of(self, model)]
+        moves = single_clusters(machines_of(self, model), self.closure == "accept")
         return self._whole(moves, model)
 
     def _whole(self, moves: Sequence[Move], model: Model) -> Move:

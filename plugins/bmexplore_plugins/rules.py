@@ -58,7 +58,10 @@ class SingleCluster(MachineRule):
         return self.flip_one(model)
 
     def describe(self, model: Model) -> str:
-        return f"{super().describe(model)}, growing and flipping one cluster at a time"
+        return (
+            f"{super().describe(model)}, growing and flipping one cluster at a time, "
+            "a set number that comes to about half a sweep"
+        )
 
 
 class Local(UpdateRule):

@@ -3,9 +3,10 @@
     python studies/benchmarks/discovery.py [STUDY]...
 
 STUDY is a name of CASES, or bare-NAME for the same model as a file with its sites renamed and its
-spins gauged. By default all are run, which takes an hour or two. The searches are kept in runs/.
+spins gauged. By default all are run, which takes about two hours. The searches are kept in runs/.
 """
 
+import dataclasses
 import sys
 import time
 from pathlib import Path
@@ -34,7 +35,7 @@ CASES = {
     "plaquette": Case(64, {"hubbard-stratonovich": 40_000}),
     "plaquette-k0.5": Case(64, {"hubbard-stratonovich": 120_000}),
     "ising": Case(64, {"swendsen-wang": 40_000, "wolff": 20_000}),
-    "fully-frustrated": Case(64, {"kandel-domany": 20_000, "metropolis": 400_000}),
+    "fully-frustrated": Case(64, {"kandel-domany": 30_000, "metropolis": 400_000}, SEEDS, 30_000),
     "j1-j2": Case(64, {"metropolis": 500_000}),
     "plaquette-k1": Case(64, {"hubbard-stratonovich": 400_000, "metropolis": 1_000_000}),
     "cubic": Case(16, {"swendsen-wang": 40_000, "wolff": 20_000}),
@@ -45,14 +46,15 @@ CASES = {
     "glass": Case(16, {"metropolis": 400_000}, SEEDS[:1], 400_000),
     "field": Case(64, {"swendsen-wang": 20_000, "metropolis": 100_000}, SEEDS[:1]),
 }
-BARE = ("fully-frustrated", "j1-j2", "plaquette-k1")
+BARE = ("fully-frustrated", "j1-j2", "plaquette-k1", "cubic")
 
 
 def study_file(name: str) -> Path:
     return STUDIES / ("" if name == "plaquette" else "discovery") / f"{name}.toml"
 
 
-def as_bare_file(name: str, values: dict[str, Any]) -> tuple[str, dict[str, Any]]:
+def as_bare_file(name: str, values: dict[str, Any]) -> tuple[Path, bmexplore.Model]:
+    """The file, and its model with the lattice's order parameter, which a file does not carry."""
     model = build_model(Request(study_file(name), values, (), None, None).family())
     rng, path = np.random.default_rng(model.n_spins), RUNS / f"{name}-{model.n_spins}.txt"
     names, gauge = rng.permutation(model.n_spins), rng.choice([-1, 1], model.n_spins)
@@ -64,7 +66,11 @@ def as_bare_file(name: str, values: dict[str, Any]) -> tuple[str, dict[str, Any]
         )
     ]
     path.write_text("\n".join(rng.permutation(rows)))
-    return "file", {"path": path, "convention": "physics", "beta": model.beta}
+    bare = bmexplore.Hamiltonian.from_file(path, "physics").model(model.beta)
+    sites = np.argsort(names)[[int(str(label)[1:]) for label in bare.labels or ()]]
+    uniform = np.full((1, model.n_spins), 1 / model.n_spins)
+    order = model.order if isinstance(model.order, np.ndarray) else uniform
+    return path, dataclasses.replace(bare, order=(order * gauge)[:, sites])
 
 
 def measured(target: Any, values: dict[str, Any], algorithm: Any, steps: int, seed: int) -> str:
@@ -76,7 +82,8 @@ def measured(target: Any, values: dict[str, Any], algorithm: Any, steps: int, se
     return (
         f"tau {with_error(row['tau'], row['tau_err'])} {row['status']}, "
         f"of energy and order {with_error(slower.tau * scale, slower.error * scale)}, "
-        f"{with_error(row['seconds_per_sample'], row['seconds_per_sample_err'])} s per sample"
+        f"{with_error(row['seconds_per_sample'], row['seconds_per_sample_err'])} s per sample, "
+        f"order {with_error(row['order'], row['order_err'])}"
     )
 
 
@@ -87,11 +94,13 @@ def run(label: str) -> None:
     large = (small[0], {"L": case.size})
     print(f"{label}, measured at L = {case.size}", flush=True)
     if label != name:
-        small, large = as_bare_file(name, {}), as_bare_file(name, {"L": case.size})
+        path, model = as_bare_file(name, {})
+        small = ("file", {"path": path, "convention": "physics", "beta": model.beta})
+        large = (as_bare_file(name, {"L": case.size})[1], {})
         without = Request(study_file(name), {}, (), None, None).search_options().without
     for rival, steps in case.rivals.items() if label == name else ():
         print(f"  {rival}: {measured(*large, rival, steps, 1000)}", flush=True)
-    for seed in case.seeds if label == name else case.seeds[:3]:
+    for seed in case.seeds:
         start, out = time.monotonic(), RUNS / f"{label}-{seed}"
         result = bmexplore.search(*small, out=out, seed=seed, without=without)
         seconds = time.monotonic() - start

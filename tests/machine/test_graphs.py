@@ -138,6 +138,17 @@ def test_a_renamed_and_gauged_graph_does_as_well_as_its_lattice(name, values, me
     assert rows[1]["tau"] < 6
 
 
+@pytest.mark.parametrize(
+    ("name", "values", "member"),
+    [("fully-frustrated", {"T": 0.5}, "square:packed"), ("plaquette-ising", {"K": 1}, "square")],
+)
+def test_a_step_of_single_clusters_is_about_half_a_sweep_in_any_gauge(name, values, member):
+    model = scrambled(model_of(name, L=64, **values))
+    algorithm = Algorithm([SingleCluster(layers=[layer(member)]), Local()])
+    row = one_row(model, {}, algorithm, steps=100, burn=100, chains=1)
+    assert 0.2 < row["sweeps_per_step"] - 1 < 0.8
+
+
 class Wide(FeatureSet):
     name = "wide"
 

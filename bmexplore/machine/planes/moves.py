@@ -16,7 +16,6 @@ from bmexplore.model.model import Model
 
 #: Roughly, the nanoseconds that the path for any graph takes for each unit of a move's `cost`.
 _ALL_PRICE, _ONE_PRICE, _LOCAL_PRICE = 1.8, 3.0, 6.0
-_WARMING_STEPS = 20
 
 
 class AllOnPlanes(ClusterSweep):
@@ -44,19 +43,15 @@ class AllOnPlanes(ClusterSweep):
 class OneOnPlanes(GrowingMove):
     """Draw every unit, then flip one cluster. It pays only where clusters are large.
 
-    Far from equilibrium they may be tiny, so the pilot run and burn-in flip all clusters first.
+    Far from equilibrium they may be tiny, so burn-in flips all clusters first.
     """
 
-    def __init__(self, circuit: TieCircuit, cost: float) -> None:
+    def __init__(self, circuit: TieCircuit, cost: float, spins: Array) -> None:
         if circuit.has_ghost:
             raise Irregular
         self._circuit, self.cost, price = circuit, cost, circuit.price
         self._tables = (circuit.gates(), circuit.ties())
         self._all = AllOnPlanes(circuit, cost, contrary=0.5)
-        spins = np.ones(circuit.n_spins, np.int8)
-        state = self._all.start(np.random.default_rng(0))
-        for _ in range(_WARMING_STEPS):
-            self._all.advance(state, spins, 1)
         self._pilot(spins, lambda grown: require_gain(price, _ONE_PRICE * cost * grown))
 
     def start(self, rng: np.random.Generator) -> Any:
