@@ -41,10 +41,12 @@ CASES = {
     "cubic": Case(16, {"swendsen-wang": 40_000, "wolff": 20_000}),
     "triangular": Case(60, {"metropolis": 400_000, "kandel-domany": 200_000}, SEEDS[:1], 200_000),
     "j1-j2-strong": Case(32, {"metropolis": 1_000_000}, SEEDS[:1], 200_000),
-    "plaquette-negative": Case(64, {"metropolis": 400_000, "wolff": 100_000}, SEEDS[:1]),
+    "plaquette-negative": Case(
+        64, {"metropolis": 400_000, "hubbard-stratonovich": 100_000}, SEEDS[:1]
+    ),
     "plaquette-k2": Case(32, {"metropolis": 1_000_000}, SEEDS[:1], 60_000),
     "glass": Case(16, {"metropolis": 400_000}, SEEDS[:1], 400_000),
-    "field": Case(64, {"swendsen-wang": 20_000, "metropolis": 100_000}, SEEDS[:1]),
+    "field": Case(64, {"swendsen-wang": 20_000, "wolff": 20_000}, SEEDS[:1]),
 }
 BARE = ("fully-frustrated", "j1-j2", "plaquette-k1", "cubic")
 
