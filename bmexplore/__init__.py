@@ -1,21 +1,24 @@
 """Finds fast, exact Monte Carlo updates for spin models.
 
-What is named here is public, and so is `bmexplore.testing`. Other submodules are not.
+The names that are listed here are public, and so is `bmexplore.testing`. The other submodules are
+private, and may change between releases.
 """
 
 import importlib
 from typing import TYPE_CHECKING, Any
 
+# These imports are for type checkers and editors only. See `_MODULE_OF` below.
 if TYPE_CHECKING:
-    from bmexplore.api import compare as compare
-    from bmexplore.api import fit as fit
-    from bmexplore.api import list as list
-    from bmexplore.api import load_study as load_study
-    from bmexplore.api import new_plugin as new_plugin
-    from bmexplore.api import report as report
-    from bmexplore.api import sample as sample
-    from bmexplore.api import search as search
-    from bmexplore.api import verify as verify
+    from bmexplore.api.compare import compare as compare
+    from bmexplore.api.fit import fit as fit
+    from bmexplore.api.plugins import list as list
+    from bmexplore.api.plugins import new_plugin as new_plugin
+    from bmexplore.api.sample import sample as sample
+    from bmexplore.api.search import load_study as load_study
+    from bmexplore.api.search import report as report
+    from bmexplore.api.search import search as search
+    from bmexplore.api.verify import verify as verify
+    from bmexplore.engines.choice import local_sweep as local_sweep
     from bmexplore.errors import InputError as InputError
     from bmexplore.errors import NotApplicable as NotApplicable
     from bmexplore.errors import NoWinner as NoWinner
@@ -28,53 +31,68 @@ if TYPE_CHECKING:
     from bmexplore.machine.features import FeatureSet as FeatureSet
     from bmexplore.machine.features import Member as Member
     from bmexplore.machine.layers import Layer as Layer
-    from bmexplore.machine.moves import Move as Move
-    from bmexplore.machine.moves import Work as Work
-    from bmexplore.machine.paths import local_sweep as local_sweep
-    from bmexplore.machine.rules import Algorithm as Algorithm
-    from bmexplore.machine.rules import MachineRule as MachineRule
-    from bmexplore.machine.rules import NamedAlgorithm as NamedAlgorithm
-    from bmexplore.machine.rules import UpdateRule as UpdateRule
     from bmexplore.model.family import ModelFamily as ModelFamily
     from bmexplore.model.hamiltonian import Hamiltonian as Hamiltonian
     from bmexplore.model.lattice import Lattice as Lattice
     from bmexplore.model.model import Model as Model
     from bmexplore.model.terms import Terms as Terms
+    from bmexplore.moves import Move as Move
+    from bmexplore.moves import Work as Work
     from bmexplore.parameters import Search as Search
+    from bmexplore.updates.rules import Algorithm as Algorithm
+    from bmexplore.updates.rules import MachineRule as MachineRule
+    from bmexplore.updates.rules import NamedAlgorithm as NamedAlgorithm
+    from bmexplore.updates.rules import UpdateRule as UpdateRule
 
-# Names are imported when first used, so that `bmexplore --help` does not wait for numba.
-_HOMES = {
-    name: module
-    for module, names in {
-        "api": "compare fit list load_study new_plugin report sample search verify",
-        "errors": "InputError NotApplicable NoWinner",
-        "hookspecs": "hookimpl",
-        "learning.rules": "LearnedClustersRule LearnedGibbsRule",
-        "machine.features": "Cell CellGraphs Feature FeatureSet Member",
-        "machine.layers": "Layer",
-        "machine.moves": "Move Work",
-        "machine.paths": "local_sweep",
-        "machine.rules": "Algorithm MachineRule NamedAlgorithm UpdateRule",
-        "model.family": "ModelFamily",
-        "model.hamiltonian": "Hamiltonian",
-        "model.lattice": "Lattice",
-        "model.model": "Model",
-        "model.terms": "Terms",
-        "parameters": "Search",
-    }.items()
-    for name in names.split()
+#: The module that defines each public name. A module is imported when one of its names is first
+#: used, so that `bmexplore --help` does not have to wait for numba and pandas.
+_MODULE_OF = {
+    "compare": "bmexplore.api.compare",
+    "fit": "bmexplore.api.fit",
+    "list": "bmexplore.api.plugins",
+    "new_plugin": "bmexplore.api.plugins",
+    "sample": "bmexplore.api.sample",
+    "load_study": "bmexplore.api.search",
+    "report": "bmexplore.api.search",
+    "search": "bmexplore.api.search",
+    "verify": "bmexplore.api.verify",
+    "local_sweep": "bmexplore.engines.choice",
+    "InputError": "bmexplore.errors",
+    "NoWinner": "bmexplore.errors",
+    "NotApplicable": "bmexplore.errors",
+    "hookimpl": "bmexplore.hookspecs",
+    "LearnedClustersRule": "bmexplore.learning.rules",
+    "LearnedGibbsRule": "bmexplore.learning.rules",
+    "Cell": "bmexplore.machine.features",
+    "CellGraphs": "bmexplore.machine.features",
+    "Feature": "bmexplore.machine.features",
+    "FeatureSet": "bmexplore.machine.features",
+    "Member": "bmexplore.machine.features",
+    "Layer": "bmexplore.machine.layers",
+    "ModelFamily": "bmexplore.model.family",
+    "Hamiltonian": "bmexplore.model.hamiltonian",
+    "Lattice": "bmexplore.model.lattice",
+    "Model": "bmexplore.model.model",
+    "Terms": "bmexplore.model.terms",
+    "Move": "bmexplore.moves",
+    "Work": "bmexplore.moves",
+    "Search": "bmexplore.parameters",
+    "Algorithm": "bmexplore.updates.rules",
+    "MachineRule": "bmexplore.updates.rules",
+    "NamedAlgorithm": "bmexplore.updates.rules",
+    "UpdateRule": "bmexplore.updates.rules",
 }
-# A star import must not hide Python's own `list`.
-__all__ = sorted(set(_HOMES) - {"list"})
+# `from bmexplore import *` must not hide Python's own `list`.
+__all__ = sorted(set(_MODULE_OF) - {"list"})
 
 
 def __getattr__(name: str) -> Any:
     if name == "testing":
         return importlib.import_module("bmexplore.testing")
-    if name not in _HOMES:
+    if name not in _MODULE_OF:
         raise AttributeError(f"module 'bmexplore' has no attribute {name!r}")
-    return getattr(importlib.import_module(f"bmexplore.{_HOMES[name]}"), name)
+    return getattr(importlib.import_module(_MODULE_OF[name]), name)
 
 
 def __dir__() -> Any:
-    return sorted(_HOMES)
+    return sorted(_MODULE_OF)

@@ -3,8 +3,8 @@
 import pluggy
 
 from bmexplore.machine.features import FeatureSet
-from bmexplore.machine.rules import NamedAlgorithm, UpdateRule
 from bmexplore.model.family import ModelFamily
+from bmexplore.updates.rules import NamedAlgorithm, UpdateRule
 
 hookspec = pluggy.HookspecMarker("bmexplore")
 hookimpl = pluggy.HookimplMarker("bmexplore")

@@ -78,3 +78,15 @@ def explain(error: ValidationError, kind: type[Parameters] = Parameters) -> str:
     if get_origin(annotation) is Literal:
         return unknown(key, value, map(str, get_args(annotation)))
     return f"{key} = {value!r:.80}: {message}"
+
+
+def parse_assignments(assignments: list[str]) -> dict[str, str]:
+    values: dict[str, str] = {}
+    for assignment in assignments:
+        key, equals, value = (part.strip() for part in assignment.partition("="))
+        if not (key and equals and value):
+            raise InputError(f"{assignment!r} should have the form KEY=VALUE")
+        if key in values:
+            raise InputError(f"{key} is given twice")
+        values[key] = value
+    return values

@@ -16,10 +16,10 @@ from bmexplore import hookspecs
 from bmexplore.errors import InputError, cause_of, unknown
 from bmexplore.machine.features import FeatureSet
 from bmexplore.machine.layers import Layer
-from bmexplore.machine.rules import Algorithm, MachineRule, NamedAlgorithm, UpdateRule
 from bmexplore.model.family import ModelFamily
 from bmexplore.parameters import check
 from bmexplore.plugin_files import import_module_at, modules_at
+from bmexplore.updates.rules import Algorithm, MachineRule, NamedAlgorithm, UpdateRule
 
 _log = logging.getLogger("bmexplore")
 

@@ -3,9 +3,9 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from bmexplore.api.verification import checks_table, jobs_on_target
 from bmexplore.errors import NotApplicable
-from bmexplore.study.request import AnyAlgorithm, Request, Target
-from bmexplore.study.verification import checks_table, jobs_on_target
+from bmexplore.inputs.request import AnyAlgorithm, Request, Target
 
 __all__ = ["assert_ergodic", "assert_exact"]
 

@@ -3,16 +3,16 @@
 import numpy as np
 
 import bmexplore
-from bmexplore.machine.planes.choice import preferring
-from bmexplore.machine.rules import resolve
+from bmexplore.engines.lattice.choice import preferring
+from bmexplore.execution import workers
 from bmexplore.model.family import build_model
 from bmexplore.registry import Registry
 from bmexplore.reporting import study_page
 from bmexplore.sampling import checks
 from bmexplore.sampling.checks import check_distribution
 from bmexplore.sampling.exact import Enumeration
-from bmexplore.study import workers
-from bmexplore.study.files import read_algorithm
+from bmexplore.storage.files import read_algorithm
+from bmexplore.updates.rules import resolve
 
 REGISTRY = Registry()
 

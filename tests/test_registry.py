@@ -11,19 +11,31 @@ from helpers import REGISTRY
 
 ROOT = Path(__file__).parents[1]
 CORE = sorted((ROOT / "bmexplore").rglob("*.py"))
+#: Each part of the core may import only itself and the parts before it.
 PARTS = [
-    *("errors", "memory", "parameters", "kernels", "model", "machine", "hookspecs", "plugin_files"),
-    *(
-        "registry",
-        "sampling",
-        "learning",
-        "study",
-        "reporting",
-        "scaffold",
-        "testing",
-        "api",
-        "cli",
-    ),
+    "errors",
+    "memory",
+    "parameters",
+    "kernels",
+    "model",
+    "machine",
+    "moves",
+    "engines",
+    "updates",
+    "hookspecs",
+    "plugin_files",
+    "registry",
+    "sampling",
+    "learning",
+    "storage",
+    "inputs",
+    "execution",
+    "study",
+    "reporting",
+    "scaffold",
+    "api",
+    "testing",
+    "cli",
 ]
 
 

@@ -119,7 +119,7 @@ def sample(
     import pandas as pd
 
     from bmexplore.reporting.tables import to_csv
-    from bmexplore.study.files import check_new_files, written_aside
+    from bmexplore.storage.files import check_new_files, written_aside
 
     if algorithm and len(algorithm) > 1:
         raise InputError("sample takes one algorithm; compare takes several")
@@ -231,7 +231,7 @@ def _resumable(what: str) -> Iterator[None]:
 
 
 def _parameters(assignments: list[str] | None) -> dict[str, Any]:
-    from bmexplore.study.files import parse_assignments
+    from bmexplore.parameters import parse_assignments
 
     values = parse_assignments(assignments or [])
     return {

@@ -42,7 +42,7 @@ def join(parent: Array, i: Any, j: Any) -> None:
 @inline
 def _draw_chunk(
     units: UnitTables,
-    bank: Any,
+    unit_group: Any,
     hidden: Hidden,
     spins: Array,
     start: int,
@@ -53,9 +53,15 @@ def _draw_chunk(
     outcomes: int,
 ) -> None:
     numbers = hidden.stream.pool[reserve(hidden.stream, size) :]
-    sites, thresholds = units.sites[bank.sites + start :], units.thresholds[bank.thresholds :]
-    rows, values = units.rows[bank.first + start :], hidden.outcomes[bank.first + start :]
-    count, stride = bank.count, history * bank.states
+    sites, thresholds = (
+        units.sites[unit_group.sites + start :],
+        units.thresholds[unit_group.thresholds :],
+    )
+    rows, values = (
+        units.rows[unit_group.first + start :],
+        hidden.outcomes[unit_group.first + start :],
+    )
+    count, stride = unit_group.count, history * unit_group.states
     for unit in range(size):
         state = local_state(spins, sites, unit, count, width, shift)
         row = rows[unit] + (1 + values[unit]) * stride + state
@@ -64,12 +70,24 @@ def _draw_chunk(
 
 @inline
 def _draw_equal_links(
-    units: UnitTables, bank: Any, hidden: Hidden, spins: Array, start: int, size: int, history: int
+    units: UnitTables,
+    unit_group: Any,
+    hidden: Hidden,
+    spins: Array,
+    start: int,
+    size: int,
+    history: int,
 ) -> None:
     """Links of one kind have few thresholds, so the comparison needs no look-up and vectorises."""
     numbers, states = hidden.stream.pool[reserve(hidden.stream, size) :], hidden.states
-    left, right = units.sites[bank.sites + start :], units.sites[bank.sites + bank.count + start :]
-    values, table = hidden.outcomes[bank.first + start :], units.thresholds[bank.thresholds :]
+    left, right = (
+        units.sites[unit_group.sites + start :],
+        units.sites[unit_group.sites + unit_group.count + start :],
+    )
+    values, table = (
+        hidden.outcomes[unit_group.first + start :],
+        units.thresholds[unit_group.thresholds :],
+    )
     for unit in range(size):
         states[unit] = spins[left[unit]] ^ spins[right[unit]]
     even_off, odd_off = table[2 * history], table[2 * history + 1]
@@ -81,36 +99,42 @@ def _draw_equal_links(
 
 @helper
 def _draw(
-    units: UnitTables, bank: Any, hidden: Hidden, spins: Array, start: int, size: int, history: int
+    units: UnitTables,
+    unit_group: Any,
+    hidden: Hidden,
+    spins: Array,
+    start: int,
+    size: int,
+    history: int,
 ) -> None:
     """Draw outcomes, keeping P(outcome | spins). The common shapes get unrolled copies."""
-    width, shift, outcomes = bank.width, bank.shift, bank.outcomes
-    if width == 2 and shift == 0 and bank.kinds == 1:
-        _draw_equal_links(units, bank, hidden, spins, start, size, history)
+    width, shift, outcomes = unit_group.width, unit_group.shift, unit_group.outcomes
+    if width == 2 and shift == 0 and unit_group.kinds == 1:
+        _draw_equal_links(units, unit_group, hidden, spins, start, size, history)
     elif width == 2 and shift == 0:
-        _draw_chunk(units, bank, hidden, spins, start, size, history, 2, 0, 2)
+        _draw_chunk(units, unit_group, hidden, spins, start, size, history, 2, 0, 2)
     elif width == 4 and shift == 1 and outcomes == 2:
-        _draw_chunk(units, bank, hidden, spins, start, size, history, 4, 1, 2)
+        _draw_chunk(units, unit_group, hidden, spins, start, size, history, 4, 1, 2)
     elif width == 4 and shift == 1 and outcomes == 4:
-        _draw_chunk(units, bank, hidden, spins, start, size, history, 4, 1, 4)
+        _draw_chunk(units, unit_group, hidden, spins, start, size, history, 4, 1, 4)
     else:
-        _draw_chunk(units, bank, hidden, spins, start, size, history, width, shift, outcomes)
+        _draw_chunk(units, unit_group, hidden, spins, start, size, history, width, shift, outcomes)
 
 
 @helper
-def _tie(units: UnitTables, bank: Any, values: Array, forest: Forest, start: int) -> None:
+def _tie(units: UnitTables, unit_group: Any, values: Array, forest: Forest, start: int) -> None:
     """Join the sites that the outcomes tie together."""
-    parent, chosen, ties = forest.parent, forest.chosen, units.ties[bank.ties :]
+    parent, chosen, ties = forest.parent, forest.chosen, units.ties[unit_group.ties :]
     ghost = np.uint32(len(parent) - 1)
-    for edge in range(bank.edges, bank.edges_end):
-        bit, found = edge - bank.edges, 0
-        binary = bank.outcomes == 2  # then every edge is tied by outcome 1 alone
+    for edge in range(unit_group.edges, unit_group.edges_end):
+        bit, found = edge - unit_group.edges, 0
+        binary = unit_group.outcomes == 2  # then every edge is tied by outcome 1 alone
         for unit in range(len(values)):  # compacted without a branch, which would be a coin toss
             chosen[np.uintp(found)] = unit
             found += values[unit] if binary else (ties[values[unit]] >> bit) & 1
-        left = units.sites[bank.sites + units.edges[edge, 0] * bank.count + start :]
-        right = units.sites[bank.sites + units.edges[edge, 1] * bank.count + start :]
-        if units.edges[edge, 1] == bank.width:
+        left = units.sites[unit_group.sites + units.edges[edge, 0] * unit_group.count + start :]
+        right = units.sites[unit_group.sites + units.edges[edge, 1] * unit_group.count + start :]
+        if units.edges[edge, 1] == unit_group.width:
             for j in range(found):
                 join(parent, left[chosen[j]], ghost)
         else:
@@ -228,12 +252,14 @@ def flip_all_clusters(
             history = int(hidden.kept[0] and antithetic > 0)
             for site in range(len(forest.parent)):
                 forest.parent[site] = site
-            for bank in units.banks:
-                for start in range(0, bank.count, CHUNK):
-                    size = min(CHUNK, bank.count - start)
-                    _draw(units, bank, hidden, spins, start, size, history)
-                    values = hidden.outcomes[bank.first + start : bank.first + start + size]
-                    _tie(units, bank, values, forest, start)
+            for unit_group in units.unit_groups:
+                for start in range(0, unit_group.count, CHUNK):
+                    size = min(CHUNK, unit_group.count - start)
+                    _draw(units, unit_group, hidden, spins, start, size, history)
+                    values = hidden.outcomes[
+                        unit_group.first + start : unit_group.first + start + size
+                    ]
+                    _tie(units, unit_group, values, forest, start)
             _bond_varying(terms, hidden, forest, spins, antithetic * history)
             hidden.kept[0] = True
             if closure == HEAT_BATH:

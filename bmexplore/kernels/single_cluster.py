@@ -47,18 +47,20 @@ def _ties_of(
     units: UnitTables, edges: EdgeTables, hidden: Hidden, growth: Growth, spins: Array, unit: int
 ) -> int:
     """The edges that a unit ties. It is drawn at most once per cluster, before any flip."""
-    bank = units.banks[edges.bank_of_unit[unit]]
+    unit_group = units.unit_groups[edges.bank_of_unit[unit]]
     if growth.unit_marks[unit] != growth.clock[0]:
         growth.unit_marks[unit] = growth.clock[0]
-        index = bank.sites + unit - bank.first
-        state = local_state(spins, units.sites, index, bank.count, bank.width, bank.shift)
+        index = unit_group.sites + unit - unit_group.first
+        state = local_state(
+            spins, units.sites, index, unit_group.count, unit_group.width, unit_group.shift
+        )
         hidden.outcomes[unit] = pick_outcome(
-            units.thresholds[bank.thresholds :],
+            units.thresholds[unit_group.thresholds :],
             units.rows[unit] + state,
-            bank.outcomes,
+            unit_group.outcomes,
             draw(hidden.stream),
         )
-    return units.ties[np.uintp(bank.ties + hidden.outcomes[unit])]
+    return units.ties[np.uintp(unit_group.ties + hidden.outcomes[unit])]
 
 
 @inline

@@ -10,7 +10,7 @@ from bmexplore.kernels.random import Stream
 #: Units are drawn in chunks of this many, so that their scratch arrays stay in the L1 cache.
 CHUNK = 1024
 
-#: A bank is a run of units with the same number of sites and the same outcomes.
+#: A unit_group is a run of units with the same number of sites and the same outcomes.
 BANK = np.dtype(
     [
         ("first", np.int64),  # its first unit
@@ -32,14 +32,14 @@ BANK = np.dtype(
 class UnitTables(NamedTuple):
     """All the units of a machine whose probabilities are known before the run."""
 
-    banks: Array
-    sites: Array  # per bank: (width, count)
-    rows: Array  # per unit: the first row of its kind in the bank's thresholds
-    # Per bank: (kind, history, local state, outcomes − 1), cumulative. History 0 is a Gibbs draw;
+    unit_groups: Array
+    sites: Array  # per unit_group: (width, count)
+    rows: Array  # per unit: the first row of its kind in the unit_group's thresholds
+    # Per group: (kind, history, local state, outcomes − 1), cumulative. History 0 is a Gibbs draw;
     # an antithetic machine has history 1 + o for a unit whose last outcome was o.
     thresholds: Array
-    ties: Array  # per bank and outcome: one bit for each edge that it ties
-    edges: Array  # per bank: pairs of positions in the cell; position `width` is the ghost
+    ties: Array  # per unit_group and outcome: one bit for each edge that it ties
+    edges: Array  # per unit_group: pairs of positions in the cell; position `width` is the ghost
 
 
 class TermTables(NamedTuple):

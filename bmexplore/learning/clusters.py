@@ -8,21 +8,21 @@ import numpy as np
 from scipy import sparse
 from scipy.special import expit
 
+from bmexplore.engines.choice import all_clusters, local_sweep
 from bmexplore.errors import InputError, NotApplicable, unknown
 from bmexplore.kernels.jit import Array
 from bmexplore.learning.fitting import Family
 from bmexplore.learning.pairs import ALL_PAIRS, MAX_REACH, pair_classes
 from bmexplore.machine.features import has_graphs
 from bmexplore.machine.layers import Layer, find_member
-from bmexplore.machine.moves import Move, Schedule
-from bmexplore.machine.paths import all_clusters, local_sweep
-from bmexplore.machine.remainder import Closed, Remainder
-from bmexplore.machine.rules import variant_tables
+from bmexplore.machine.remainder import CompiledMachine, Remainder
 from bmexplore.machine.tabulate import FeatureTable, positions_of
 from bmexplore.machine.units import layer_units
+from bmexplore.machine.variants import variant_tables
 from bmexplore.memory import require_memory
 from bmexplore.model.model import Model
 from bmexplore.model.terms import Polynomial, Terms, scaled
+from bmexplore.moves import Move, Schedule
 from bmexplore.sampling.exact import MAX_ENUMERATED
 
 Couplings = Mapping[str, float | tuple[float, ...]]
@@ -31,7 +31,7 @@ _START_WEIGHT, _START_BIAS = 1.0, -2.0
 
 def marginal_machine(
     model: Model, layers: Sequence[Layer], couplings: Couplings
-) -> tuple[Polynomial, Closed]:
+) -> tuple[Polynomial, CompiledMachine]:
     """log p, and the machine that samples p without rejection."""
     parts, drawn = _pair_terms(model, couplings), []
     for layer in layers:
@@ -43,8 +43,8 @@ def marginal_machine(
         for units in drawn[-1]:
             for subset in range(1, units.changes.shape[2]):
                 if np.abs(added := -units.changes[:, 0, subset]).max() > 1e-13:
-                    sites = units.bank.cells.take(positions_of(subset), axis=1)
-                    parts.append(Terms(sites, added[units.bank.kinds]))
+                    sites = units.unit_group.cells.take(positions_of(subset), axis=1)
+                    parts.append(Terms(sites, added[units.unit_group.kinds]))
     left = Remainder(model.n_spins, 1e-11, log_p := Polynomial(parts))
     for each in drawn:
         left = left.after(each)

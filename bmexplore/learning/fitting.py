@@ -14,7 +14,7 @@ from scipy.special import logsumexp, softmax
 from bmexplore.errors import InputError
 from bmexplore.kernels.jit import Array
 from bmexplore.learning.samples import Training
-from bmexplore.machine.moves import Move
+from bmexplore.moves import Move
 
 Method = Literal["supervised", "unsupervised"]
 

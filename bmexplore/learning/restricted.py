@@ -10,8 +10,8 @@ import numpy as np
 from bmexplore.errors import NotApplicable
 from bmexplore.kernels.jit import Array
 from bmexplore.learning.fitting import Family
-from bmexplore.machine.moves import Move, Work
 from bmexplore.model.model import Model, log_weights
+from bmexplore.moves import Move, Work
 
 #: So that its algorithm file stays within the limit on files.
 MAX_WEIGHTS = 2**18

@@ -10,6 +10,7 @@ from typing import Annotated, Any, ClassVar, Literal, Self
 import numpy as np
 from pydantic import Field, field_validator, model_validator
 
+from bmexplore.engines.choice import all_clusters, local_sweep, single_clusters
 from bmexplore.errors import InputError, NotApplicable
 from bmexplore.kernels.jit import Array
 from bmexplore.learning.clusters import ClusterFamily, marginal_machine
@@ -17,13 +18,12 @@ from bmexplore.learning.fitting import Family, fit_family
 from bmexplore.learning.pairs import MAX_REACH
 from bmexplore.learning.restricted import BlockGibbs, RestrictedFamily
 from bmexplore.learning.samples import draw_training
-from bmexplore.machine.corrected import CORRECTION, Corrected
 from bmexplore.machine.layers import Layer, describe_layer
-from bmexplore.machine.moves import Move
-from bmexplore.machine.paths import all_clusters, local_sweep, single_clusters
-from bmexplore.machine.rules import UpdateRule
 from bmexplore.model.model import MAX_STRENGTH, Model, Vartype
+from bmexplore.moves import Move
+from bmexplore.moves.corrected import CORRECTION, CorrectedProposal
 from bmexplore.parameters import Search, check
+from bmexplore.updates.rules import UpdateRule
 
 Weight = Annotated[float, Field(ge=-MAX_STRENGTH, le=MAX_STRENGTH)]
 #: Inner steps by default where the weight is opaque, and they cost next to nothing.
@@ -47,6 +47,14 @@ class LearnedRule(UpdateRule):
     def _proposal(self, model: Model) -> tuple[Move, Callable[[Array], float]] | None:
         """The machine's move and its log p, if the rule holds weights."""
 
+    @classmethod
+    def joins_search(cls, model: Model) -> bool:
+        """Return True only for a model with an opaque weight.
+
+        On a polynomial, a machine that is set by shares needs no fit and rejects nothing.
+        """
+        return model.log_weight is not None and cls.opaque
+
     def _holding(self, values: dict[str, Any]) -> Self:
         return check(type(self), dict(self) | values, f"the fitted {self.name}")
 
@@ -56,7 +64,7 @@ class LearnedRule(UpdateRule):
     def build(self, model: Model) -> Move:
         if proposal := self._proposal(model):
             steps = self._inner_steps(model)
-            return Corrected(model, proposal[0], steps, proposal[1], local_sweep(model))
+            return CorrectedProposal(model, proposal[0], steps, proposal[1], local_sweep(model))
         family = self._family(model)
         count = self.samples or family.enough("supervised")
         training = draw_training(model, count, self.training_seed)

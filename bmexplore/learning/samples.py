@@ -6,12 +6,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from bmexplore.engines.choice import all_clusters, local_sweep
 from bmexplore.errors import InputError
 from bmexplore.kernels.jit import Array
-from bmexplore.machine.moves import Move, Schedule
-from bmexplore.machine.paths import all_clusters, local_sweep
 from bmexplore.machine.remainder import Remainder
 from bmexplore.model.model import Model, log_weights
+from bmexplore.moves import Move, Schedule
 from bmexplore.sampling.chains import Chains
 
 MAX_SPINS_IN_ALL = 2**27

@@ -1,4 +1,4 @@
-"""From a layer's tabulated features to banks of units, and to what they take from log π."""
+"""From a layer's tabulated features to unit_groups of units, and to what they take from log π."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -8,19 +8,19 @@ import numpy as np
 from bmexplore.errors import InputError, NotApplicable, unknown
 from bmexplore.kernels.jit import Array
 from bmexplore.machine import shares
-from bmexplore.machine.banks import Bank, Outcome
 from bmexplore.machine.features import Member
 from bmexplore.machine.layers import Layer
 from bmexplore.machine.tabulate import FeatureTable, characters, positions_of, unit_scaled
+from bmexplore.machine.unit_groups import Outcome, UnitGroup
 from bmexplore.model.model import Model
 from bmexplore.model.terms import Polynomial, find_terms, number_rows
 
 
 @dataclass(frozen=True, eq=False)
 class Units:
-    """A bank, and the polynomial that each outcome adds to the remainder."""
+    """A unit_group, and the polynomial that each outcome adds to the remainder."""
 
-    bank: Bank
+    unit_group: UnitGroup
     changes: Array  # (kind, outcome, subset of the cell)
 
 
@@ -135,21 +135,29 @@ def _units(
             probabilities.append(probability)
             changes.append(-unit.softplus)
     hadamard = characters(table.cells.shape[1])
-    bank = Bank(table.cells, kinds, outcomes, np.stack(probabilities, axis=-1))
-    return Units(bank, np.stack(changes, axis=1) @ hadamard / len(hadamard))
+    unit_group = UnitGroup(table.cells, kinds, outcomes, np.stack(probabilities, axis=-1))
+    return Units(unit_group, np.stack(changes, axis=1) @ hadamard / len(hadamard))
 
 
 def _one_per_cell(variants: list[Units]) -> Units:
     """One many-valued unit per cell, whose outcome holds the variant drawn and its h."""
-    banks = [units.bank for units in variants]
-    if not all(np.array_equal(bank.cells, banks[0].cells) for bank in banks):
+    unit_groups = [units.unit_group for units in variants]
+    if not all(
+        np.array_equal(unit_group.cells, unit_groups[0].cells) for unit_group in unit_groups
+    ):
         raise NotApplicable('draw = "cell" needs variants that sit on the same cells')
-    kinds, first = number_rows(bank.kinds for bank in banks)
+    kinds, first = number_rows(unit_group.kinds for unit_group in unit_groups)
     outcomes = [
         outcome._replace(variant=index)
-        for index, bank in enumerate(banks)
-        for outcome in bank.outcomes
+        for index, unit_group in enumerate(unit_groups)
+        for outcome in unit_group.outcomes
     ]
-    probabilities = np.concatenate([bank.probabilities[bank.kinds[first]] for bank in banks], -1)
-    changes = np.concatenate([units.changes[units.bank.kinds[first]] for units in variants], 1)
-    return Units(Bank(banks[0].cells, kinds, outcomes, probabilities / len(banks)), changes)
+    probabilities = np.concatenate(
+        [unit_group.probabilities[unit_group.kinds[first]] for unit_group in unit_groups], -1
+    )
+    changes = np.concatenate(
+        [units.changes[units.unit_group.kinds[first]] for units in variants], 1
+    )
+    return Units(
+        UnitGroup(unit_groups[0].cells, kinds, outcomes, probabilities / len(unit_groups)), changes
+    )

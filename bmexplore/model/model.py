@@ -54,6 +54,7 @@ class Model:
     vartype: Vartype = "spin"
     log_weight: Callable[[Array], float] | None = None
     energy: Callable[[Array], float] | None = None
+    preferred_engine: Literal["general", "lattice"] | None = field(default=None, kw_only=True)
 
     def __post_init__(self) -> None:
         if not 1 <= self.n_spins <= MAX_SPINS:

@@ -8,10 +8,10 @@ from typing import Any
 import optuna
 import pandas as pd
 
+from bmexplore.reporting.frames import results_frame
 from bmexplore.reporting.tables import with_error
 from bmexplore.sampling.clusters import CLUSTER_COLUMNS
 from bmexplore.sampling.summary import DISPUTED, Row, restored
-from bmexplore.study.frames import results_frame
 from bmexplore.study.trials import COLUMN, finished_trials
 
 _VERIFIED = {

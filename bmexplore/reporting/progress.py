@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from rich import progress as bars
 from rich.console import Console
 
-from bmexplore.study.jobs import Progress
+from bmexplore.execution.jobs import Progress
 
 _SECONDS_BETWEEN_LINES = 5
 

@@ -9,11 +9,11 @@ from typing import Any
 import optuna
 import pandas as pd
 
-from bmexplore.machine.rules import Algorithm
 from bmexplore.registry import Registry
 from bmexplore.reporting import study_page
 from bmexplore.reporting.findings import Findings, findings_of
-from bmexplore.study.storage import Storage
+from bmexplore.storage.database import Storage
+from bmexplore.updates.rules import Algorithm
 
 
 class SearchResult:

@@ -7,7 +7,7 @@ from pathlib import Path
 from bmexplore.reporting import study_page
 from bmexplore.reporting.findings import Findings
 from bmexplore.reporting.tables import to_csv, wrapped
-from bmexplore.study.files import write_text
+from bmexplore.storage.files import write_text
 
 TRIALS, REPORT = "trials.csv", "report.html"
 _FILES: dict[str, Callable[[Findings], str]] = {

@@ -15,7 +15,7 @@ from bmexplore.reporting import plots, scaling, study_plots
 from bmexplore.reporting.findings import Findings, ratios, verdict
 from bmexplore.reporting.tables import drawn, readable, render, with_error, wrapped
 from bmexplore.sampling.summary import AVERAGES
-from bmexplore.study.files import algorithm_text
+from bmexplore.storage.files import algorithm_text
 
 _RECIPE_LINES = 16
 

@@ -13,7 +13,7 @@ from matplotlib.figure import Figure
 
 from bmexplore.reporting.plots import log_scale, points
 from bmexplore.sampling.summary import Row
-from bmexplore.study.storage import quiet_optuna
+from bmexplore.storage.database import quiet_optuna
 
 _FEWEST_RANKED, _MOST_SHOWN = 20, 10
 

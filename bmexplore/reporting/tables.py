@@ -14,8 +14,8 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from bmexplore.reporting.frames import parameter_columns
 from bmexplore.sampling.summary import AVERAGES
-from bmexplore.study.frames import parameter_columns
 
 WIDTH = 100
 _SPEED = ("tau", "slowest", "acceptance", "ns_per_spin", "seconds_per_sample", "status")

@@ -8,8 +8,8 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 
 from bmexplore.kernels.jit import Array
-from bmexplore.machine.moves import Move, Work
 from bmexplore.model.model import Model
+from bmexplore.moves import Move, Work
 from bmexplore.sampling.observables import Observables
 
 #: Ctrl-C waits for a kernel, so no call updates more spins than this (or one step).

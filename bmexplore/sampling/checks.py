@@ -7,14 +7,14 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.special import bdtr, bdtrc, chdtrc
 
+from bmexplore.engines.lattice.choice import preferring
 from bmexplore.errors import BrokenTies, NotApplicable
 from bmexplore.kernels.jit import Array
-from bmexplore.machine.corrected import Corrected, OpaqueSweep
-from bmexplore.machine.moves import Move
-from bmexplore.machine.planes.choice import preferring
-from bmexplore.machine.rules import Algorithm, NamedAlgorithm, resolve
 from bmexplore.model.model import Model, negative_energy
+from bmexplore.moves import Move
+from bmexplore.moves.corrected import CorrectedProposal, OpaqueSweep
 from bmexplore.sampling.exact import Enumeration
+from bmexplore.updates.rules import Algorithm, NamedAlgorithm, resolve
 
 CHECKS = ("distribution", "ergodicity")
 FALSE_ALARM = 1e-4
@@ -94,7 +94,7 @@ def check_distribution(
     Replicas are independent, so the false-alarm rate holds however slowly the move mixes.
     """
     spins, state = exact.spins[exact.draw(rng, replicas)], move.start(rng.spawn(1)[0])
-    slow = isinstance(move, Corrected | OpaqueSweep)
+    slow = isinstance(move, CorrectedProposal | OpaqueSweep)
     for replica in spins:
         move.forget(state)
         move.advance(state, replica, _SLOW_STEPS if slow else _STEPS)

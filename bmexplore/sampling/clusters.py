@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 
+from bmexplore.engines.general.clusters import AllClusters
 from bmexplore.kernels.jit import Array
-from bmexplore.machine.clusters import AllClusters
-from bmexplore.machine.moves import Move
-from bmexplore.machine.rules import MachineRule, machines_of
 from bmexplore.model.model import Model
+from bmexplore.moves import Move
 from bmexplore.sampling.runs import Run
 from bmexplore.sampling.summary import error_of_mean
+from bmexplore.updates.rules import MachineRule, machines_of
 
 CLUSTER_COLUMNS = ("largest_cluster", "largest_cluster_err", "mean_cluster", "mean_cluster_err")
 _SNAPSHOTS, _LONGEST_GAP = 64, 8

@@ -1,13 +1,11 @@
 """What is measured on each state, and which series must decorrelate."""
 
 from collections.abc import Mapping
-from contextlib import suppress
 
 import numpy as np
 
+from bmexplore.engines.choice import polynomial_sums
 from bmexplore.kernels.jit import Array
-from bmexplore.machine.planes.sheets import Irregular
-from bmexplore.machine.planes.tally import Tally
 from bmexplore.model.model import Model, negative_energy, opaque_energies
 from bmexplore.model.terms import Polynomial, Terms
 
@@ -24,9 +22,7 @@ class Observables:
         rows = model.order if isinstance(model.order, np.ndarray) else ()
         components = [Polynomial([Terms(np.argwhere(row), row[row != 0])]) for row in rows]
         self._polynomials, self._pairs = [negative_energy(model), *components], _fixed_pairs(model)
-        self._sums = self._sums_on_any_graph
-        with suppress(Irregular):
-            self._sums = Tally(self._polynomials, model.n_spins).evaluate
+        self._sums = polynomial_sums(self._polynomials, model)
 
     def measure(self, states: Array) -> dict[str, Array]:
         """`states` is (replica, time, site). Time is the last axis of each result."""
@@ -41,11 +37,6 @@ class Observables:
             "order": np.square(components or [total / n_spins]).sum(axis=0),
             "pairs": (spins[:, self._pairs[:, 0]] * spins[:, self._pairs[:, 1]]).T,
         }
-
-    def _sums_on_any_graph(self, states: Array) -> Array:
-        by_site = np.ascontiguousarray(states.T)
-        values = [polynomial.evaluate(by_site) for polynomial in self._polynomials]
-        return np.array([states.sum(axis=1, dtype=np.int32), *values])
 
 
 def scored(series: Series, model: Model) -> dict[str, Array]:

@@ -7,11 +7,11 @@ from typing import Literal
 
 import numpy as np
 
+from bmexplore.engines.choice import local_sweep
 from bmexplore.errors import InputError
 from bmexplore.kernels.jit import Array
-from bmexplore.machine.moves import Move, Work
-from bmexplore.machine.paths import local_sweep
 from bmexplore.model.model import Model
+from bmexplore.moves import Move, Work
 from bmexplore.sampling.chains import Chains
 from bmexplore.sampling.observables import Series, scored
 from bmexplore.sampling.tau import STATUSES, Estimate, Status, estimate_tau, is_constant

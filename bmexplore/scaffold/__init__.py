@@ -8,7 +8,7 @@ import jinja2
 
 from bmexplore.errors import InputError
 from bmexplore.registry import Registry
-from bmexplore.study.files import FORMAT, check_new_files
+from bmexplore.storage.files import FORMAT, check_new_files
 
 
 def write_plugin(folder: Path) -> None:

@@ -6,14 +6,14 @@ from concurrent.futures import Future
 from functools import partial
 from typing import Any
 
-from bmexplore.machine.rules import Algorithm, NamedAlgorithm
+from bmexplore.execution.jobs import Job, Progress, safely
+from bmexplore.execution.workers import Pool
 from bmexplore.model.family import ModelFamily
 from bmexplore.sampling.runs import Plan
 from bmexplore.sampling.summary import Row
 from bmexplore.study.diagnosis import diagnose
-from bmexplore.study.jobs import Job, Progress, safely
 from bmexplore.study.trials import FINALS_STREAM, Setting, row_of
-from bmexplore.study.workers import Pool
+from bmexplore.updates.rules import Algorithm, NamedAlgorithm
 
 Entry = tuple[ModelFamily, str, Algorithm | NamedAlgorithm, Plan]
 #: These runs are longer and larger than trials, and get this many times their time.

@@ -5,14 +5,14 @@ from typing import Any
 
 import numpy as np
 
+from bmexplore.execution.jobs import Job, measure
 from bmexplore.kernels.jit import Array
-from bmexplore.machine.rules import MachineRule, resolve
 from bmexplore.sampling.clusters import Probe, cluster_sizes
 from bmexplore.sampling.observables import scored
 from bmexplore.sampling.runs import Run
 from bmexplore.sampling.summary import Row
 from bmexplore.sampling.tau import autocorrelation
-from bmexplore.study.jobs import Job, measure
+from bmexplore.updates.rules import MachineRule, resolve
 
 _LAGS, _TAUS_SHOWN = 60, 10
 _PICTURE_SIDE = 96

@@ -6,13 +6,13 @@ from typing import Any
 
 from bmexplore.errors import InputError
 from bmexplore.machine.layers import find_member
-from bmexplore.machine.rules import Algorithm, MachineRule, UpdateRule
 from bmexplore.model.family import build_model
 from bmexplore.parameters import check
 from bmexplore.sampling.runs import Plan
 from bmexplore.sampling.summary import Row, with_disputes
 from bmexplore.study.bench import Bench
 from bmexplore.study.trials import Setting, checked
+from bmexplore.updates.rules import Algorithm, MachineRule, UpdateRule
 
 _PLAN = Plan(precision=0.08, most_steps=80_000)
 _DOUBLINGS = 2

@@ -4,11 +4,11 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+from bmexplore.execution.jobs import Job, measure, verify_job
 from bmexplore.model.family import ModelFamily, build_model
 from bmexplore.sampling.runs import Plan
 from bmexplore.sampling.summary import Row, disagreement, with_disputes
 from bmexplore.study.bench import Bench
-from bmexplore.study.jobs import Job, measure, verify_job
 from bmexplore.study.space import tuned_values
 from bmexplore.study.trials import COLUMN, Setting, Trial, checked, row_of
 

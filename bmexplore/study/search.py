@@ -9,21 +9,21 @@ from typing import Any
 import optuna
 
 from bmexplore.errors import InputError, unknown
-from bmexplore.machine.recipe import recipe
+from bmexplore.execution.jobs import Progress
+from bmexplore.execution.workers import Pool, workers
+from bmexplore.inputs.request import Request, applicable
 from bmexplore.model.family import build_model
 from bmexplore.model.model import warn_if_frozen
 from bmexplore.registry import Registry
 from bmexplore.sampling.summary import storable
+from bmexplore.storage.files import FORMAT, SearchOptions, moves_text
+from bmexplore.storage.folders import fresh_seed, model_definition, require_same
 from bmexplore.study.bench import Bench
 from bmexplore.study.explanation import explain
-from bmexplore.study.files import FORMAT, SearchOptions, moves_text
 from bmexplore.study.finals import MAX_SEARCHED, Finals
-from bmexplore.study.folders import fresh_seed, model_definition, require_same
-from bmexplore.study.jobs import Progress
-from bmexplore.study.request import Request, applicable
 from bmexplore.study.space import Space
 from bmexplore.study.trials import LAG, Driver, Setting, Trial, finished_trials
-from bmexplore.study.workers import Pool, workers
+from bmexplore.updates.recipe import recipe
 
 _log = logging.getLogger("bmexplore")
 

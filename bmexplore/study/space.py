@@ -15,14 +15,14 @@ from typing import Any, Protocol, get_args
 import numpy as np
 
 from bmexplore.errors import InputError, NotApplicable
-from bmexplore.learning.rules import LearnedRule
 from bmexplore.machine.features import Draw, FeatureSet, Member, has_graphs
 from bmexplore.machine.layers import Layer, members_of, unused_keys
-from bmexplore.machine.rules import Algorithm, MachineRule, UpdateRule, variant_tables
 from bmexplore.machine.units import reached_terms
-from bmexplore.model.model import Model, has_couplings
+from bmexplore.machine.variants import variant_tables
+from bmexplore.model.model import Model
 from bmexplore.parameters import Parameters, Search, check
 from bmexplore.registry import Registry
+from bmexplore.updates.rules import Algorithm, MachineRule, UpdateRule
 
 _log = logging.getLogger("bmexplore")
 
@@ -78,7 +78,7 @@ class Space:
         self._rules: dict[str, type[UpdateRule]] = {
             name: rule
             for name, rule in registry.classes["update rule"].items()
-            if name not in without and _suits(rule, model)
+            if name not in without and rule.joins_search(model)
         }
         if not self._rules:
             raise InputError("without leaves no update rule to search")
@@ -210,13 +210,6 @@ class Space:
             elif not declared.is_required():
                 values.setdefault(key, declared.get_default(call_default_factory=True))
         return check(kind, values, f"the search space of {prefix}")
-
-
-def _suits(rule: type[UpdateRule], model: Model) -> bool:
-    """On a polynomial, a machine that is set by shares needs no fit and rejects nothing."""
-    if model.log_weight is None:
-        return not issubclass(rule, LearnedRule)
-    return rule.opaque and (has_couplings(model) or not issubclass(rule, MachineRule))
 
 
 def tuned_values(point: Point) -> int:

@@ -15,15 +15,15 @@ import optuna
 from optuna.trial import TrialState
 
 from bmexplore.errors import InputError, NotApplicable
-from bmexplore.machine.rules import Algorithm, MachineRule, NamedAlgorithm, machines_of, resolve
+from bmexplore.execution.jobs import Job, Progress, failed, heading_of, make_job, measure, safely
+from bmexplore.execution.workers import Lost, Pool, ready
 from bmexplore.model.family import ModelFamily, build_model
 from bmexplore.model.model import Model
 from bmexplore.registry import Registry
 from bmexplore.sampling.runs import Objective, Plan, Run
 from bmexplore.sampling.summary import Row, disagreement, restored, storable
-from bmexplore.study.jobs import Job, Progress, failed, heading_of, make_job, measure, safely
 from bmexplore.study.space import Point, Space
-from bmexplore.study.workers import Lost, Pool, ready
+from bmexplore.updates.rules import Algorithm, MachineRule, NamedAlgorithm, machines_of, resolve
 
 #: The column that each objective minimises.
 COLUMN = {"sweeps": "tau", "seconds": "seconds_per_sample"}
@@ -271,7 +271,11 @@ def _idle_part(algorithm: Algorithm, model: Model) -> str | None:
     """Such an algorithm is a simpler one in disguise, and could beat it only by luck."""
     for rule in (rule for rule in algorithm.moves if isinstance(rule, MachineRule) and rule.layers):
         machines = machines_of(rule, model)
-        units = [bank.probabilities for bank in machines[0].banks if not bank.by_parity]
+        units = [
+            unit_group.probabilities
+            for unit_group in machines[0].unit_groups
+            if not unit_group.by_parity
+        ]
         if any(table[..., 0].min() > _ALWAYS_OFF for table in units):
             return "a layer has nothing to take"
         if (rule.bonds < 1 or not rule.ghost) and all(each.all_bonded for each in machines):

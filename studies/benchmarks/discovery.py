@@ -15,10 +15,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import bmexplore
+from bmexplore.inputs.request import Request
 from bmexplore.model.family import build_model
 from bmexplore.reporting.tables import with_error
 from bmexplore.sampling.tau import estimate_tau
-from bmexplore.study.request import Request
 
 STUDIES, RUNS = Path(__file__).parents[1], Path("runs", "discovery")
 SEEDS = (11, 12, 13, 14, 15)

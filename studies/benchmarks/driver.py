@@ -13,12 +13,12 @@ from typing import Any
 import numpy as np
 
 import bmexplore
-from bmexplore.study.jobs import Job
-from bmexplore.study.request import Request
+from bmexplore.execution.jobs import Job
+from bmexplore.execution.workers import Pool, ready
+from bmexplore.inputs.request import Request
+from bmexplore.storage.database import Storage
 from bmexplore.study.search import Searcher
-from bmexplore.study.storage import Storage
 from bmexplore.study.trials import Driver
-from bmexplore.study.workers import Pool, ready
 
 STUDY = Path(__file__).parents[1] / "plaquette.toml"
 MARKS, SPAN = (200, 2000), 50

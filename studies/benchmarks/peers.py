@@ -21,13 +21,13 @@ import pandas as pd
 import peapods
 
 from bmexplore import Model
-from bmexplore.machine.planes.choice import preferring
-from bmexplore.machine.rules import resolve
+from bmexplore.engines.lattice.choice import preferring
 from bmexplore.model.family import build_model
 from bmexplore.registry import Registry
 from bmexplore.sampling.chains import Chains
 from bmexplore.sampling.tau import estimate_tau
-from bmexplore.study.files import read_algorithm
+from bmexplore.storage.files import read_algorithm
+from bmexplore.updates.rules import resolve
 
 ROUNDS, SPINS_PER_TURN = 15, 2**22
 TC = 2 / math.log(1 + math.sqrt(2))

@@ -17,10 +17,10 @@ import pandas as pd
 from discovery import CASES, RUNS, SEEDS, measured, study_file
 
 import bmexplore
-from bmexplore.study.request import Request
+from bmexplore.execution.workers import workers
+from bmexplore.inputs.request import Request
 from bmexplore.study.search import Searcher, conclude
 from bmexplore.study.trials import Driver
-from bmexplore.study.workers import workers
 
 MODELS = ("fully-frustrated", "j1-j2", "plaquette-k1")
 MOST_TRIALS = 2000

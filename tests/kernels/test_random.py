@@ -4,8 +4,8 @@ import numba
 import numpy as np
 import pytest
 
+from bmexplore.engines.thresholds import thresholds
 from bmexplore.kernels import random
-from bmexplore.machine.banks import thresholds
 
 
 @numba.njit

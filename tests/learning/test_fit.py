@@ -12,7 +12,7 @@ from bmexplore import Hamiltonian, InputError, Layer, Model
 from bmexplore.learning.clusters import ClusterFamily, marginal_machine
 from bmexplore.learning.restricted import RestrictedFamily
 from bmexplore.sampling.exact import Enumeration
-from bmexplore.study.files import read_algorithm
+from bmexplore.storage.files import read_algorithm
 from bmexplore_plugins import Conjunction, LinkSum, Parity
 from helpers import REGISTRY, model_of, one_row
 

@@ -8,7 +8,7 @@ from hypothesis import given, reject, settings
 from hypothesis import strategies as st
 
 from bmexplore import Feature, FeatureSet, Layer, Member, Model, NotApplicable, Terms
-from bmexplore.machine.banks import Bank, Outcome, transitions
+from bmexplore.machine.unit_groups import Outcome, UnitGroup, transitions
 from bmexplore.study.space import Space
 from bmexplore_plugins import CellEnergy, Conjunction, LinkSum, Parity
 from bmexplore_plugins.rules import Local, MultiCluster, SingleCluster
@@ -92,8 +92,10 @@ def test_the_units_of_a_feature_do_not_matter():
 
 @given(st.floats(0, 1), st.floats(0.01, 0.98))
 def test_antithetic_units_switch_as_documented(p, a):
-    bank = Bank(np.zeros((1, 2)), np.zeros(1), [Outcome(0), Outcome(1)], np.array([[[1 - p, p]]]))
-    _, from_off, from_on = transitions(bank, a)[0, :, 0]
+    unit_group = UnitGroup(
+        np.zeros((1, 2)), np.zeros(1), [Outcome(0), Outcome(1)], np.array([[[1 - p, p]]])
+    )
+    _, from_off, from_on = transitions(unit_group, a)[0, :, 0]
     m = 1 + a * (1 / max(p, 1 - p) - 1)
     assert (from_off[1], from_on[0]) == pytest.approx((p * m, (1 - p) * m))
     assert (1 - p) * from_off + p * from_on == pytest.approx([1 - p, p])

@@ -17,11 +17,12 @@ from bmexplore import (
     NotApplicable,
     Terms,
 )
-from bmexplore.machine import graphs, programme
-from bmexplore.machine.banks import Bank, Outcome, transitions
-from bmexplore.machine.recipe import recipe
-from bmexplore.machine.rules import machines_of
+from bmexplore.machine import cell_graphs as graphs
+from bmexplore.machine import linear_program as programme
 from bmexplore.machine.tabulate import characters
+from bmexplore.machine.unit_groups import Outcome, UnitGroup, transitions
+from bmexplore.updates.recipe import recipe
+from bmexplore.updates.rules import machines_of
 from bmexplore_plugins import CellGraph, LinkSum
 from bmexplore_plugins.rules import Local, MultiCluster, SingleCluster
 from helpers import assert_exact, distribution, model_of, move_of, one_row, small_model
@@ -93,7 +94,7 @@ def test_graphs_weighted_for_a_temperature_three_percent_off_are_rejected(monkey
 def test_many_valued_antithetic_units_keep_detailed_balance(weights):
     p = np.array(weights) / sum(weights)
     outcomes = [Outcome(level, variant=j // 4) for j, level in enumerate([0, 1, 1, 3, 0, 1])]
-    table = transitions(Bank(np.zeros((1, 2)), np.zeros(1), outcomes, p[None, None]), 0.98)[
+    table = transitions(UnitGroup(np.zeros((1, 2)), np.zeros(1), outcomes, p[None, None]), 0.98)[
         0, 1:, 0
     ]
     assert table.sum(axis=1) == pytest.approx(1)

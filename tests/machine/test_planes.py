@@ -11,10 +11,10 @@ from scipy import sparse, stats
 from scipy.sparse.csgraph import connected_components
 
 from bmexplore import Layer, Model, Terms
+from bmexplore.engines.lattice.choice import preferring
+from bmexplore.engines.lattice.circuits import Circuit
 from bmexplore.kernels.circuit import count_states
 from bmexplore.kernels.random import ALWAYS
-from bmexplore.machine.planes.choice import preferring
-from bmexplore.machine.planes.circuits import Circuit
 from bmexplore.sampling.observables import Observables
 from bmexplore.sampling.runs import Plan, run_chains
 from bmexplore.sampling.summary import summarise

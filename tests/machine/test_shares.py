@@ -18,7 +18,7 @@ def remainder(model, *layers):
 
 def activation(left):
     """P(h = 1) in each local state, for the first kind of unit."""
-    return 1 - left.banks[0].probabilities[0, :, 0]
+    return 1 - left.unit_groups[0].probabilities[0, :, 0]
 
 
 def left_on(left, model, term):
@@ -44,7 +44,7 @@ def test_minus_infinity_is_swendsen_wang():
 def test_equations_7_and_8():
     model = model_of("plaquette-ising", L=4, beta=0.4, K=0.2)
     left, w = remainder(model, Layer(features=LinkSum())), math.acosh(math.exp(2 * 0.4 * 0.2))
-    all_up = left.banks[0].probabilities[0, 0]
+    all_up = left.unit_groups[0].probabilities[0, 0]
     assert logit(2 * all_up[1]) == pytest.approx(2 * w)
     assert left_on(left, model, "plaquette") == pytest.approx(0, abs=1e-13)
     for part in left.varying:

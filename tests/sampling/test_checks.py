@@ -7,7 +7,7 @@ import pytest
 
 import bmexplore
 from bmexplore import Algorithm, Feature, FeatureSet, Layer, Member, Move, Terms, UpdateRule, Work
-from bmexplore.machine.moves import Mixture, Schedule
+from bmexplore.moves import Mixture, Schedule
 from bmexplore.sampling.checks import (
     REPLICAS,
     check_algorithm,
@@ -150,7 +150,7 @@ def test_the_average_remainder_of_two_variants_is_caught():
             PLAQUETTE, terms={**PLAQUETTE.terms, "link": Terms(sites, 1 + shift)}
         )
         move = move_of(MultiCluster(layers=[OPPOSITE]), model)._moves[variant]
-        assert move.units.banks["kinds"].tolist() == [1, 1]  # one remainder on all links
+        assert move.units.unit_groups["kinds"].tolist() == [1, 1]  # one remainder on all links
         return move
 
     assert_caught(Mixture([*map(with_average_remainder, (0, 1))]), PLAQUETTE)

@@ -13,9 +13,9 @@ import pytest
 
 import bmexplore
 from bmexplore import InputError
+from bmexplore.execution import workers
 from bmexplore.plugin_files import packed
 from bmexplore.registry import Registry
-from bmexplore.study import workers
 
 TINY = {"L": 3, "T": 3.0}
 REPEATABLE = ["algorithm", "energy", "tau", "status"]

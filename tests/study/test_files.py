@@ -5,8 +5,8 @@ from pathlib import Path
 import pytest
 
 from bmexplore import Algorithm, InputError, Layer
-from bmexplore.study.files import algorithm_text, moves_text, read_algorithm, read_study
-from bmexplore.study.request import Request
+from bmexplore.inputs.request import Request
+from bmexplore.storage.files import algorithm_text, moves_text, read_algorithm, read_study
 from bmexplore_plugins import Conjunction, Parity
 from bmexplore_plugins.rules import Local, MultiCluster
 from helpers import REGISTRY

@@ -13,8 +13,8 @@ from bmexplore import Algorithm, InputError, Layer, NoWinner, hookimpl
 from bmexplore.registry import Registry
 from bmexplore.sampling import checks
 from bmexplore.sampling.checks import REPLICAS
+from bmexplore.storage.files import read_algorithm
 from bmexplore.study import finals
-from bmexplore.study.files import read_algorithm
 from bmexplore.study.trials import _idle_part, checked
 from bmexplore_plugins import CellGraph, Ising, Parity
 from bmexplore_plugins.rules import MultiCluster

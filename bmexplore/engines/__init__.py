@@ -1,0 +1,1 @@
+"""Running a machine, on any graph or on a lattice."""

@@ -1,0 +1,1 @@
+"""The engine for lattices, which keeps one bit per site."""

@@ -1,0 +1,1 @@
+"""Jobs, and the local or Dask workers that run them."""

@@ -1,1 +1,0 @@
-"""The path for lattices: a machine's tables as a circuit on planes of bits."""

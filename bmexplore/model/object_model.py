@@ -1,0 +1,35 @@
+"""Models that are given as Python objects, dressed as families."""
+
+import dataclasses
+import math
+from typing import Any, Self
+
+from pydantic import Field
+
+from bmexplore.errors import InputError
+from bmexplore.model.family import ModelFamily
+from bmexplore.model.hamiltonian import Hamiltonian
+from bmexplore.model.model import Model
+
+
+class ObjectModel(ModelFamily):
+    """A model that was given as a Python object."""
+
+    name = "given"
+    source: Any = Field(exclude=True)  # a Hamiltonian or a Model
+
+    def build(self, beta: float) -> Model:
+        if isinstance(self.source, Hamiltonian):
+            return self.source.model(beta)
+        if self.source.log_weight is not None and not math.isclose(beta, self.source.beta):
+            raise InputError("its log_weight holds at its own beta alone; leave T and beta out")
+        return dataclasses.replace(self.source, beta=beta)
+
+    def critical_temperature(self) -> float | None:
+        source = self.source
+        return source.temperature if isinstance(source, Hamiltonian) else 1 / source.beta
+
+    def smaller(self) -> Self:
+        if isinstance(self.source, Hamiltonian):
+            return self.model_copy(update={"source": self.source.piece()})
+        return self

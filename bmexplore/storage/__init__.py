@@ -1,0 +1,1 @@
+"""Study files, algorithm files and result folders."""

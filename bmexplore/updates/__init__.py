@@ -1,0 +1,1 @@
+"""Update rules, and the algorithms that are made of them."""
