@@ -45,7 +45,9 @@ def marginal_machine(
                 if np.abs(added := -units.changes[:, 0, subset]).max() > 1e-13:
                     sites = units.unit_group.cells.take(positions_of(subset), axis=1)
                     parts.append(Terms(sites, added[units.unit_group.kinds]))
-    left = Remainder(model.n_spins, 1e-11, log_p := Polynomial(parts))
+    left = Remainder(
+        model.n_spins, 1e-11, log_p := Polynomial(parts), preferred_engine=model.preferred_engine
+    )
     for each in drawn:
         left = left.after(each)
     return log_p, left.close(1.0, ghost=True)

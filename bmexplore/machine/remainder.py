@@ -1,7 +1,7 @@
 """The remainder: log π less what the layers take. With it, any machine is exact."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -34,12 +34,16 @@ class Remainder:
     fixed: Polynomial
     unit_groups: tuple[UnitGroup, ...] = ()
     varying: tuple[VaryingPart, ...] = ()
+    preferred_engine: Literal["general", "lattice"] | None = None
 
     @classmethod
     def of(cls, model: Model) -> "Remainder":
         parts = [scaled(terms, model.beta) for terms in negative_energy(model)]
         largest = max(map(strongest, parts), default=0)
-        return cls(model.n_spins, _ROUNDING * max(largest, 1.0), Polynomial(parts))
+        negligible = _ROUNDING * max(largest, 1.0)
+        return cls(
+            model.n_spins, negligible, Polynomial(parts), preferred_engine=model.preferred_engine
+        )
 
     def after(self, layer: list[Units]) -> "Remainder":
         parts, unit_groups, varying = list(self.fixed), list(self.unit_groups), list(self.varying)
@@ -56,7 +60,12 @@ class Remainder:
                     parts.append(Terms(sites, changes[unit_group.kinds, 0]))
             unit_groups.append(unit_group)
         return Remainder(
-            self.n_spins, self.negligible, Polynomial(parts), (*unit_groups,), (*varying,)
+            self.n_spins,
+            self.negligible,
+            Polynomial(parts),
+            (*unit_groups,),
+            (*varying,),
+            self.preferred_engine,
         )
 
     def close(self, bonds: float, ghost: bool) -> "CompiledMachine":
@@ -78,7 +87,9 @@ class Remainder:
                 unit_groups.append(bond_group(kept.sites, scaled(kept, fraction).couplings))
             if keep.any() and fraction < 1:
                 live.append(RuntimeTerms(kept.sites, kept.couplings, fraction))
-        return CompiledMachine(self.n_spins, unit_groups, live, varying, self.varying)
+        return CompiledMachine(
+            self.n_spins, unit_groups, live, varying, self.varying, self.preferred_engine
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,6 +101,7 @@ class CompiledMachine:
     runtime_terms: list["RuntimeTerms"]
     varying_terms: Polynomial
     varying: tuple[VaryingPart, ...]
+    preferred_engine: Literal["general", "lattice"] | None = None
 
     @property
     def all_bonded(self) -> bool:
