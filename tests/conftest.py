@@ -8,7 +8,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from bmexplore.cli.main import main
-from helpers import be_quick
+from quick import be_quick
 
 settings.register_profile(
     "seeded",

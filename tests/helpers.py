@@ -4,28 +4,14 @@ import numpy as np
 
 import bmexplore
 from bmexplore.engines.lattice.choice import preferring
-from bmexplore.execution import workers
 from bmexplore.model.family import build_model
 from bmexplore.registry import Registry
-from bmexplore.reporting import study_page
-from bmexplore.sampling import checks
 from bmexplore.sampling.checks import check_distribution
 from bmexplore.sampling.exact import Enumeration
 from bmexplore.storage.files import read_algorithm
 from bmexplore.updates.rules import resolve
 
 REGISTRY = Registry()
-
-
-def without_workers(monkeypatch):
-    monkeypatch.setattr(workers._Children, "run", lambda _, task, timeout: workers._perform(task))
-
-
-def be_quick(monkeypatch):
-    """Leaves out most of a tiny search's time: worker processes, pictures, a thorough verify."""
-    monkeypatch.setattr(checks, "REPLICAS", 2000)
-    monkeypatch.setattr(study_page, "_embedded", lambda draw: "data:,")
-    without_workers(monkeypatch)
 
 
 def model_of(name, **values):

@@ -11,7 +11,7 @@ from bmexplore.model.family import ModelFamily, build_model, resolved_parameters
 from bmexplore.registry import Registry, dump_algorithm
 from bmexplore.sampling.checks import CHECKS, Check, check_algorithm
 from bmexplore.sampling.runs import Plan, Run, run_chains
-from bmexplore.sampling.summary import Row, summarise
+from bmexplore.sampling.summary import Row, _row
 from bmexplore.updates.rules import Algorithm, NamedAlgorithm, resolve
 
 #: Reports a stage's name, how much of it is done, and its total if that is known.
@@ -62,7 +62,7 @@ def run_job(
     model = build_model(family)
     move = resolve(algorithm, model).build(model)
     run = run_chains(model, move, job.plan, seed, threads, on_steps)
-    return _heading(job, family) | summarise(run) | {"cost": move.cost}, run
+    return _row(run) | _heading(job, family) | {"cost": move.cost}, run
 
 
 def measure(

@@ -1,16 +1,41 @@
 """Rows as DataFrames, with the columns in their documented order."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from bmexplore.sampling.clusters import CLUSTER_COLUMNS
+from bmexplore.sampling.measurement import COLUMNS as MEASURED_COLUMNS
+from bmexplore.sampling.measurement import Measurement
 from bmexplore.sampling.runs import Run
 from bmexplore.sampling.summary import COLUMNS, Row
 
-_COUNTS = ("n_spins", "steps", "burn", "chains", "seed", "trial")
+_COUNTS = ("n_spins", "steps", "burn", "thin", "chains", "seed", "trial")
 _TEXT = ("slowest", "note")
+
+
+def measurements_frame(
+    measurements: Sequence[Measurement], extra: Mapping[str, Sequence[Any]] | None = None
+) -> pd.DataFrame:
+    """Return a table with a row for each measurement.
+
+    Its columns are `algorithm`, the model's parameters, the measured columns, and then the `extra`
+    columns, each of which has one value for each measurement.
+    """
+    parameters = {name: None for each in measurements for name in each.parameters}
+    measured = [name for name in MEASURED_COLUMNS if name not in parameters]
+    rows = [each.as_row() for each in measurements]
+    frame = pd.DataFrame(rows, columns=["algorithm", *parameters, *measured])
+    for name, values in (extra or {}).items():
+        frame[name] = list(values)
+    for name in frame.columns.drop(list(parameters)):
+        if name in _COUNTS:
+            frame[name] = frame[name].astype("Int64")  # whole numbers, of which some may be missing
+        elif name in _TEXT:
+            frame[name] = frame[name].astype(str)
+    return frame
 
 
 def results_frame(rows: Sequence[Row], extra: Sequence[str] = ()) -> pd.DataFrame:

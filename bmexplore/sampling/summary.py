@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from bmexplore.kernels.jit import Array
+from bmexplore.sampling.measurement import Measurement
 from bmexplore.sampling.runs import Run
 from bmexplore.sampling.tau import estimate_tau
 
@@ -32,7 +33,12 @@ def restored(row: Row) -> Row:
     return {key: math.nan if value is None else value for key, value in row.items()}
 
 
-def summarise(run: Run) -> Row:
+def summarise(run: Run) -> Measurement:
+    """Return what the run measured. The caller adds the algorithm, the parameters and the seed."""
+    return Measurement.from_json(_row(run) | {"cost": run.move.cost, "_parameters": {}})
+
+
+def _row(run: Run) -> Row:
     row: Row = {"n_spins": run.model.n_spins}
     status, note = run.status, _note(run)
     for name, (value, fluctuation) in _averages(run).items():

@@ -17,8 +17,10 @@ from bmexplore.registry import Registry, dump_algorithm
 from bmexplore.sampling.runs import Objective
 from bmexplore.updates.rules import Algorithm, NamedAlgorithm
 
-#: Of study files, algorithm files and study folders.
+#: The format of study files and algorithm files.
 FORMAT = 1
+#: The format of study folders and comparison folders.
+FOLDER_FORMAT = 1
 MAX_FILE_BYTES = 2**24
 
 PlotKind = Literal["auto", "tau", "binder", "states"]

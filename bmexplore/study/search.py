@@ -14,11 +14,10 @@ from bmexplore.execution.workers import Pool, workers
 from bmexplore.inputs.request import Request, applicable
 from bmexplore.model.family import build_model
 from bmexplore.model.model import warn_if_frozen
-from bmexplore.registry import Registry
 from bmexplore.sampling.summary import storable
-from bmexplore.storage.files import FORMAT, SearchOptions, moves_text
-from bmexplore.storage.folders import fresh_seed, model_definition, require_same
+from bmexplore.storage.files import SearchOptions, moves_text
 from bmexplore.study.bench import Bench
+from bmexplore.study.definition import Contents, define_study
 from bmexplore.study.explanation import explain
 from bmexplore.study.finals import MAX_SEARCHED, Finals
 from bmexplore.study.space import Space
@@ -71,25 +70,18 @@ class Searcher:
     def setting(self, study: optuna.Study, folder: Path) -> Setting:
         """Define a new study, or refuse one that is defined otherwise."""
         request, options = self._request, self._options
-        asked = model_definition(self._family)
-        asked |= {"objective": options.objective, "without": sorted(set(options.without))}
-        parts = self._space.signature() | {"baselines": list(self._baselines)}
-        if "definition" not in study.user_attrs:
-            seed = fresh_seed() if request.seed is None else request.seed
-            study.set_user_attr("versions", request.registry.versions())
-            study.set_user_attr("definition", {"format": FORMAT, **asked, **parts, "seed": seed})
-        stored = study.user_attrs["definition"]
-        parts = _as_stored(parts, stored, request.registry)
-        asked |= parts | ({} if request.seed is None else {"seed": request.seed})
-        require_same(stored, asked, folder, "study")
+        signature = self._space.signature()
+        offered = Contents(signature["update rules"], signature["members"], list(self._baselines))
+        definition = define_study(study, folder, request, self._family, options, offered)
+        contents = definition.contents
         return Setting(
             request.registry,
             self._family,
             self._model,
-            self._space.narrowed(parts["update rules"], parts["members"]),
-            {name: self._baselines[name] for name in parts["baselines"]},
+            self._space.narrowed(contents.rules, contents.members),
+            {name: self._baselines[name] for name in contents.baselines},
             options.objective,
-            stored["seed"],
+            definition.seed,
             options.timeout or max(_TIMEOUT, self._model.n_spins / 100),
         )
 
@@ -125,20 +117,6 @@ class Searcher:
         with workers(jobs, scheduler) as pool:
             trials = Driver(study, setting, pool, progress).run(total)
             return conclude(trials, setting, pool, progress)
-
-
-def _as_stored(
-    parts: dict[str, list[str]], stored: dict[str, Any], registry: Registry
-) -> dict[str, list[str]]:
-    """A study keeps its space when a later bmexplore brings more."""
-    return {
-        key: [
-            name
-            for name in names
-            if name in stored.get(key, ()) or not registry.is_built_in(_PARTS[key], name.split()[0])
-        ]
-        for key, names in parts.items()
-    }
 
 
 def conclude(

@@ -17,7 +17,7 @@ from bmexplore.kernels.circuit import count_states
 from bmexplore.kernels.random import ALWAYS
 from bmexplore.sampling.observables import Observables
 from bmexplore.sampling.runs import Plan, run_chains
-from bmexplore.sampling.summary import summarise
+from bmexplore.sampling.summary import _row as summarise
 from bmexplore_plugins import Conjunction, LinkSum
 from bmexplore_plugins.rules import MultiCluster, SingleCluster
 from helpers import assert_exact, model_of, move_of, small_model

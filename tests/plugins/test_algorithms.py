@@ -9,7 +9,7 @@ import bmexplore
 from bmexplore import Model, NotApplicable, Terms
 from bmexplore.sampling.exact import Enumeration
 from bmexplore.sampling.runs import Plan, run_chains
-from bmexplore.sampling.summary import summarise
+from bmexplore.sampling.summary import _row as summarise
 from helpers import REGISTRY, assert_close, assert_exact, model_of, move_of, one_row, small_model
 
 MODELS = {

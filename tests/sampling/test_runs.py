@@ -10,7 +10,7 @@ from bmexplore.sampling import chains
 from bmexplore.sampling.exact import Enumeration
 from bmexplore.sampling.observables import Observables
 from bmexplore.sampling.runs import Plan, run_chains
-from bmexplore.sampling.summary import summarise
+from bmexplore.sampling.summary import _row as summarise
 from helpers import assert_close, model_of, move_of, one_row
 
 

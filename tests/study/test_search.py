@@ -18,7 +18,8 @@ from bmexplore.study import finals
 from bmexplore.study.trials import _idle_part, checked
 from bmexplore_plugins import CellGraph, Ising, Parity
 from bmexplore_plugins.rules import MultiCluster
-from helpers import REGISTRY, model_of, one_row, without_workers
+from helpers import REGISTRY, model_of, one_row
+from quick import without_workers
 
 HERE = Path(__file__).parent
 TINY = {"L": 4, "T": 3.0}

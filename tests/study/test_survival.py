@@ -17,7 +17,8 @@ import pytest
 
 import bmexplore
 from bmexplore import InputError
-from helpers import REGISTRY, be_quick
+from helpers import REGISTRY
+from quick import be_quick
 
 HERE = Path(__file__).parent
 TINY = {"L": 3, "T": 3.0}
