@@ -6,7 +6,7 @@ from pathlib import Path
 
 import bmexplore
 from bmexplore.registry import KINDS
-from bmexplore.sampling.summary import COLUMNS
+from bmexplore.sampling.measurement import COLUMNS
 from helpers import REGISTRY
 
 ROOT = Path(__file__).parents[1]

@@ -12,10 +12,10 @@ from bmexplore.execution import batches
 from bmexplore.execution.jobs import Job
 from bmexplore.inputs.request import AnyAlgorithm, Request, Target, applicable
 from bmexplore.reporting import plots, scaling
-from bmexplore.reporting.frames import results_frame
+from bmexplore.reporting.frames import measurements_frame
 from bmexplore.reporting.progress import show_progress
 from bmexplore.reporting.tables import to_csv
-from bmexplore.sampling.summary import with_disputes
+from bmexplore.sampling.disputes import with_disputes
 from bmexplore.storage.comparisons import open_grid
 from bmexplore.storage.files import (
     PlotKind,
@@ -69,7 +69,7 @@ def compare(
         with show_progress(progress) as shown:
             rows = batches.measure_all(work, grid, request.jobs, scheduler, shown)
         by_model = (rows[i : i + len(chosen)] for i in range(0, len(rows), len(chosen)))
-        table = results_frame([row for each in by_model for row in with_disputes(each)])
+        table = measurements_frame([row for each in by_model for row in with_disputes(each)])
         whole = folder and all(map(grid.row, range(len(work))))
         if folder and whole and not (folder / "comparison.csv").exists():
             write_text(folder / "comparison.csv", to_csv(table))

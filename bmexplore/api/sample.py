@@ -8,13 +8,13 @@ import numpy as np
 import pandas as pd
 
 from bmexplore.api.common import plan_of, seed_or_fresh
-from bmexplore.errors import InputError, NotApplicable
+from bmexplore.errors import FaultyPlugin, InputError, NotApplicable
 from bmexplore.execution import batches
 from bmexplore.execution.jobs import run_job
 from bmexplore.inputs.request import AnyAlgorithm, Request, Target
 from bmexplore.kernels.jit import Array
 from bmexplore.model.model import Vartype
-from bmexplore.reporting.frames import results_frame, series_frame
+from bmexplore.reporting.frames import measurements_frame, series_frame
 from bmexplore.reporting.progress import show_progress
 from bmexplore.reporting.tables import render
 
@@ -67,15 +67,18 @@ def sample(
     )
     with show_progress(progress) as shown:
         try:
-            row, run = run_job(job, request.jobs, batches.step_counter(job, shown))
+            finished = run_job(job, request.jobs, batches.step_counter(job, shown))
+        except FaultyPlugin as error:
+            raise FaultyPlugin(f"{job.label} failed: {error}") from error
         except NotApplicable as error:
             raise NotApplicable(f"{job.label} does not apply: {error}") from None
+    run = finished.run
     model, kept = run.model, None
     if states:
         kept = np.ascontiguousarray(np.moveaxis(run.series["states"], 0, -1))
         kept = kept.clip(0) if model.vartype == "binary" else kept
     return Samples(
-        table=results_frame([row]),
+        table=measurements_frame([finished.measurement]),
         series=series_frame(run),
         states=kept,
         energies=run.series["energy"] * model.n_spins,

@@ -1,6 +1,7 @@
 """`search`, `load_study` and `report`: run a search, and read its folder."""
 
 import contextlib
+import logging
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -15,7 +16,11 @@ from bmexplore.reporting.result import SearchResult
 from bmexplore.sampling.runs import Objective
 from bmexplore.storage.database import DATABASE, POINTER, Storage
 from bmexplore.storage.folders import claimed
-from bmexplore.study.search import Searcher, default_folder
+from bmexplore.study.outcome_storage import load_outcome, store_outcome, trials_at_last_outcome
+from bmexplore.study.search import PreparedSearch, default_folder
+from bmexplore.study.trials import finished_trials
+
+_log = logging.getLogger("bmexplore")
 
 
 def search(
@@ -44,20 +49,25 @@ def search(
         trials=trials, objective=objective, without=without, timeout=timeout
     )
     folder = default_folder(request, options) if out is None else Path(out)
-    searcher, place = Searcher(request, options), Storage.of(folder, storage)
+    searcher, place = PreparedSearch(request, options), Storage.of(folder, storage)
     with claimed(folder, "study", DATABASE, POINTER), place.opened() as study:
-        setting = searcher.setting(study, folder)
-        if total := searcher.total(study, setting, folder):
-            study_files.set_aside(folder, study.user_attrs.get("outcome", {}).get("trials", 0))
+        context = searcher.attach(study, folder)
+        total = searcher.total_trials(study, context, folder)
+        if load_outcome(study, folder, total) is not None:
+            _log.info("%s holds this study, finished; raise the trials to extend it", folder)
+        else:
+            done = len(finished_trials(study))
+            _log.info("searching into %s, seed %d, from trial %d", folder, context.seed, done)
+            study_files.set_aside(folder, trials_at_last_outcome(study))
             try:
                 with show_progress(progress) as shown:
-                    outcome = searcher.run(study, setting, total, scheduler, shown)
+                    outcome = searcher.run(study, context, total, scheduler, shown)
             except KeyboardInterrupt:
                 with contextlib.suppress(Exception):  # it may have struck inside the database
                     study_files.rewrite(findings_of(place.load(), folder), study_files.TRIALS)
                 raise
             study_files.drop_interim(folder)
-            study.set_user_attr("outcome", outcome)
+            store_outcome(study, folder, outcome)
         result = SearchResult(study, place, request.registry.extra)
         study_files.write_missing(result._found)
     if result.best is None:
@@ -79,6 +89,6 @@ def report(folder: File, *, storage: str | None = None) -> Path:
     """Write a study's `report.html` anew, and those of its other files that are missing."""
     found = load_study(folder, storage=storage)._found
     page = study_files.rewrite(found, study_files.REPORT)
-    if found.finished:
+    if found.outcome is not None:
         study_files.write_missing(found)
     return page

@@ -1,16 +1,15 @@
 """What `verify` checks, and on which models."""
 
 from collections.abc import Iterator, Sequence
-from concurrent.futures import Future
 from contextlib import suppress
 from dataclasses import replace
-from typing import Any
 
 import pandas as pd
 
 from bmexplore.errors import FaultyPlugin, InputError, NotApplicable
 from bmexplore.execution.batches import run_jobs
-from bmexplore.execution.jobs import Job, Progress, make_job, verify_job
+from bmexplore.execution.jobs import Failure, Job, Progress, make_job
+from bmexplore.execution.verification import CheckResult, unchecked, verify_job
 from bmexplore.inputs.request import (
     AnyAlgorithm,
     Request,
@@ -23,7 +22,6 @@ from bmexplore.machine.layers import members_of
 from bmexplore.model.family import ModelFamily, build_model
 from bmexplore.model.model import Model
 from bmexplore.registry import Registry
-from bmexplore.reporting.frames import checks_frame
 from bmexplore.sampling.checks import CHECKS
 from bmexplore.storage.folders import fresh_seed
 from bmexplore.updates.rules import Algorithm, LabelledAlgorithms, NamedAlgorithm, resolve
@@ -77,9 +75,28 @@ def jobs_on_any_model(
 
 
 def checks_table(jobs: Sequence[Job], processes: int, progress: Progress) -> pd.DataFrame:
-    futures: dict[int, Future[Any]] = {}
-    run_jobs(verify_job, jobs, futures.__setitem__, processes, "algorithms", progress)
-    return checks_frame([futures[index].result() for index in range(len(jobs))])
+    """Run the jobs' checks, and return a table with a row for each check of each job."""
+    results: dict[int, list[CheckResult]] = {}
+
+    def keep(position: int, result: list[CheckResult] | Failure) -> None:
+        if isinstance(result, Failure):
+            result = [unchecked(jobs[position], result)]
+        results[position] = result
+
+    run_jobs(verify_job, jobs, keep, processes, "algorithms", progress)
+    in_order = [check for position in sorted(results) for check in results[position]]
+    return _checks_frame(in_order)
+
+
+def _checks_frame(checks: Sequence[CheckResult]) -> pd.DataFrame:
+    """Return the table of checks, with a column for each parameter of any of their models."""
+
+    def columns(*fields: str) -> pd.DataFrame:
+        return pd.DataFrame({name: [getattr(check, name) for check in checks] for name in fields})
+
+    parameters = pd.DataFrame([check.parameters for check in checks])
+    results = columns("n_spins", "check", "status", "seed", "note")
+    return pd.concat([columns("algorithm", "model"), parameters, results], axis="columns")
 
 
 def _jobs(registry: Registry, cases: Sequence[_Case], seed: int | None) -> list[Job]:

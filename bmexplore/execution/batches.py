@@ -1,28 +1,35 @@
-"""Many jobs at once: grids of measurements, and checks."""
+"""Running many jobs at once, such as the grid of a comparison."""
 
-import itertools
 import logging
 import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future, as_completed
 from dataclasses import replace
-from typing import Any
 
-from bmexplore.execution.jobs import Job, Progress, failed, heading_of, make_job, measure, run_job
-from bmexplore.execution.workers import Lost, ready, workers
+from bmexplore.execution.jobs import (
+    Failure,
+    Job,
+    Progress,
+    Result,
+    make_job,
+    measure,
+    run_job,
+    unmeasured,
+)
+from bmexplore.execution.workers import Lost, workers
 from bmexplore.kernels.jit import Array
 from bmexplore.memory import require_memory
 from bmexplore.model.family import ModelFamily, build_model
 from bmexplore.model.model import warn_if_frozen
 from bmexplore.registry import Registry
+from bmexplore.sampling.measurement import Measurement
 from bmexplore.sampling.runs import Plan
-from bmexplore.sampling.summary import Row
 from bmexplore.storage.comparisons import Grid
 from bmexplore.updates.rules import LabelledAlgorithms
 
 _log = logging.getLogger("bmexplore")
 
-_STRIP_LENGTH = 6
+_SUCCESSIVE_STATES = 6
 
 
 def grid_jobs(
@@ -33,25 +40,40 @@ def grid_jobs(
     plan: Plan,
     processes: int = 1,
 ) -> list[Job]:
-    needs, warned = [], False
-    for model in map(build_model, families):
-        needs += [plan.memory(model)] * len(algorithms)
-        warned = warned or warn_if_frozen(model)
-    at_once = sorted(needs)[-processes:]
-    what = f"{len(at_once)} runs at once" if len(at_once) > 1 else "the run"
-    require_memory(sum(at_once), what, "ask for fewer spins, chains, measurements or jobs")
-    return [
-        make_job(registry, family, label, algorithm, seed, (stream,), plan)
-        for stream, (family, (label, algorithm)) in enumerate(
-            itertools.product(families, algorithms.items())
-        )
-    ]
+    """Return a job for each algorithm on each model, with the jobs of one model side by side.
+
+    Raises:
+        InputError: The memory would not hold `processes` of these jobs at once.
+    """
+    bytes_per_job: list[float] = []
+    has_warned = False
+    for family in families:
+        model = build_model(family)
+        bytes_per_job += [plan.memory(model)] * len(algorithms)
+        if not has_warned:
+            has_warned = warn_if_frozen(model)
+
+    largest = sorted(bytes_per_job)[-processes:]
+    what = f"{len(largest)} runs at once" if len(largest) > 1 else "the run"
+    require_memory(sum(largest), what, "ask for fewer spins, chains, measurements or jobs")
+
+    jobs: list[Job] = []
+    for family in families:
+        for label, algorithm in algorithms.items():
+            stream = (len(jobs),)
+            jobs.append(make_job(registry, family, label, algorithm, seed, stream, plan))
+    return jobs
 
 
 def step_counter(job: Job, progress: Progress) -> Callable[[int], None]:
-    """Turns the steps that a job's chains report into progress."""
-    plan, lock, done = job.plan, threading.Lock(), 0
-    total = plan.steps and plan.chains * (plan.first_burn + plan.steps // plan.thin * plan.thin)
+    """Return a callback that adds up the steps of the job's chains and shows them as progress."""
+    plan = job.plan
+    total = None
+    if plan.steps is not None:
+        measured_steps = plan.steps // plan.thin * plan.thin
+        total = plan.chains * (plan.first_burn + measured_steps)
+    lock = threading.Lock()  # each chain may call from a thread of its own
+    done = 0
 
     def count(steps: int) -> None:
         nonlocal done
@@ -64,60 +86,77 @@ def step_counter(job: Job, progress: Progress) -> Callable[[int], None]:
 
 def measure_all(
     jobs: Sequence[Job], grid: Grid, processes: int, scheduler: str | None, progress: Progress
-) -> list[Row]:
-    """One row runs its chains on threads; several rows are shared among processes."""
-    rows = {index: row for index in range(len(jobs)) if (row := grid.row(index))}
-    missing = [index for index in range(len(jobs)) if index not in rows]
+) -> list[Measurement]:
+    """Return the row of each job. Only the rows that `grid` does not hold yet are measured.
+
+    A single job runs its chains on threads. Several jobs are shared among processes.
+    """
+    rows: dict[int, Measurement] = {}
+    for index in range(len(jobs)):
+        stored = grid.row(index)
+        if stored is not None:
+            rows[index] = stored
     if rows:
         _log.info("%s holds %d of the %d rows", grid.folder, len(rows), len(jobs))
+    missing = [index for index in range(len(jobs)) if index not in rows]
+    missing_jobs = [jobs[index] for index in missing]
 
-    def keep(position: int, future: Future[Row]) -> None:
+    def keep(position: int, result: Measurement | Failure) -> None:
         index = missing[position]
-        try:
-            rows[index] = future.result()
-            grid.keep(index, rows[index])
-        except Lost as error:  # not kept, so that the same command tries it again
-            rows[index] = heading_of(jobs[index]) | failed(jobs[index].label, str(error))
+        row = unmeasured(jobs[index], result) if isinstance(result, Failure) else result
+        rows[index] = row
+        # The folder does not keep a failed row, so that the same command tries it again.
+        if row.status != "failed":
+            grid.keep(index, row)
 
-    if len(missing) == 1 and scheduler is None:
-        job = jobs[missing[0]]
-        keep(0, ready(measure(job, processes, step_counter(job, progress))))
-    elif missing:
-        run_jobs(measure, [jobs[i] for i in missing], keep, processes, "runs", progress, scheduler)
+    if len(missing_jobs) == 1 and scheduler is None:
+        job = missing_jobs[0]
+        keep(0, measure(job, processes, step_counter(job, progress)))
+    elif missing_jobs:
+        run_jobs(measure, missing_jobs, keep, processes, "runs", progress, scheduler)
     return [rows[index] for index in range(len(jobs))]
 
 
 def run_jobs(
-    function: Callable[[Job], Any],
+    function: Callable[[Job], Result],
     jobs: Sequence[Job],
-    on_done: Callable[[int, Future[Any]], None],
+    on_done: Callable[[int, Result | Failure], None],
     processes: int,
     stage: str,
     progress: Progress,
     scheduler: str | None = None,
 ) -> None:
-    """`on_done` gets each job's position and future. An error in it ends the batch at once."""
+    """Call `function` on each job, and pass the job's position and its result to `on_done`.
+
+    The jobs may finish in any order. An exception in `function` or in `on_done` ends the batch.
+    """
     progress(stage, 0, len(jobs))
-    count, finished = min(processes, len(jobs)), itertools.count(1)
-
-    def finish(position: int, future: Future[Any]) -> None:
-        on_done(position, future)
-        progress(stage, next(finished), len(jobs))
-
-    if count == 1 and scheduler is None:
+    processes = min(processes, len(jobs))
+    if processes == 1 and scheduler is None:
         for position, job in enumerate(jobs):
-            finish(position, ready(function(job)))
+            on_done(position, function(job))
+            progress(stage, position + 1, len(jobs))
         return
-    with workers(count, scheduler) as pool:
-        positions = {pool.submit(function, job): index for index, job in enumerate(jobs)}
-        for future in as_completed(positions):
-            finish(positions[future], future)
+    with workers(processes, scheduler) as pool:
+        positions = {pool.submit(function, job): position for position, job in enumerate(jobs)}
+        for finished, future in enumerate(as_completed(positions), start=1):
+            on_done(positions[future], wait_for(future))
+            progress(stage, finished, len(jobs))
+
+
+def wait_for(future: Future[Result]) -> Result | Failure:
+    """Return a job's result, or a Failure if the job hung or killed its worker."""
+    try:
+        return future.result()
+    except Lost as error:
+        return Failure("failed", str(error))
 
 
 def successive_states(job: Job, burn: int) -> Array:
-    """A few states in a row, laid out as the model's pictures."""
+    """Return a few successive states of one chain, in the shape (state, row, column)."""
     thin = job.plan.thin
-    plan = Plan(steps=_STRIP_LENGTH * thin, burn=burn, chains=1, thin=thin, keep_states=True)
-    run = run_job(replace(job, plan=plan))[1]
+    plan = Plan(steps=_SUCCESSIVE_STATES * thin, burn=burn, chains=1, thin=thin, keep_states=True)
+    run = run_job(replace(job, plan=plan)).run
     states = run.series["states"][:, 0].T
-    return states.reshape(len(states), -1, (run.model.shape or (run.model.n_spins,))[-1])
+    width = run.model.shape[-1] if run.model.shape else run.model.n_spins
+    return states.reshape(len(states), -1, width)

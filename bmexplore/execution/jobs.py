@@ -1,26 +1,45 @@
-"""The work that is sent to workers: names and values in, rows out."""
+"""A job is one algorithm on one model, written as names and values so that a worker can run it."""
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import Any
+import sys
+import traceback
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal, TypeVar
 
 import numpy as np
 
-from bmexplore.errors import FaultyPlugin, NotApplicable, cause_of
+from bmexplore.errors import FaultyPlugin, InputError, NotApplicable, cause_of
 from bmexplore.model.family import ModelFamily, build_model, resolved_parameters
 from bmexplore.registry import Registry, dump_algorithm
-from bmexplore.sampling.checks import CHECKS, Check, check_algorithm
+from bmexplore.sampling.checks import CHECKS
+from bmexplore.sampling.measurement import Measurement
 from bmexplore.sampling.runs import Plan, Run, run_chains
-from bmexplore.sampling.summary import Row, _row
+from bmexplore.sampling.summary import summarise
 from bmexplore.updates.rules import Algorithm, NamedAlgorithm, resolve
 
-#: Reports a stage's name, how much of it is done, and its total if that is known.
+#: A callback that receives a stage's name, how much of it is done, and its total if that is known.
 Progress = Callable[[str, int, int | None], None]
+Result = TypeVar("Result")
+
+_DEFAULT_PLAN = Plan()
+
+
+@dataclass(frozen=True)
+class JobInputs:
+    """The objects that a job's names and values stand for."""
+
+    family: ModelFamily
+    algorithm: Algorithm | NamedAlgorithm
+    seed: np.random.SeedSequence
 
 
 @dataclass(frozen=True)
 class Job:
-    """One algorithm on one model. Jobs with different `stream`s share no random numbers."""
+    """One algorithm on one model. Jobs with different values of `stream` share no random numbers.
+
+    A job that measures follows `plan`. A job that verifies runs the `checks`.
+    """
 
     label: str
     plugins: tuple[object, ...]
@@ -32,12 +51,50 @@ class Job:
     plan: Plan = field(default_factory=Plan)
     checks: Sequence[str] = CHECKS
 
-    def unpack(self) -> tuple[ModelFamily, Algorithm | NamedAlgorithm, np.random.SeedSequence]:
+    def unpack(self) -> JobInputs:
+        """Load the job's plugins, and return its model, algorithm and seed as objects."""
         registry = Registry(self.plugins, quiet=True)
-        # Not checked again: a family's own small instance may be smaller than users may ask for.
+        # The parameters are not checked again, because a family's own small instance may be
+        # smaller than any that a user may ask for.
         family = registry.find("model", self.model).model_construct(**self.parameters)
-        seed = np.random.SeedSequence(self.seed, spawn_key=self.stream)
-        return family, registry.algorithm(self.algorithm), seed
+        return JobInputs(
+            family=family,
+            algorithm=registry.algorithm(self.algorithm),
+            seed=np.random.SeedSequence(self.seed, spawn_key=self.stream),
+        )
+
+
+@dataclass(frozen=True)
+class FinishedJob:
+    """A job's row of results, and the run from which that row was computed."""
+
+    measurement: Measurement
+    run: Run
+
+
+@dataclass(frozen=True)
+class Failure:
+    """Why a job has no result."""
+
+    status: Literal["failed", "not-applicable"]
+    note: str
+
+    @classmethod
+    def from_error(cls, error: BaseException) -> "Failure":
+        """Return the status and the note that report `error`."""
+        if isinstance(error, NotApplicable) and not isinstance(error, FaultyPlugin):
+            return cls("not-applicable", str(error))
+        return cls("failed", cause_of(error))
+
+    def as_measurement(self, label: str, family: ModelFamily, seed: int) -> Measurement:
+        """Return a row of results that holds this status and note, and no measured value."""
+        return Measurement(
+            algorithm=label,
+            status=self.status,
+            note=self.note,
+            parameters=resolved_parameters(family),
+            seed=seed,
+        )
 
 
 def make_job(
@@ -47,75 +104,106 @@ def make_job(
     algorithm: Algorithm | NamedAlgorithm,
     seed: int,
     stream: tuple[int, ...],
-    plan: Plan = Plan(),  # noqa: B008 (it is immutable)
+    plan: Plan = _DEFAULT_PLAN,
 ) -> Job:
+    """Return the job that runs `algorithm` on `family`. Its row will be called `label`."""
     if isinstance(algorithm, Algorithm):
         registry.adopt_parts(algorithm)
-    data = dump_algorithm(algorithm)
-    return Job(label, registry.extra, family.name, dict(family), data, seed, stream, plan)
+    return Job(
+        label=label,
+        plugins=registry.extra,
+        model=family.name,
+        parameters=dict(family),
+        algorithm=dump_algorithm(algorithm),
+        seed=seed,
+        stream=stream,
+        plan=plan,
+    )
 
 
 def run_job(
     job: Job, threads: int = 1, on_steps: Callable[[int], None] = lambda steps: None
-) -> tuple[Row, Run]:
-    family, algorithm, seed = job.unpack()
-    model = build_model(family)
-    move = resolve(algorithm, model).build(model)
-    run = run_chains(model, move, job.plan, seed, threads, on_steps)
-    return _row(run) | _heading(job, family) | {"cost": move.cost}, run
+) -> FinishedJob:
+    """Run the job's chains on `threads` threads, and return what they measured.
+
+    The chains call `on_steps` with the number of steps that they have just made.
+
+    Raises:
+        NotApplicable: The algorithm does not apply to the model.
+        FaultyPlugin: A plugin's code raised an exception, or tried to end the process.
+        InputError: The model's parameters or the algorithm's settings are wrong.
+    """
+    inputs = job.unpack()
+    with _blaming_plugins():
+        model = build_model(inputs.family)
+        move = resolve(inputs.algorithm, model).build(model)
+        run = run_chains(model, move, job.plan, inputs.seed, threads, on_steps)
+    measurement = replace(
+        summarise(run),
+        algorithm=job.label,
+        parameters=resolved_parameters(inputs.family),
+        seed=job.seed,
+    )
+    return FinishedJob(measurement, run)
 
 
 def measure(
-    job: Job,
-    threads: int = 1,
-    on_steps: Callable[[int], None] = lambda steps: None,
-    more: Callable[[Run], Row] = lambda run: {},
-) -> Row:
-    """The job's row. That of an algorithm which does not apply says why."""
-    try:
-        row, run = run_job(job, threads, on_steps)
-        return row | more(run)
-    except NotApplicable as error:
-        return heading_of(job) | _refusal(error)
+    job: Job, threads: int = 1, on_steps: Callable[[int], None] = lambda steps: None
+) -> Measurement:
+    """Return the job's row. If the algorithm fails or does not apply, the row says why."""
+    result = attempt(lambda job: run_job(job, threads, on_steps), job)
+    return unmeasured(job, result) if isinstance(result, Failure) else result.measurement
 
 
-def verify_job(job: Job) -> list[Row]:
-    """One row per check, on the small instance of the job's model."""
-    family, algorithm, seed = job.unpack()
-    small = family.smaller()
-    model = build_model(small)
-    heading = _heading(job, small) | {"model": job.model, "n_spins": model.n_spins}
-
-    def row(check: Check) -> Row:
-        status = "passed" if check.passed else "failed"
-        return heading | {"check": check.name, "status": status, "note": check.detail}
-
-    try:
-        return [row(check) for check in check_algorithm(algorithm, model, seed, job.checks)]
-    except NotApplicable as error:
-        return [heading | {"check": "all"} | _refusal(error)]
+def unmeasured(job: Job, failure: Failure) -> Measurement:
+    """Return the row of a job that has no result."""
+    return failure.as_measurement(job.label, job.unpack().family, job.seed)
 
 
-def _refusal(error: NotApplicable) -> Row:
-    status = "failed" if isinstance(error, FaultyPlugin) else "not-applicable"
-    return {"status": status, "note": str(error)}
+def attempt(function: Callable[[Job], Result], job: Job) -> Result | Failure:
+    """Return `function(job)`, or a Failure if the algorithm crashes or does not apply.
 
-
-def heading_of(job: Job) -> Row:
-    return _heading(job, job.unpack()[0])
-
-
-def _heading(job: Job, family: ModelFamily) -> Row:
-    return {"algorithm": job.label, **resolved_parameters(family), "seed": job.seed}
-
-
-def failed(label: str, note: str) -> Row:
-    return {"algorithm": label, "status": "failed", "note": note}
-
-
-def safely(function: Callable[[Job], Any], job: Job) -> Any:
-    """A plugin that raises must cost a search no more than its own row."""
+    Raises:
+        InputError: The user gave a wrong value.
+    """
     try:
         return function(job)
-    except (Exception, SystemExit) as error:
-        return failed(job.label, cause_of(error))
+    except NotApplicable as error:
+        return Failure.from_error(error)
+    except (InputError, KeyboardInterrupt):
+        raise
+    except BaseException as error:  # even SystemExit, which would end the command in silence
+        return Failure.from_error(error)
+
+
+def attempt_in_search(function: Callable[[Job], Result], job: Job) -> Result | Failure:
+    """Return `function(job)`, or a Failure if anything goes wrong.
+
+    A search chooses the values itself, so even a wrong value must cost it no more than one row.
+    """
+    try:
+        return attempt(function, job)
+    except InputError as error:
+        return Failure.from_error(error)
+
+
+@contextmanager
+def _blaming_plugins() -> Iterator[None]:
+    """Turn an exception from a plugin's code, SystemExit included, into a FaultyPlugin."""
+    try:
+        yield
+    except (InputError, KeyboardInterrupt, MemoryError):
+        raise
+    except BaseException as error:
+        if _passed_through_foreign_code(error):
+            raise FaultyPlugin(cause_of(error)) from error
+        raise
+
+
+def _passed_through_foreign_code(error: BaseException) -> bool:
+    """Return whether the traceback has a call outside bmexplore and the standard library."""
+    for frame, _ in traceback.walk_tb(error.__traceback__):
+        package = frame.f_globals.get("__name__", "").partition(".")[0]
+        if package != "bmexplore" and package not in sys.stdlib_module_names:
+            return True
+    return False

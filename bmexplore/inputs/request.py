@@ -21,7 +21,7 @@ from bmexplore.model.object_model import ObjectModel
 from bmexplore.parameters import Parameters, check
 from bmexplore.registry import Registry
 from bmexplore.sampling.clusters import CLUSTER_COLUMNS
-from bmexplore.sampling.summary import COLUMNS
+from bmexplore.sampling.measurement import COLUMNS, YIELDING_COLUMNS
 from bmexplore.storage.files import (
     RunOptions,
     SearchOptions,
@@ -69,7 +69,8 @@ class Request:
     ) -> None:
         self.file, self.registry = _open(target, plugins)
         kind = self.registry.find("model", self.file.model)
-        if taken := set(kind.model_fields) & {*_OTHER_COLUMNS, *CLUSTER_COLUMNS, *COLUMNS}:
+        reserved = {*_OTHER_COLUMNS, *CLUSTER_COLUMNS, *COLUMNS} - set(YIELDING_COLUMNS)
+        if taken := set(kind.model_fields) & reserved:
             raise InputError(
                 f"the model {kind.name} has a parameter named like the column {min(taken)!r}"
             )

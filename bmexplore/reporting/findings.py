@@ -1,6 +1,7 @@
-"""What a study found, as tables and in words. It needs neither the model nor its plugins."""
+"""What a study found, as tables and in words. Neither needs the model or its plugins."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -8,11 +9,14 @@ from typing import Any
 import optuna
 import pandas as pd
 
-from bmexplore.reporting.frames import results_frame
+from bmexplore.reporting.frames import measurements_frame
 from bmexplore.reporting.tables import with_error
-from bmexplore.sampling.clusters import CLUSTER_COLUMNS
-from bmexplore.sampling.summary import DISPUTED, Row, restored
-from bmexplore.study.trials import COLUMN, finished_trials
+from bmexplore.sampling.disputes import DISPUTED
+from bmexplore.study.context import OBJECTIVE_COLUMNS
+from bmexplore.study.diagnosis import ClusterSizes, Diagnosis
+from bmexplore.study.outcome import Finalist, Outcome, Winner
+from bmexplore.study.outcome_storage import load_outcome
+from bmexplore.study.trials import Trial, finished_trials
 
 _VERIFIED = {
     "enumeration": "It passed verify against exact enumeration of a small instance.",
@@ -20,110 +24,161 @@ _VERIFIED = {
     "unverified": "It is UNVERIFIED: it has no small instance, and no other ok baseline agrees.",
 }
 _DISPUTE = "WARNING: rows that are ok disagree on a mean, so one is stuck; see their notes."
+#: The verdict names a finalist that needs this many times less CPU time than the winner.
+_NOTABLE_SAVING = 1.5
 
 
 @dataclass(frozen=True, eq=False)
 class Findings:
+    """A study's results. `SearchResult` describes `about` and the tables.
+
+    An unfinished study has no `outcome`, and only its table of `trials` has rows.
+    """
+
     folder: Path
-    finished: bool
     about: dict[str, Any]
-    description: str
-    baseline: str  # the winner's name, if it is one
-    moves: str  # as TOML
-    recipe: list[str]
+    outcome: Outcome | None
     comparison: pd.DataFrame
     finalists: pd.DataFrame
     diagnostics: pd.DataFrame
     scaling: pd.DataFrame
     trials: pd.DataFrame
-    curves: dict[str, Any]  # for each row of the comparison, lags and ρ
-    picture: Row  # the winner's row at the largest size that is `ok`
 
     @property
-    def column(self) -> str:
-        return COLUMN[self.about["objective"]]
+    def winner(self) -> Winner | None:
+        return None if self.outcome is None else self.outcome.winner
+
+    @property
+    def objective_column(self) -> str:
+        """The column that the search minimised."""
+        return OBJECTIVE_COLUMNS[self.about["objective"]]
 
 
 def findings_of(study: optuna.Study, folder: Path) -> Findings:
-    notes, trials = study.user_attrs, finished_trials(study)
-    outcome = notes.get("outcome", {})
-    outcome = outcome if outcome.get("trials") == len(trials) else {}
-    comparison, finalists, parts, scaling = (
-        [*map(restored, outcome.get(key, ()))]
-        for key in ("comparison", "finalists", "parts", "scaling")
-    )
-    keys = ("model", "parameters", "objective", "without", "seed")
-    about = {key: notes["definition"][key] for key in keys} | {"trials": len(trials)}
-    about |= {"verified": outcome.get("verified"), "trial": outcome.get("winner")}
-    rows = [
-        trial.row | {"trial": trial.number, "stage": trial.stage, "description": trial.description}
-        for trial in trials
-    ]
-    points = pd.DataFrame([trial.point for trial in trials]).add_prefix("param.")
-    pictured = [row for row in comparison + scaling if "_picture" in row and row["status"] == "ok"]
+    """Read the results of the study whose folder is `folder`, and return them."""
+    trials = finished_trials(study)
+    outcome = load_outcome(study, folder, len(trials))
+    comparison = list(outcome.comparison) if outcome else []
+    ablations = list(outcome.ablations) if outcome else []
+    larger_sizes = list(outcome.larger_sizes) if outcome else []
     return Findings(
         folder=folder,
-        finished=bool(outcome),
-        about=about | notes["versions"],
-        description=outcome.get("description", ""),
-        baseline=outcome.get("baseline", ""),
-        moves=outcome.get("moves", ""),
-        recipe=outcome.get("recipe", []),
-        comparison=results_frame(comparison),
-        finalists=results_frame(finalists, ["trial"]),
-        diagnostics=results_frame(comparison[:1] + parts + comparison[1:], CLUSTER_COLUMNS),
-        scaling=results_frame(comparison + scaling, CLUSTER_COLUMNS),
-        trials=results_frame(rows, ["trial", "stage", "description"]).join(points),
-        curves={row["algorithm"]: row["_curve"] for row in comparison if row.get("_curve")},
-        picture=pictured[-1] if pictured else {},
+        about=_about(study, len(trials), outcome),
+        outcome=outcome,
+        comparison=measurements_frame([each.measurement for each in comparison]),
+        finalists=_finalists_frame(outcome.finalists if outcome else []),
+        # The winner's row comes first, and its ablations stand between it and the baselines.
+        diagnostics=_diagnoses_frame(comparison[:1] + ablations + comparison[1:]),
+        scaling=_diagnoses_frame(comparison + larger_sizes),
+        trials=_trials_frame(trials),
     )
 
 
-def ratios(frame: pd.DataFrame, column: str) -> list[str]:
-    """Each row's value over the first's, where both are `ok`."""
-    best, *others = frame.to_dict("records")
+def speed_ratios(table: pd.DataFrame, column: str) -> list[str]:
+    """Return each row's value divided by the first row's, as text with its error.
 
-    def ratio(row: Any) -> str:
-        if not row["status"] == best["status"] == "ok":
-            return "-"
-        value = row[column] / best[column]
-        error = math.hypot(*(each[f"{column}_err"] / each[column] for each in (row, best)))
-        return with_error(value, value * error)
-
-    return ["1", *map(ratio, others)]
+    The text is a dash unless both rows are `ok`.
+    """
+    first, *others = table.to_dict("records")
+    error_column = f"{column}_err"
+    ratios = ["1"]
+    for row in others:
+        if row["status"] == "ok" and first["status"] == "ok":
+            ratio = row[column] / first[column]
+            relative_error = math.hypot(
+                row[error_column] / row[column], first[error_column] / first[column]
+            )
+            ratios.append(with_error(ratio, ratio * relative_error))
+        else:
+            ratios.append("-")
+    return ratios
 
 
 def verdict(found: Findings) -> list[str]:
-    if not found.finished:
+    """Return a few sentences that say what won, by how much, and how far it can be trusted."""
+    if found.outcome is None:
         return [
             f"The study is unfinished, with {len(found.trials)} trials; its search continues it."
         ]
-    if not found.moves:
+    winner = found.outcome.winner
+    if winner is None:
         return ["No algorithm came out ok and exact; the notes in the tables say why."]
-    gains = zip(ratios(found.comparison, found.column), found.comparison["algorithm"], strict=True)
-    known = [
-        f"{ratio} over {name}"
-        for ratio, name in [*gains][1:]
-        if ratio != "-" and name != found.baseline
-    ]
+
+    sentences = [f"The winner: {winner.description}"]
+    if winner.baseline:
+        sentences.append(f"That is the baseline {winner.baseline}; no trial beat it.")
+    gains = _gains_over_baselines(found, winner)
+    if gains:
+        sentences.append(f"Gain in {found.objective_column}: {', '.join(gains)}.")
+    sentences.append(_VERIFIED[found.outcome.verified])
+    if found.comparison["note"].str.startswith(DISPUTED).any():
+        sentences.append(_DISPUTE)
+    if found.about["objective"] == "sweeps":
+        sentences += _advice_on_cpu_time(found.outcome.finalists, winner)
+    return sentences
+
+
+def _gains_over_baselines(found: Findings, winner: Winner) -> list[str]:
+    ratios = speed_ratios(found.comparison, found.objective_column)
+    names = list(found.comparison["algorithm"])
     return [
-        f"The winner: {found.description}",
-        *[f"That is the baseline {found.baseline}; no trial beat it."] * bool(found.baseline),
-        *[f"Gain in {found.column}: {', '.join(known)}."] * bool(known),
-        _VERIFIED[found.about["verified"]],
-        *[_DISPUTE] * bool(found.comparison["note"].str.startswith(DISPUTED).any()),
-        *_cheaper(found),
+        f"{ratio} over {name}"
+        for ratio, name in zip(ratios[1:], names[1:], strict=True)
+        if ratio != "-" and name != winner.baseline
     ]
 
 
-def _cheaper(found: Findings) -> list[str]:
-    """Sweeps differ in price, so the winner in sweeps need not be the winner on the clock."""
-    ok = found.finalists[found.finalists["status"] == "ok"]
-    seconds = ok.set_index("trial")["seconds_per_sample"]
-    ratio = seconds[found.about["trial"]] / seconds.min()
-    if found.about["objective"] == "seconds" or ratio < 1.5:
+def _advice_on_cpu_time(finalists: Sequence[Finalist], winner: Winner) -> list[str]:
+    """Return a sentence if another finalist needs much less CPU time than the winner.
+
+    One update's sweep can take much more time than another's, so the lowest τ may not be fastest.
+    """
+    seconds = {
+        finalist.trial: finalist.measurement.seconds_per_sample.value
+        for finalist in finalists
+        if finalist.measurement.is_ok
+    }
+    fastest = min(seconds, key=lambda trial: seconds[trial])
+    saving = seconds[winner.trial] / seconds[fastest]
+    if saving < _NOTABLE_SAVING:
         return []
     return [
-        f"In CPU time, finalist trial {seconds.idxmin()} is about {ratio:.2g} times faster; "
+        f"In CPU time, finalist trial {fastest} is about {saving:.2g} times faster; "
         "the objective seconds searches for that."
     ]
+
+
+def _about(study: optuna.Study, trial_count: int, outcome: Outcome | None) -> dict[str, Any]:
+    definition = study.user_attrs["definition"]
+    about = {
+        key: definition[key] for key in ("model", "parameters", "objective", "without", "seed")
+    }
+    about["trials"] = trial_count
+    about["verified"] = outcome.verified if outcome else None
+    about["trial"] = outcome.winner.trial if outcome and outcome.winner else None
+    about.update(study.user_attrs["versions"])
+    return about
+
+
+def _finalists_frame(finalists: Sequence[Finalist]) -> pd.DataFrame:
+    measurements = [finalist.measurement for finalist in finalists]
+    return measurements_frame(measurements, {"trial": [finalist.trial for finalist in finalists]})
+
+
+def _diagnoses_frame(diagnoses: Sequence[Diagnosis]) -> pd.DataFrame:
+    cluster_columns = {
+        name: [each.clusters.as_columns()[name] for each in diagnoses]
+        for name in ClusterSizes().as_columns()
+    }
+    return measurements_frame([each.measurement for each in diagnoses], cluster_columns)
+
+
+def _trials_frame(trials: Sequence[Trial]) -> pd.DataFrame:
+    trial_columns: dict[str, Sequence[Any]] = {
+        "trial": [trial.number for trial in trials],
+        "stage": [trial.stage for trial in trials],
+        "description": [trial.description for trial in trials],
+    }
+    results = measurements_frame([trial.measurement for trial in trials], trial_columns)
+    points = pd.DataFrame([trial.point for trial in trials]).add_prefix("param.")
+    return results.join(points)

@@ -6,11 +6,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bmexplore.sampling.clusters import CLUSTER_COLUMNS
 from bmexplore.sampling.measurement import COLUMNS as MEASURED_COLUMNS
 from bmexplore.sampling.measurement import Measurement
 from bmexplore.sampling.runs import Run
-from bmexplore.sampling.summary import COLUMNS, Row
 
 _COUNTS = ("n_spins", "steps", "burn", "thin", "chains", "seed", "trial")
 _TEXT = ("slowest", "note")
@@ -36,25 +34,6 @@ def measurements_frame(
         elif name in _TEXT:
             frame[name] = frame[name].astype(str)
     return frame
-
-
-def results_frame(rows: Sequence[Row], extra: Sequence[str] = ()) -> pd.DataFrame:
-    """`algorithm`, the model's parameters, the measured columns, and `extra`."""
-    known = {"algorithm", "cost", *COLUMNS, *CLUSTER_COLUMNS, *extra}
-    parameters = dict.fromkeys(
-        key for row in rows for key in row if key not in known and key[0] != "_"
-    )
-    frame = pd.DataFrame(rows, columns=["algorithm", *parameters, *COLUMNS, *extra])
-    frame = frame.astype({name: "Int64" for name in _COUNTS if name in frame})
-    return frame.assign(
-        **{name: frame[name].astype(object).fillna("").astype(str) for name in _TEXT}
-    )
-
-
-def checks_frame(checks: Sequence[Sequence[Row]]) -> pd.DataFrame:
-    frame = pd.DataFrame([row for rows in checks for row in rows])
-    first, last = ["algorithm", "model"], ["n_spins", "check", "status", "seed", "note"]
-    return frame[[*first, *frame.columns.drop(first + last), *last]]
 
 
 def parameter_columns(frame: pd.DataFrame) -> list[str]:

@@ -1,4 +1,4 @@
-"""A search's result, read from its optuna study."""
+"""The object that `search` and `load_study` return."""
 
 import tomllib
 from collections.abc import Sequence
@@ -17,19 +17,41 @@ from bmexplore.updates.rules import Algorithm
 
 
 class SearchResult:
-    """What a study holds. Until it is finished, only `trials`, `about` and `study` are filled.
+    """The results of a search. `search` and `load_study` make this object.
 
-    `comparison` has the row `best` beside the baselines, and `finalists` the ranking that chose
-    it. `diagnostics` adds the winner without each of its parts, and `scaling` larger sizes.
+    Until the study is finished, only `folder`, `about`, `trials` and `study` are filled.
+
+    Attributes:
+        folder: The study's folder.
+        about: The study's `model`, `parameters`, `objective`, `without` and `seed`; its number of
+            `trials`; the winning `trial`, and how that was `verified`; and the versions of the
+            `packages` and `plugins` that began the study.
+        description: One step of the winner, in a sentence.
+        recipe: The winner spelt out, with every probability of a step.
+        comparison: A table with the winner, as the row `best`, and then the baselines.
+        finalists: A table of the ranking that chose the winner, with each finalist's `trial`.
+        diagnostics: The rows of `comparison` and of the winner without each of its parts, with the
+            sizes of their clusters.
+        scaling: The rows of `comparison`, and the same algorithms at larger sizes.
+        trials: A table of all trials, with each one's `stage`, `description` and `param.*` values.
     """
 
     def __init__(self, study: optuna.Study, storage: Storage, plugins: Sequence[object]) -> None:
-        self._storage, self._plugins = storage, plugins
+        """Read the results.
+
+        Args:
+            study: The optuna study that holds the trials.
+            storage: The study's folder and database.
+            plugins: The plugins that the winner is made of, beyond the installed ones.
+        """
+        self._storage = storage
+        self._plugins = plugins
         self._found: Findings = findings_of(study, storage.folder)
+        winner = self._found.winner
         self.folder: Path = storage.folder
         self.about: dict[str, Any] = self._found.about
-        self.description: str = self._found.description
-        self.recipe: str = "\n".join(self._found.recipe)
+        self.description: str = winner.description if winner else ""
+        self.recipe: str = "\n".join(winner.recipe) if winner else ""
         self.comparison: pd.DataFrame = self._found.comparison
         self.finalists: pd.DataFrame = self._found.finalists
         self.diagnostics: pd.DataFrame = self._found.diagnostics
@@ -38,15 +60,23 @@ class SearchResult:
 
     @cached_property
     def best(self) -> Algorithm | None:
-        """The winner. It alone needs the plugins that the search had."""
-        if not self._found.moves:
+        """The winning algorithm, or None if the study is unfinished or has no winner.
+
+        This is the only attribute that needs the plugins that the search had.
+
+        Raises:
+            InputError: The winner uses a rule or a feature set of a plugin that was not given.
+        """
+        winner = self._found.winner
+        if winner is None:
             return None
-        algorithm = Registry(self._plugins, quiet=True).algorithm(tomllib.loads(self._found.moves))
+        algorithm = Registry(self._plugins, quiet=True).algorithm(tomllib.loads(winner.moves))
         assert isinstance(algorithm, Algorithm)
         return algorithm
 
     @cached_property
     def study(self) -> optuna.Study:
+        """The optuna study. A trial's value there is the logarithm of the objective."""
         return self._storage.load()
 
     def __repr__(self) -> str:

@@ -1,6 +1,5 @@
-"""The tables, the winner and the page that a study's folder holds."""
+"""The files in a study's folder that are made for people: tables, the winner and the page."""
 
-import itertools
 from collections.abc import Callable
 from pathlib import Path
 
@@ -9,44 +8,58 @@ from bmexplore.reporting.findings import Findings
 from bmexplore.reporting.tables import to_csv, wrapped
 from bmexplore.storage.files import write_text
 
-TRIALS, REPORT = "trials.csv", "report.html"
-_FILES: dict[str, Callable[[Findings], str]] = {
+TRIALS = "trials.csv"
+REPORT = "report.html"
+
+#: For each file, the function that makes its text. The text is empty if the study has no such file.
+_TEXT_OF: dict[str, Callable[[Findings], str]] = {
     TRIALS: lambda found: to_csv(found.trials),
     "comparison.csv": lambda found: to_csv(found.comparison),
     "finalists.csv": lambda found: to_csv(found.finalists),
-    "diagnostics.csv": lambda found: found.moves and to_csv(found.diagnostics),
-    "scaling.csv": lambda found: found.moves and to_csv(found.scaling),
+    "diagnostics.csv": lambda found: to_csv(found.diagnostics) if found.winner else "",
+    "scaling.csv": lambda found: to_csv(found.scaling) if found.winner else "",
     "best.toml": study_page.best_file,
-    "best.txt": lambda found: wrapped(found.recipe),
+    "best.txt": lambda found: wrapped(found.winner.recipe) if found.winner else "",
     REPORT: study_page.page,
 }
+#: These files may also be written while a study is unfinished.
+_INTERIM_FILES = (TRIALS, REPORT)
 
 
 def write_missing(found: Findings) -> None:
-    """A file that is there stays, as a user may have edited it."""
-    for name, make in _FILES.items():
-        if not (found.folder / name).exists() and (text := make(found)):
-            write_text(found.folder / name, text)
+    """Write the files that the folder lacks. The others stay, as a user may have edited them."""
+    for name, text_of in _TEXT_OF.items():
+        path = found.folder / name
+        if path.exists():
+            continue
+        text = text_of(found)
+        if text:
+            write_text(path, text)
 
 
 def rewrite(found: Findings, name: str) -> Path:
-    write_text(found.folder / name, _FILES[name](found))
-    return found.folder / name
+    """Write the named file, even if it exists, and return its path."""
+    path = found.folder / name
+    write_text(path, _TEXT_OF[name](found))
+    return path
 
 
-def set_aside(folder: Path, trials: int) -> None:
-    """Move the results of a study that is to be extended into a folder of their own."""
-    if not any((folder / name).exists() for name in _FILES.keys() - {TRIALS, REPORT}):
+def set_aside(folder: Path, trial_count: int) -> None:
+    """Move the files of a finished study into a subfolder, before the study is extended."""
+    present = [name for name in _TEXT_OF if (folder / name).exists()]
+    if all(name in _INTERIM_FILES for name in present):
         return
-    names = (f"after-{trials}-trials{f'-{n}' * (n > 1)}" for n in itertools.count(1))
-    aside = next(folder / name for name in names if not (folder / name).exists())
-    aside.mkdir()
-    for name in reversed(_FILES):
-        if (folder / name).exists():
-            (folder / name).rename(aside / name)
+    subfolder = folder / f"after-{trial_count}-trials"
+    attempt = 1
+    while subfolder.exists():
+        attempt += 1
+        subfolder = folder / f"after-{trial_count}-trials-{attempt}"
+    subfolder.mkdir()
+    for name in reversed(present):
+        (folder / name).rename(subfolder / name)
 
 
 def drop_interim(folder: Path) -> None:
-    """These may have been written while the study was unfinished."""
-    for name in (TRIALS, REPORT):
+    """Delete the files that were written while the study was unfinished."""
+    for name in _INTERIM_FILES:
         (folder / name).unlink(missing_ok=True)

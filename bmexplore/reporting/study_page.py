@@ -4,7 +4,7 @@ import base64
 import io
 import shlex
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import jinja2
@@ -12,65 +12,66 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from bmexplore.reporting import plots, scaling, study_plots
-from bmexplore.reporting.findings import Findings, ratios, verdict
+from bmexplore.reporting.findings import Findings, speed_ratios, verdict
 from bmexplore.reporting.tables import drawn, readable, render, with_error, wrapped
-from bmexplore.sampling.summary import AVERAGES
+from bmexplore.sampling.measurement import AVERAGES
 from bmexplore.storage.files import algorithm_text
+from bmexplore.study.outcome import Outcome
 
-_RECIPE_LINES = 16
+#: The plain text shows the winner's ties only if they take at most this many lines.
+_MOST_LINES_OF_TIES = 16
+_SHORT_HEADINGS = {
+    "largest_cluster": "largest/N",
+    "mean_cluster": "mean size",
+    "acceptance": "accept",
+}
 
 
 def as_text(found: Findings) -> str:
-    parts = [render(found.comparison, "table")] if len(found.comparison) else []
+    """Return the findings as text for a terminal."""
+    parts = []
+    if len(found.comparison):
+        parts.append(render(found.comparison, "table"))
     parts.append(wrapped(verdict(found)))
-    if found.moves:
-        headings = {
-            "largest_cluster": "largest/N",
-            "mean_cluster": "mean size",
-            "acceptance": "accept",
-        }
-        parts.append(drawn(_diagnostics(found).rename(columns=headings)))
-        steps = [line for line in found.recipe if line.startswith((" ", "Variant"))]
-        if 0 < len(steps) <= _RECIPE_LINES:
+    if found.winner is not None:
+        parts.append(drawn(_diagnostics_cells(found).rename(columns=_SHORT_HEADINGS)))
+        ties = [line for line in found.winner.recipe if line.startswith((" ", "Variant"))]
+        if 0 < len(ties) <= _MOST_LINES_OF_TIES:
             heading = "What is tied, by the spins at a cell's positions (see best.txt):"
-            parts.append(wrapped([heading, *steps]))
-    return "\n".join([*parts, wrapped([f"The study is in {found.folder}"])])
+            parts.append(wrapped([heading, *ties]))
+    parts.append(wrapped([f"The study is in {found.folder}"]))
+    return "\n".join(parts)
 
 
 def summary(found: Findings) -> str:
-    return _template("summary").render(_summary(found))
+    """Return the verdict and the comparison as a piece of HTML for a notebook."""
+    return _template("summary").render(_summary_values(found))
 
 
 def page(found: Findings) -> str:
-    sizes = [name for name in (scaling.SIZE,) if name in found.finalists]
-    has_sizes = scaling.SIZE in found.scaling and found.scaling[scaling.SIZE].nunique() > 1
-    ranked = study_plots.importances(found.trials, found.column)
-    figures: dict[str, tuple[Any, Callable[[], Figure]]] = {
-        "curves": (found.curves, lambda: study_plots.curves_figure(found.curves, found.comparison)),
-        "sizes": (has_sizes, lambda: plots.tau_figure(found.scaling)),
-        "clusters": (found.picture, lambda: study_plots.clusters_figure(found.picture)),
-        "history": (
-            len(found.trials),
-            lambda: study_plots.history_figure(found.trials, found.column),
-        ),
-        "importance": (ranked, lambda: study_plots.importance_figure(ranked)),
-    }
+    """Return the study's whole page as HTML, with its pictures embedded."""
+    size_columns = [scaling.SIZE] if scaling.SIZE in found.finalists else []
+    comparison = readable(found.comparison, [])
+    averages = [name for name in AVERAGES if name in comparison]
     return _template("report").render(
-        _summary(found),
+        _summary_values(found),
         about=found.about,
-        averages=readable(found.comparison, [])[["algorithm", *AVERAGES]],
-        diagnostics=_diagnostics(found) if found.moves else None,
-        finalists=readable(found.finalists, sizes).drop(columns=list(AVERAGES)),
-        recipe=wrapped(found.recipe),
+        averages=comparison[["algorithm", *averages]],
+        diagnostics=_diagnostics_cells(found) if found.winner else None,
+        finalists=_without_averages(readable(found.finalists, size_columns)),
+        recipe=wrapped(found.winner.recipe) if found.winner else "",
         algorithm=best_file(found),
         command=_command(found.about),
-        pictures={name: _embedded(draw) for name, (wanted, draw) in figures.items() if wanted},
+        pictures={name: _embedded(draw) for name, draw in _figures(found).items()},
     )
 
 
 def best_file(found: Findings) -> str:
-    about = found.about | {"description": found.description}
-    return found.moves and algorithm_text(found.moves, about)
+    """Return the text of the winner's algorithm file. It is empty if there is no winner."""
+    if found.winner is None:
+        return ""
+    about = found.about | {"description": found.winner.description}
+    return algorithm_text(found.winner.moves, about)
 
 
 @cache
@@ -79,26 +80,62 @@ def _template(name: str) -> jinja2.Template:
     return jinja2.Environment(loader=loader, autoescape=True).get_template(f"{name}.html.jinja")
 
 
-def _summary(found: Findings) -> dict[str, Any]:
-    cells = readable(found.comparison, []).drop(columns=list(AVERAGES))
-    for name, column in ("CPU time", "seconds_per_sample"), ("sweeps", "tau"):
-        if found.moves:
-            cells.insert(2, f"speed-up in {name}", ratios(found.comparison, column))
+def _summary_values(found: Findings) -> dict[str, Any]:
+    """Return the values that both templates use."""
+    cells = _without_averages(readable(found.comparison, []))
+    if found.winner is not None:
+        cells.insert(2, "speed-up in sweeps", speed_ratios(found.comparison, "tau"))
+        in_cpu_time = speed_ratios(found.comparison, "seconds_per_sample")
+        cells.insert(3, "speed-up in CPU time", in_cpu_time)
     settings = [
-        f"{key} = {value:.7g}" if isinstance(value, float) else f"{key} = {value}"
-        for key, value in _parameters(found.about).items()
+        f"{name} = {value:.7g}" if isinstance(value, float) else f"{name} = {value}"
+        for name, value in _parameters(found.about).items()
     ]
     title = f"{found.about['model']}: {', '.join(settings)}"
     return {"title": title, "verdict": verdict(found), "comparison": cells}
 
 
-def _diagnostics(found: Findings) -> pd.DataFrame:
-    frame = found.diagnostics
-    cells = readable(frame, [])[["algorithm", "tau", "acceptance", "status"]]
-    cells.insert(2, "vs best", ratios(frame, found.column))
-    for name in ("mean_cluster", "largest_cluster"):
-        cells.insert(3, name, [*map(with_error, frame[name], frame[f"{name}_err"])])
-    return cells
+def _without_averages(cells: pd.DataFrame) -> pd.DataFrame:
+    return cells.drop(columns=[name for name in AVERAGES if name in cells])
+
+
+def _diagnostics_cells(found: Findings) -> pd.DataFrame:
+    """Return the table of what each part of the winner contributes, as text."""
+    table = found.diagnostics
+    as_text = readable(table, [])
+    cells = as_text[["algorithm", "tau"]].copy()
+    cells["vs best"] = speed_ratios(table, found.objective_column)
+    for name in ("largest_cluster", "mean_cluster"):
+        pairs = zip(table[name], table[f"{name}_err"], strict=True)
+        cells[name] = [with_error(value, error) for value, error in pairs]
+    return cells.join(as_text[["acceptance", "status"]])
+
+
+def _figures(found: Findings) -> dict[str, Callable[[], Figure]]:
+    """Return a function that draws each figure for which the study has data, by its name."""
+    figures = _figures_of_outcome(found.outcome) if found.outcome else {}
+    if scaling.SIZE in found.scaling and found.scaling[scaling.SIZE].nunique() > 1:
+        figures["sizes"] = partial(plots.tau_figure, found.scaling)
+    column = found.objective_column
+    if len(found.trials):
+        figures["history"] = partial(study_plots.history_figure, found.trials, column)
+    importances = study_plots.importances(found.trials, column)
+    if importances:
+        figures["importance"] = partial(study_plots.importance_figure, importances)
+    return figures
+
+
+def _figures_of_outcome(outcome: Outcome) -> dict[str, Callable[[], Figure]]:
+    figures: dict[str, Callable[[], Figure]] = {}
+    if any(each.curve is not None for each in outcome.comparison):
+        figures["curves"] = partial(study_plots.curves_figure, outcome.comparison)
+    # Only the winner's rows have pictures. The page shows the one at the largest size that is ok.
+    for diagnosis in reversed([*outcome.comparison, *outcome.larger_sizes]):
+        n_spins = diagnosis.measurement.n_spins
+        if diagnosis.picture is not None and diagnosis.measurement.is_ok and n_spins is not None:
+            figures["clusters"] = partial(study_plots.clusters_figure, diagnosis.picture, n_spins)
+            break
+    return figures
 
 
 def _parameters(about: dict[str, Any]) -> dict[str, Any]:
@@ -119,5 +156,7 @@ def _command(about: dict[str, Any]) -> str:
 
 
 def _embedded(draw: Callable[[], Figure]) -> str:
-    plots.save(draw, picture := io.BytesIO())
+    """Draw a figure, and return it as a URL that holds the whole picture."""
+    picture = io.BytesIO()
+    plots.save(draw, picture)
     return f"data:image/png;base64,{base64.b64encode(picture.getvalue()).decode()}"

@@ -1,8 +1,8 @@
-"""The pictures of a study's page."""
+"""The figures of a study's page."""
 
 import math
 import warnings
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import matplotlib
@@ -11,34 +11,48 @@ import optuna
 import pandas as pd
 from matplotlib.figure import Figure
 
+from bmexplore.kernels.jit import Array
 from bmexplore.reporting.plots import log_scale, points
-from bmexplore.sampling.summary import Row
 from bmexplore.storage.database import quiet_optuna
+from bmexplore.study.diagnosis import ClusterPicture, Diagnosis, Image
 
-_FEWEST_RANKED, _MOST_SHOWN = 20, 10
+_WIDTH = 9  # inches
+#: With fewer trials than this, the importance of a choice would be noise.
+_FEWEST_TRIALS_FOR_IMPORTANCE = 20
+_MOST_IMPORTANCES_SHOWN = 10
 
 
 def history_figure(trials: pd.DataFrame, column: str) -> Figure:
-    figure = Figure((9, 3.6), layout="constrained")
+    """Return a figure of each trial's value in `column`, and of the best value so far."""
+    figure = Figure((_WIDTH, 3.6), layout="constrained")
     axes = figure.subplots()
     for number, (stage, rows) in enumerate(trials.groupby("stage", sort=False)):
         points(axes, rows, "trial", column, label=stage, color=f"C{number}", ls="")
-    best = trials[column].where(trials["status"] == "ok").cummin().ffill()
-    axes.step(trials["trial"], best, "k", where="post", lw=1, label="best so far")
+    trusted_values = trials[column].where(trials["status"] == "ok")
+    best_so_far = trusted_values.cummin().ffill()
+    axes.step(trials["trial"], best_so_far, "k", where="post", lw=1, label="best so far")
     log_scale(axes)
     axes.set(xlabel="trial", ylabel="τ (sweeps)" if column == "tau" else "seconds per sample")
     figure.legend(loc="outside right upper")
     return figure
 
 
-def curves_figure(curves: Mapping[str, Any], comparison: pd.DataFrame) -> Figure:
-    figure = Figure((9, 3.6), layout="constrained")
+def curves_figure(comparison: Sequence[Diagnosis]) -> Figure:
+    """Return a figure of each algorithm's autocorrelation. A run that is not `ok` is dashed."""
+    figure = Figure((_WIDTH, 3.6), layout="constrained")
     axes = figure.subplots()
-    for number, row in enumerate(comparison.to_dict("records")):
-        if curve := curves.get(row["algorithm"]):
-            doubt = "" if row["status"] == "ok" else f", {row['status']}"
-            label = f"{row['algorithm']} ({row['slowest']}{doubt})"
-            axes.plot(*curve, ".--" if doubt else ".-", color=f"C{number}", lw=1, label=label)
+    for number, diagnosis in enumerate(comparison):
+        curve = diagnosis.curve
+        if curve is None:
+            continue
+        measurement = diagnosis.measurement
+        if measurement.is_ok:
+            label = f"{measurement.algorithm} ({measurement.slowest})"
+            style = ".-"
+        else:
+            label = f"{measurement.algorithm} ({measurement.slowest}, {measurement.status})"
+            style = ".--"
+        axes.plot(curve.lags, curve.rho, style, color=f"C{number}", lw=1, label=label)
     axes.axhline(0, color="grey", lw=0.5)
     axes.set(xscale="log", xlabel="lag (sweeps)", ylabel="autocorrelation ρ")
     axes.xaxis.set_major_formatter("{x:g}")
@@ -46,56 +60,89 @@ def curves_figure(curves: Mapping[str, Any], comparison: pd.DataFrame) -> Figure
     return figure
 
 
-def clusters_figure(row: Row) -> Figure:
-    """One state as the winner and as Swendsen-Wang split it; without a layout, the sizes alone."""
-    sizes, planes = row["_picture"]["sizes"], row["_picture"].get("planes")
-    names = ["the winner", "Swendsen-Wang"][-len(sizes) :]
-    figure = Figure((9, 3.4), layout="constrained")
-    if planes is None:
+def clusters_figure(picture: ClusterPicture, n_spins: int) -> Figure:
+    """Return a figure of one state, split into the winner's clusters and into Swendsen-Wang's.
+
+    For a model without a layout, the figure shows only the sizes of the clusters.
+    """
+    winner_has_clusters = len(picture.sizes) == 2
+    names = ["the winner", "Swendsen-Wang"] if winner_has_clusters else ["Swendsen-Wang"]
+    figure = Figure((_WIDTH, 3.4), layout="constrained")
+    if picture.spins is None or picture.ranks is None:
         axes = figure.subplots()
-        for name, each in zip(names, sizes, strict=True):
-            axes.loglog(np.arange(len(each)) + 1, each, ".-", label=name)
+        for name, sizes in zip(names, picture.sizes, strict=True):
+            axes.loglog(np.arange(len(sizes)) + 1, sizes, ".-", label=name)
         axes.set(xlabel="rank of the cluster", ylabel="sites")
         axes.legend()
         return figure
-    panels = figure.subplots(1, len(planes), subplot_kw={"xticks": [], "yticks": []})
-    panels[0].imshow(planes[0], cmap="gray", vmin=-1.3, vmax=1.1, interpolation="nearest")
-    panels[0].set_title(f"a state of {row['n_spins']:,} spins", fontsize=10)
-    palette = matplotlib.colormaps["tab20"]([*range(0, 20, 2), *range(1, 20, 2)])
-    for axes, ranks, name, each in zip(panels[1:], np.array(planes[1:]), names, sizes, strict=True):
-        # The largest cluster has a colour to itself.
-        axes.imshow(palette[np.where(ranks, (ranks - 1) % 19 + 1, 0)], interpolation="nearest")
-        axes.set_title(f"{name}: largest {each[0] / row['n_spins']:.0%}", fontsize=10)
+
+    state_axes, *panels = figure.subplots(
+        1, 1 + len(names), subplot_kw={"xticks": [], "yticks": []}
+    )
+    state_axes.imshow(picture.spins, cmap="gray", vmin=-1.3, vmax=1.1, interpolation="nearest")
+    state_axes.set_title(f"a state of {n_spins:,} spins", fontsize=10)
+    for axes, name, ranks, sizes in zip(panels, names, picture.ranks, picture.sizes, strict=True):
+        axes.imshow(_cluster_colours(ranks), interpolation="nearest")
+        axes.set_title(f"{name}: largest {sizes[0] / n_spins:.0%}", fontsize=10)
     return figure
 
 
+def _cluster_colours(ranks: Image) -> Array:
+    """Return a colour for each site. The largest cluster has the first colour to itself."""
+    # The map tab20 alternates dark and light colours. The larger clusters get the dark ones.
+    dark_then_light = [*range(0, 20, 2), *range(1, 20, 2)]
+    palette: Array = matplotlib.colormaps["tab20"](dark_then_light)
+    rank = np.array(ranks)
+    shared_colours = 1 + (rank - 1) % (len(palette) - 1)
+    return palette[np.where(rank == 0, 0, shared_colours)]
+
+
 def importances(trials: pd.DataFrame, column: str) -> dict[str, float]:
-    """PED-ANOVA (Watanabe et al., 2023) on each trial's choices and its estimate, `ok` or not."""
-    rated = trials[trials["status"].isin(["ok", "too-short"]) & (trials[column] > 0)]
-    choices = rated[rated["stage"] != "baseline"].filter(regex=r"^param\..*(?<!\.value)$")
-    choices = choices.map(str, na_action="ignore").loc[:, lambda c: c.nunique() > 1]
-    if len(choices) < _FEWEST_RANKED or choices.empty:
+    """Return how much each choice of the search space affects `column`, if there are enough trials.
+
+    The method is PED-ANOVA (Watanabe et al., 2023). A run that is too short counts by its estimate.
+    """
+    has_estimate = trials["status"].isin(["ok", "too-short"]) & (trials[column] > 0)
+    rated = trials[has_estimate & (trials["stage"] != "baseline")]
+    choices = _varied_choices(rated)
+    if len(choices) < _FEWEST_TRIALS_FOR_IMPORTANCE or choices.empty:
         return {}
-    space: dict[Any, Any] = {
+    distributions: dict[Any, optuna.distributions.BaseDistribution] = {
         name: optuna.distributions.CategoricalDistribution(sorted(set(values.dropna())))
         for name, values in choices.items()
     }
     with quiet_optuna(), warnings.catch_warnings(action="ignore"):
-        study, scores = optuna.create_study(), rated.loc[choices.index, column]
-        for (_, point), score in zip(choices.iterrows(), scores, strict=True):
-            values: dict[Any, Any] = point.dropna().to_dict()
-            own = {name: space[name] for name in values}
-            study.add_trial(
-                optuna.trial.create_trial(params=values, distributions=own, value=math.log(score))
+        study = optuna.create_study()
+        for (_, row), score in zip(choices.iterrows(), rated[column], strict=True):
+            point: dict[Any, Any] = row.dropna().to_dict()
+            trial = optuna.trial.create_trial(
+                params=point,
+                distributions={name: distributions[name] for name in point},
+                value=math.log(score),
             )
-        found = optuna.importance.get_param_importances(study, params=list(space))
+            study.add_trial(trial)
+        found = optuna.importance.get_param_importances(study, params=list(distributions))
     return {name.removeprefix("param."): value for name, value in found.items()}
 
 
-def importance_figure(ranked: Mapping[str, float]) -> Figure:
-    names = sorted(ranked, key=ranked.__getitem__)[-_MOST_SHOWN:]
-    figure = Figure((9, 1 + 0.25 * len(names)), layout="constrained")
+def _varied_choices(trials: pd.DataFrame) -> pd.DataFrame:
+    """Return, as text, the columns of the choices that differ among the trials.
+
+    A column that ends in `.value` holds a tuned number, and not a choice.
+    """
+    names = [
+        name for name in trials.columns if name.startswith("param.") and not name.endswith(".value")
+    ]
+    choices = trials[names].map(str, na_action="ignore")
+    return choices.loc[:, choices.nunique() > 1]
+
+
+def importance_figure(importance_by_choice: Mapping[str, float]) -> Figure:
+    """Return a bar chart of the most important choices."""
+    ascending = sorted(importance_by_choice, key=lambda name: importance_by_choice[name])
+    names = ascending[-_MOST_IMPORTANCES_SHOWN:]
+    figure = Figure((_WIDTH, 1 + 0.25 * len(names)), layout="constrained")
     axes = figure.subplots()
-    axes.barh(names, [ranked[name] for name in names])
+    axes.barh(names, [importance_by_choice[name] for name in names])
     axes.set(xlabel="importance")
     return figure

@@ -15,9 +15,11 @@ from rich.table import Table
 from rich.text import Text
 
 from bmexplore.reporting.frames import parameter_columns
-from bmexplore.sampling.summary import AVERAGES
+from bmexplore.sampling.measurement import AVERAGES, YIELDING_COLUMNS
 
 WIDTH = 100
+#: The averages that tables for people show. The formats for programs have the others too.
+_SHOWN_AVERAGES = tuple(name for name in AVERAGES if name not in YIELDING_COLUMNS)
 _SPEED = ("tau", "slowest", "acceptance", "ns_per_spin", "seconds_per_sample", "status")
 _HEADINGS = {
     "ns_per_spin": "ns/spin",
@@ -87,7 +89,7 @@ def readable(frame: pd.DataFrame, parameters: list[str] | None = None) -> pd.Dat
     if "tau" not in frame:
         return frame.map(_text)
     parameters = parameter_columns(frame) if parameters is None else parameters
-    names = ["algorithm", *parameters, *_SPEED, *AVERAGES]
+    names = ["algorithm", *parameters, *_SPEED, *_SHOWN_AVERAGES]
     names += [name for name in ("training_seconds", "note") if frame[name].any()]
 
     def column(name: str) -> list[str]:
@@ -122,7 +124,7 @@ def _for_terminal(frame: pd.DataFrame) -> str:
         keys = ["algorithm", *varying_parameters(frame)]
         cells = readable(frame, keys[1:]).replace({"slowest": {"energy_deviation": "deviation"}})
         parts = [f"{fixed_parameters(frame)}; tau in sweeps\n"]
-        for names in (_SPEED, AVERAGES):
+        for names in (_SPEED, _SHOWN_AVERAGES):
             parts.append(drawn(cells[[*keys, *names]].rename(columns=_HEADINGS)))
     notes = [
         f"{', '.join([row['algorithm'], *(f'{k} = {row[k]}' for k in keys[1:])])}: {row['note']}"

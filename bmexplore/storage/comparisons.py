@@ -8,7 +8,7 @@ from pathlib import Path
 
 from bmexplore.model.family import ModelFamily
 from bmexplore.registry import Registry, dump_algorithm
-from bmexplore.sampling.summary import Row, restored, storable
+from bmexplore.sampling.measurement import Measurement
 from bmexplore.storage.files import FORMAT, RunOptions, read_json, write_text
 from bmexplore.storage.folders import claimed, fresh_seed, model_definition, require_same
 from bmexplore.updates.rules import LabelledAlgorithms
@@ -23,13 +23,13 @@ class Grid:
     seed: int
     folder: Path | None = None
 
-    def row(self, index: int) -> Row | None:
+    def row(self, index: int) -> Measurement | None:
         path = self.folder and self.folder / _ROWS / f"{index}.json"
-        return restored(read_json(path)) if path and path.exists() else None
+        return Measurement.from_json(read_json(path)) if path and path.exists() else None
 
-    def keep(self, index: int, row: Row) -> None:
+    def keep(self, index: int, row: Measurement) -> None:
         if self.folder:
-            write_text(self.folder / _ROWS / f"{index}.json", json.dumps(storable(row)))
+            write_text(self.folder / _ROWS / f"{index}.json", json.dumps(row.to_json()))
 
 
 @contextmanager

@@ -1,69 +1,131 @@
-"""A job's row together with what explains it. Keys that begin with _ are no columns."""
+"""The record of a measurement together with what explains it: clusters and autocorrelation."""
 
-import itertools
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 
-import numpy as np
+from bmexplore.sampling.disputes import with_disputes
+from bmexplore.sampling.measurement import Measurement, Quantity
 
-from bmexplore.execution.jobs import Job, measure
-from bmexplore.kernels.jit import Array
-from bmexplore.sampling.clusters import Probe, cluster_sizes
-from bmexplore.sampling.observables import scored
-from bmexplore.sampling.runs import Run
-from bmexplore.sampling.summary import Row
-from bmexplore.sampling.tau import autocorrelation
-from bmexplore.updates.rules import MachineRule, resolve
-
-_LAGS, _TAUS_SHOWN = 60, 10
-_PICTURE_SIDE = 96
+#: A two-dimensional array of whole numbers, as nested lists.
+Image = list[list[int]]
 
 
-def diagnose(job: Job) -> Row:
-    return measure(job, more=lambda run: _details(job, run))
+@dataclass(frozen=True)
+class ClusterSizes:
+    """The clusters that an algorithm makes of equilibrium states.
+
+    `largest` is the largest cluster's fraction of all sites. `mean` is the size of the cluster that
+    holds a random site. Both are NaN for an algorithm without clusters.
+    """
+
+    largest: Quantity = field(default_factory=Quantity)
+    mean: Quantity = field(default_factory=Quantity)
+
+    @classmethod
+    def from_columns(cls, columns: Mapping[str, Any]) -> "ClusterSizes":
+        """Return the sizes in a row of a table. A value that is absent or None is unknown."""
+
+        def number(name: str) -> float:
+            value = columns.get(name)
+            return math.nan if value is None else value
+
+        return cls(
+            largest=Quantity(number("largest_cluster"), number("largest_cluster_err")),
+            mean=Quantity(number("mean_cluster"), number("mean_cluster_err")),
+        )
+
+    def as_columns(self) -> dict[str, float]:
+        """Return the sizes under the names of their columns."""
+        return {
+            "largest_cluster": self.largest.value,
+            "largest_cluster_err": self.largest.error,
+            "mean_cluster": self.mean.value,
+            "mean_cluster_err": self.mean.error,
+        }
 
 
-class _Bonds(MachineRule):
-    """No layers: the clusters of Swendsen and Wang."""
+@dataclass(frozen=True)
+class AutocorrelationCurve:
+    """The autocorrelation ρ of a run's slowest observable, at some lags in sweeps."""
 
-    def build(self, model: Any) -> Any:
-        return self.flip_all(model)
-
-
-def _details(job: Job, run: Run) -> Row:
-    _, named, seed = job.unpack()
-    # The chains have taken the first children of this seed.
-    rng, model = np.random.default_rng(seed), run.model
-    algorithm, details = resolve(named, model), {"_curve": _curve(run)}
-    machines = (rule for rule in algorithm.moves if isinstance(rule, MachineRule))
-    probes = [Probe(rule, model, rng) for rule in itertools.islice(machines, 1)]
-    for probe in probes:
-        details |= cluster_sizes(probe, run.move, run, rng)
-    if model.log_weight is not None:
-        return details
-    labels = [probe.labels(run.spins[0]) for probe in [*probes, Probe(_Bonds(), model, rng)]]
-    return details | {"_picture": _picture(run.spins[0], labels, model.shape)}
+    lags: list[float]
+    rho: list[float]
 
 
-def _curve(run: Run) -> Any:
-    """ρ of the slowest observable, against the lag in sweeps."""
-    if run.slowest is None or not np.isfinite(tau := run.estimates[run.slowest].tau):
-        return []
-    pool = np.array(scored(run.series, run.model)[run.slowest], float, ndmin=3)
-    rho = autocorrelation(pool - pool.mean(axis=(1, 2), keepdims=True))
-    last = min(_TAUS_SHOWN * max(tau, 1), len(rho) - 1)
-    lags = np.unique(np.geomspace(1, last, _LAGS).astype(int))
-    return [(lags * run.thin * run.sweeps_per_step).tolist(), rho[lags].round(5).tolist()]
+@dataclass(frozen=True)
+class ClusterPicture:
+    """One equilibrium state, split into clusters in one or two ways.
+
+    The last split is that of Swendsen and Wang. The algorithm's own split comes before it, if the
+    algorithm has clusters. For each split, `sizes` lists the sizes of the largest clusters.
+
+    If the model has a layout, `spins` shows a corner of the state. For each split, `ranks` then
+    gives each site of that corner the rank of its cluster, where 0 is the largest.
+    """
+
+    sizes: list[list[int]]
+    spins: Image | None = None
+    ranks: list[Image] | None = None
+
+    def to_json(self) -> dict[str, Any]:
+        """Return the picture as plain values."""
+        if self.spins is None or self.ranks is None:
+            return {"sizes": self.sizes}
+        return {"sizes": self.sizes, "planes": [self.spins, *self.ranks]}
+
+    @classmethod
+    def from_json(cls, stored: Mapping[str, Any]) -> "ClusterPicture":
+        """Return the picture that `to_json` stored."""
+        if "planes" not in stored:
+            return cls(stored["sizes"])
+        spins, *ranks = stored["planes"]
+        return cls(stored["sizes"], spins, ranks)
 
 
-def _picture(spins: Array, labels: list[Array], shape: tuple[int, ...] | None) -> dict[str, Any]:
-    """The largest clusters' sizes and, in a corner of a layout, the rank of each site's cluster."""
-    sizes = [np.bincount(each) for each in labels]
-    picture: dict[str, Any] = {"sizes": [np.sort(s[s > 0])[::-1][:200].tolist() for s in sizes]}
-    if shape and len(shape) > 1:
-        ranks = [
-            np.argsort(np.argsort(-size, kind="stable"))[each]
-            for size, each in zip(sizes, labels, strict=True)
-        ]
-        planes = np.reshape([spins, *ranks], (1 + len(ranks), -1, *shape[-2:]))
-        picture["planes"] = planes[:, 0, :_PICTURE_SIDE, :_PICTURE_SIDE].tolist()
-    return picture
+@dataclass(frozen=True)
+class Diagnosis:
+    """A measurement, and those details of its run that could be found."""
+
+    measurement: Measurement
+    clusters: ClusterSizes = ClusterSizes()
+    curve: AutocorrelationCurve | None = None
+    picture: ClusterPicture | None = None
+
+    def with_measurement(self, measurement: Measurement) -> "Diagnosis":
+        """Return the same details with an amended measurement, such as one with a new status."""
+        return replace(self, measurement=measurement)
+
+    def to_json(self) -> dict[str, Any]:
+        """Return the record as plain values: the measurement's, with the details beside them."""
+        stored = self.measurement.to_json()
+        for name, value in self.clusters.as_columns().items():
+            if math.isfinite(value):
+                stored[name] = value
+        if self.curve is not None:
+            stored["_curve"] = [self.curve.lags, self.curve.rho]
+        if self.picture is not None:
+            stored["_picture"] = self.picture.to_json()
+        return stored
+
+    @classmethod
+    def from_json(cls, stored: Mapping[str, Any]) -> "Diagnosis":
+        """Return the record that `to_json` stored, or that a study of format 1 holds."""
+        curve = stored.get("_curve")
+        picture = stored.get("_picture")
+        return cls(
+            measurement=Measurement.from_json(stored),
+            clusters=ClusterSizes.from_columns(stored),
+            curve=AutocorrelationCurve(*curve) if curve else None,
+            picture=ClusterPicture.from_json(picture) if picture else None,
+        )
+
+
+def with_disputes_noted(diagnoses: Sequence[Diagnosis]) -> list[Diagnosis]:
+    """Return the diagnoses of one model, with a note on those that are `ok` but disagree."""
+    noted = with_disputes([each.measurement for each in diagnoses])
+    return [
+        diagnosis.with_measurement(measurement)
+        for diagnosis, measurement in zip(diagnoses, noted, strict=True)
+    ]

@@ -1,69 +1,124 @@
-"""Why the winner wins: what each of its parts contributes, and how τ grows with size."""
+"""Why the winner wins: what each of its parts contributes, and how its τ grows with size."""
 
-from collections.abc import Iterator
-from dataclasses import replace
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 from bmexplore.errors import InputError
 from bmexplore.machine.layers import find_member
 from bmexplore.model.family import build_model
 from bmexplore.parameters import check
+from bmexplore.sampling.measurement import Measurement
 from bmexplore.sampling.runs import Plan
-from bmexplore.sampling.summary import Row, with_disputes
-from bmexplore.study.bench import Bench
-from bmexplore.study.trials import Setting, checked
+from bmexplore.study.bias import checked_for_bias
+from bmexplore.study.context import SearchContext
+from bmexplore.study.diagnosis import Diagnosis, with_disputes_noted
+from bmexplore.study.follow_up import FollowUpRunner, RunRequest
+from bmexplore.study.outcome import WINNER_LABEL
 from bmexplore.updates.rules import Algorithm, MachineRule, UpdateRule
 
 _PLAN = Plan(precision=0.08, most_steps=80_000)
+#: The size is doubled at most this many times.
 _DOUBLINGS = 2
-#: Spins times steps of a run at a larger size, and the fewest steps that are worth a try.
-_BUDGET, _FEWEST_STEPS = 2e8, 12_000
+#: A run at a larger size may cost this many spins times steps.
+_BUDGET = 2e8
+#: A size is left out if the budget pays for fewer steps than this.
+_FEWEST_STEPS = 12_000
 
 
-def explain(winner: Algorithm, comparison: list[Row], bench: Bench) -> dict[str, Any]:
-    setting = bench.setting
-    variations = [(setting.family, *each, _PLAN) for each in ablations(winner, setting)]
-    parts = [
-        checked(row, comparison[:1]) for row in bench.measure("parts of the winner", variations)
+@dataclass(frozen=True)
+class Ablation:
+    """An algorithm with one part taken away. The label says which part."""
+
+    label: str
+    algorithm: Algorithm
+
+
+@dataclass(frozen=True)
+class _SimplerRule:
+    """The class and the values of a rule with one part taken away. They are not yet checked."""
+
+    label: str
+    rule_class: type[UpdateRule]
+    values: Mapping[str, Any]
+
+
+def measure_ablations(
+    winner: Algorithm, best: Measurement, context: SearchContext, runner: FollowUpRunner
+) -> list[Diagnosis]:
+    """Measure the winner without each of its parts. `best` is the row of the whole winner."""
+    requests = [
+        RunRequest(ablation.label, ablation.algorithm, context.family, _PLAN)
+        for ablation in ablations(winner, context)
     ]
-    algorithms, family = {"best": winner, **setting.baselines}, setting.family
-    rows, scaling = comparison, []
+    diagnoses = runner.diagnose("parts of the winner", requests)
+    return [each.with_measurement(checked_for_bias(each.measurement, [best])) for each in diagnoses]
+
+
+def measure_larger_sizes(
+    winner: Algorithm,
+    comparison: Sequence[Diagnosis],
+    context: SearchContext,
+    runner: FollowUpRunner,
+) -> list[Diagnosis]:
+    """Follow each algorithm of `comparison` to larger sizes, while it is `ok` and affordable."""
+    algorithms = {WINNER_LABEL: winner, **context.baselines}
+    family = context.family
+    at_last_size = comparison
+    at_all_sizes: list[Diagnosis] = []
     for _ in range(_DOUBLINGS):
         larger = family.larger()
-        if not larger or (steps := _BUDGET // build_model(larger).n_spins) < _FEWEST_STEPS:
+        if larger is None:
             break
-        family, plan = larger, replace(_PLAN, most_steps=min(int(steps), _PLAN.most_steps))
-        going = [row["algorithm"] for row in rows if row["status"] == "ok"]
-        rows = bench.measure("larger sizes", [(family, n, algorithms[n], plan) for n in going])
-        scaling += with_disputes(rows)
-    return {"parts": parts, "scaling": scaling}
+        family = larger
+        affordable_steps = int(_BUDGET // build_model(family).n_spins)
+        if affordable_steps < _FEWEST_STEPS:
+            break
+        plan = replace(_PLAN, most_steps=min(affordable_steps, _PLAN.most_steps))
+        labels = [each.measurement.algorithm for each in at_last_size if each.measurement.is_ok]
+        requests = [RunRequest(label, algorithms[label], family, plan) for label in labels]
+        at_last_size = runner.diagnose("larger sizes", requests)
+        at_all_sizes += with_disputes_noted(at_last_size)
+    return at_all_sizes
 
 
-def ablations(algorithm: Algorithm, setting: Setting) -> Iterator[tuple[str, Algorithm]]:
-    """The algorithm without each of its moves, layers and settings in turn."""
-    moves = list(algorithm.moves)
-    for index, rule in enumerate(moves):
-        before, after = moves[:index], moves[index + 1 :]
-        if len(moves) > 1:
-            yield f"without the move {rule.name}", Algorithm(before + after)
-        for label, kind, values in _lesser(rule, setting):
+def ablations(algorithm: Algorithm, context: SearchContext) -> Iterator[Ablation]:
+    """Yield the algorithm without each of its moves, layers and settings in turn."""
+    rules = list(algorithm.moves)
+    for index, rule in enumerate(rules):
+        before = rules[:index]
+        after = rules[index + 1 :]
+        if len(rules) > 1:
+            yield Ablation(f"without the move {rule.name}", Algorithm(before + after))
+        for simpler in _simpler_rules(rule, context):
             try:
-                yield label, Algorithm([*before, check(kind, values, label), *after])
-            except InputError:  # another setting rests on this one
+                simpler_rule = check(simpler.rule_class, simpler.values, simpler.label)
+            except InputError:  # another setting of the rule needs the part that was taken away
                 continue
+            yield Ablation(simpler.label, Algorithm([*before, simpler_rule, *after]))
 
 
-def _lesser(rule: UpdateRule, setting: Setting) -> Iterator[tuple[str, Any, dict[str, Any]]]:
-    kind, values = type(rule), dict(rule)
-    for key, declared in kind.model_fields.items():
-        if key != "layers" and not declared.is_required() and values[key] != declared.default:
-            yield f"with {key} = {declared.default}", kind, values | {key: declared.default}
+def _simpler_rules(rule: UpdateRule, context: SearchContext) -> Iterator[_SimplerRule]:
+    """Yield the rule with each setting at its default, without each layer, and as a plain rule."""
+    rule_class = type(rule)
+    values = dict(rule)
+    for name, declared in rule_class.model_fields.items():
+        holds_machine_layers = isinstance(rule, MachineRule) and name == "layers"
+        if holds_machine_layers or declared.is_required():
+            continue
+        default = declared.get_default(call_default_factory=True, validated_data=values)
+        if values[name] != default:
+            yield _SimplerRule(f"with {name} = {default}", rule_class, values | {name: default})
     if not isinstance(rule, MachineRule):
         return
+
     for index, layer in enumerate(rule.layers):
-        name = f"{layer.features.name} {find_member(layer, setting.model).name}"
-        others = rule.layers[:index] + rule.layers[index + 1 :]
-        yield f"without the layer {name}", kind, values | {"layers": others}
-    if (plain := setting.registry.plain_machine()) is not kind:
-        shared = {key: values[key] for key in MachineRule.model_fields}
-        yield f"with the rule {plain.name}", plain, shared
+        member = find_member(layer, context.model)
+        label = f"without the layer {layer.features.name} {member.name}"
+        other_layers = rule.layers[:index] + rule.layers[index + 1 :]
+        yield _SimplerRule(label, rule_class, values | {"layers": other_layers})
+
+    plain_class = context.registry.plain_machine()
+    if plain_class is not rule_class:
+        machine_values = {name: values[name] for name in MachineRule.model_fields}
+        yield _SimplerRule(f"with the rule {plain_class.name}", plain_class, machine_values)

@@ -1,203 +1,243 @@
-"""The finals: the best trial is the luckiest, so the finalists are measured again."""
+"""The finals. The best trial is also the luckiest, so the finalists are measured again."""
 
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from bmexplore.execution.jobs import Job, measure, verify_job
 from bmexplore.model.family import ModelFamily, build_model
+from bmexplore.sampling.measurement import Measurement
 from bmexplore.sampling.runs import Plan
-from bmexplore.sampling.summary import Row, disagreement, with_disputes
-from bmexplore.study.bench import Bench
+from bmexplore.study.bias import checked_for_bias
+from bmexplore.study.confirmation import confirm, is_level
+from bmexplore.study.context import SearchContext
+from bmexplore.study.diagnosis import Diagnosis, with_disputes_noted
+from bmexplore.study.finalists import choose_finalists, structure_of
+from bmexplore.study.follow_up import FollowUpRunner, RunRequest
+from bmexplore.study.outcome import Finalist, Verification
 from bmexplore.study.space import tuned_values
-from bmexplore.study.trials import COLUMN, Setting, Trial, checked, row_of
+from bmexplore.study.trials import Trial
 
-#: In a larger model, a run's budget ends before even a fast update can be `ok`.
-MAX_SEARCHED = 2**17
-_FINALISTS, _EXACT_FINALISTS = 6, 3
-_HEAT = Plan(precision=0.12)
-_FINAL = Plan(precision=0.045, most_steps=240_000)
-_BASELINE = Plan(precision=0.06)
-#: Where nothing is `ok` within those, the finals are run again with this many steps.
-_LONG_STEPS = 2**21
-_WRONG = ("failed", "biased", "not-applicable")
+#: In a model with more spins, a run's budget ends before even a fast update can be `ok`.
+MAX_SEARCHED_SPINS = 2**17
+#: The most steps of a run in the finals. If nothing is `ok` within the usual number, the finals
+#: are held again with the larger number.
+_USUAL_STEPS = 240_000
+_MANY_STEPS = 2**21
+# The relative error to which each kind of run measures the objective.
+_HEAT_PRECISION = 0.12
+_FINAL_PRECISION = 0.045
+_BASELINE_PRECISION = 0.06
+#: No longer run would cure these statuses.
+_WRONG_STATUSES = ("failed", "biased", "not-applicable")
 
 
 @dataclass(frozen=True)
-class Outcome:
-    """`winner` is a trial's number. `verified` says how far its exactness was checked."""
+class FinalsResult:
+    """The winner if there is one, and the measurements that chose it.
 
-    winner: int | None
-    verified: str
-    comparison: list[Row]
-    finalists: list[Row]
+    `comparison` has the winner's row, called `best`, and then the rows of the baselines.
+    """
 
-
-def choose_finalists(trials: Sequence[Trial], setting: Setting) -> list[Trial]:
-    """The best baseline, the best few at exact values, and the best of different structures."""
-    ranked = sorted(trials, key=lambda trial: setting.score(trial.row))
-    baseline = [trial for trial in ranked if trial.stage == "baseline"][:1]
-    ranked = _distinct(ranked, [trial.algorithm(setting) for trial in ranked])
-    exact = [trial for trial in ranked if not tuned_values(trial.point)][:_EXACT_FINALISTS]
-    varied = _distinct(ranked, [_structure(trial, setting) for trial in ranked])
-    chosen = baseline + exact + varied
-    return _distinct(chosen, [trial.algorithm(setting) for trial in chosen])[:_FINALISTS]
+    winner: Trial | None
+    verified: Verification
+    comparison: list[Diagnosis]
+    finalists: list[Finalist]
 
 
-def _structure(trial: Trial, setting: Setting) -> object:
-    return [
-        (rule.name, [(layer.features, layer.member) for layer in getattr(rule, "layers", ())])
-        for rule in trial.algorithm(setting).moves
-    ]
+@dataclass(frozen=True)
+class _Conditions:
+    """The model on which finalists are ranked, and the most steps that a run may take."""
 
+    family: ModelFamily
+    most_steps: int
 
-def _distinct(trials: Sequence[Trial], keys: Sequence[object]) -> list[Trial]:
-    return [trial for index, trial in enumerate(trials) if keys.index(keys[index]) == index]
+    @property
+    def heat_plan(self) -> Plan:
+        return Plan(precision=_HEAT_PRECISION, most_steps=self.most_steps // 4)
+
+    @property
+    def final_plan(self) -> Plan:
+        return Plan(precision=_FINAL_PRECISION, most_steps=self.most_steps)
+
+    @property
+    def baseline_plan(self) -> Plan:
+        return Plan(precision=_BASELINE_PRECISION, most_steps=self.most_steps)
 
 
 class Finals:
-    """Ranks at twice the size, verifies the best, and measures it beside the baselines."""
+    """Ranks the finalists at twice the size, and confirms the best at the size asked for."""
 
-    def __init__(self, trials: Sequence[Trial], bench: Bench) -> None:
-        self._trials, self._bench, self._setting = trials, bench, bench.setting
-        self._rows: dict[int, Row] = {}
-        self._wrong: list[Trial] = []
+    def __init__(
+        self, trials: Sequence[Trial], context: SearchContext, runner: FollowUpRunner
+    ) -> None:
+        self._trials = trials
+        self._context = context
+        self._runner = runner
+        #: The latest measurement of each trial that has been a finalist.
+        self._results: dict[Trial, Measurement] = {}
+        #: The trials that were found to be wrong, and not merely slow.
+        self._disqualified: set[Trial] = set()
 
-    def run(self) -> Outcome:
-        family, score = self._setting.family, self._setting.score
-        larger = family.larger()
-        fits = larger and build_model(larger).n_spins <= MAX_SEARCHED
-        ok = [trial for trial in self._trials if trial.row["status"] == "ok"]
-        if ok:
-            outcome = self._contest(ok, larger if larger and fits else family, _FINAL.most_steps)
-            if outcome.winner is not None:
-                return outcome
-        # A hard model: the most promising get much longer runs, at the size asked for.
-        slow = [t for t in self._trials if t.row["status"] in ("ok", "too-short")]
-        slow = [t for t in slow if t not in self._wrong and score(t.row) < math.inf]
-        self._rows = {number: row for number, row in self._rows.items() if row["status"] in _WRONG}
-        return self._contest(choose_finalists(slow, self._setting), family, _LONG_STEPS)
+    def run(self) -> FinalsResult:
+        """Hold the finals, and return their result."""
+        ok_trials = [trial for trial in self._trials if trial.measurement.is_ok]
+        if ok_trials:
+            result = self._contest(ok_trials, _Conditions(self._ranking_family(), _USUAL_STEPS))
+            if result.winner is not None:
+                return result
 
-    def _contest(self, candidates: list[Trial], family: ModelFamily, steps: int) -> Outcome:
-        setting = self._setting
-        self._family, self._final = family, replace(_FINAL, most_steps=steps)
-        plan = replace(_BASELINE, most_steps=steps)
-        entries = [(setting.family, *each, plan) for each in setting.baselines.items()]
-        baselines = self._bench.measure("baselines", entries)
+        # The model is hard. The most promising trials get much longer runs, at the size asked for.
+        hopeful = [trial for trial in self._trials if self._may_succeed_in_longer_run(trial)]
+        self._results = {
+            trial: result
+            for trial, result in self._results.items()
+            if result.status in _WRONG_STATUSES
+        }
+        candidates = choose_finalists(hopeful, self._context)
+        return self._contest(candidates, _Conditions(self._context.family, _MANY_STEPS))
+
+    def _ranking_family(self) -> ModelFamily:
+        """Return the model at twice the size, if there is one and it is not too large."""
+        larger = self._context.family.larger()
+        if larger is not None and build_model(larger).n_spins <= MAX_SEARCHED_SPINS:
+            return larger
+        return self._context.family
+
+    def _may_succeed_in_longer_run(self, trial: Trial) -> bool:
+        return (
+            trial.measurement.status in ("ok", "too-short")
+            and self._context.score(trial.measurement) < math.inf
+            and trial not in self._disqualified
+        )
+
+    def _contest(self, candidates: list[Trial], conditions: _Conditions) -> FinalsResult:
+        """Race the best candidates, and replace those that drop out, until one is confirmed."""
+        baselines = self._measure_baselines(conditions)
         # A baseline that was too slow for a trial's budget may yet be the best.
-        proven = [row["algorithm"] for row in baselines if row["status"] == "ok"]
-        late = [t for t in self._trials if t.stage == "baseline" and t.row["algorithm"] in proven]
-        candidates = candidates + [trial for trial in late if trial not in candidates]
-        # Fast but wrong trials may fill the finals; those behind them then get their turn.
-        while finalists := choose_finalists(candidates, setting):
-            self._race(finalists)
-            out = [trial for trial in finalists if self._rows[trial.number]["status"] != "ok"]
-            if trial := self._pick(finalists):
-                row, verified = self._confirm(trial, baselines)
-                if row["status"] == "ok":
-                    rows = with_disputes([row, *baselines])
-                    return Outcome(trial.number, verified, rows, [*self._rows.values()])
-                self._rows[trial.number] |= {"status": row["status"], "note": row["note"]}
-                out = [trial, *self._relatives(trial, candidates) * (row["status"] == "failed")]
-            elif not any(self._rows[each.number]["status"] in _WRONG for each in out):
-                break
-            excused = [number for number, row in self._rows.items() if row["status"] not in _WRONG]
-            self._wrong += [each for each in out if each.number not in excused]
-            candidates = [each for each in candidates if each not in out]
-        return Outcome(None, "unverified", baselines, [*self._rows.values()])
+        late_entries = [trial for trial in self._trials_of(baselines) if trial not in candidates]
+        candidates = candidates + late_entries
 
-    def _relatives(self, trial: Trial, candidates: list[Trial]) -> list[Trial]:
-        """What fails verify is likely to be wrong at other values too, perhaps by less."""
-        wrong = _structure(trial, self._setting)
-        return [
-            t for t in candidates if t.stage != "baseline" and _structure(t, self._setting) == wrong
+        while candidates:
+            finalists = choose_finalists(candidates, self._context)
+            self._race(finalists, conditions)
+            leader = self._preferred(finalists)
+            if leader is None:
+                # Fast but wrong trials may have filled the finals. Only then do others get a turn.
+                if not any(self._results[trial].status in _WRONG_STATUSES for trial in finalists):
+                    break
+                eliminated = finalists
+            else:
+                confirmation = confirm(
+                    leader, baselines, conditions.final_plan, self._context, self._runner
+                )
+                if confirmation.best.measurement.is_ok:
+                    comparison = with_disputes_noted([confirmation.best, *baselines])
+                    return FinalsResult(leader, confirmation.verified, comparison, self._ranking())
+                eliminated = self._reject(leader, confirmation.best.measurement, candidates)
+            self._disqualified.update(trial for trial in eliminated if self._is_wrong(trial))
+            candidates = [trial for trial in candidates if trial not in eliminated]
+        return FinalsResult(None, "unverified", baselines, self._ranking())
+
+    def _measure_baselines(self, conditions: _Conditions) -> list[Diagnosis]:
+        requests = [
+            RunRequest(name, algorithm, self._context.family, conditions.baseline_plan)
+            for name, algorithm in self._context.baselines.items()
         ]
+        return self._runner.diagnose("baselines", requests)
 
-    def _race(self, finalists: list[Trial]) -> None:
-        """A short heat for all, then a longer run for those that it cannot tell from the best."""
-        new = [trial for trial in finalists if trial.number not in self._rows]
-        heat = replace(_HEAT, most_steps=self._final.most_steps // 4)
-        self._remeasure("heats", [(trial, heat) for trial in new])
-        close = self._level_with_best(finalists, errors=2, statuses=("ok", "too-short"))
-        if len(close) == 1 and self._rows[close[0].number]["status"] == "ok":
+    def _trials_of(self, baselines: Sequence[Diagnosis]) -> list[Trial]:
+        """Return the trials of those baselines that have now come out `ok`."""
+        names = [each.measurement.algorithm for each in baselines if each.measurement.is_ok]
+        return [trial for trial in self._trials if trial.is_baseline and trial.label in names]
+
+    def _reject(self, leader: Trial, refusal: Measurement, candidates: list[Trial]) -> list[Trial]:
+        """Record why the leader was not confirmed, and return the candidates that drop out."""
+        self._results[leader] = replace(
+            self._results[leader], status=refusal.status, note=refusal.note
+        )
+        if refusal.status != "failed":
+            return [leader]
+        # An algorithm that fails verify is likely to be wrong at other values too, perhaps by less.
+        wrong_structure = structure_of(leader.algorithm(self._context))
+        relatives = [
+            trial
+            for trial in candidates
+            if not trial.is_baseline
+            and structure_of(trial.algorithm(self._context)) == wrong_structure
+        ]
+        return [leader, *relatives]
+
+    def _is_wrong(self, eliminated: Trial) -> bool:
+        """Return whether a trial dropped out for being wrong, rather than for being slow."""
+        if eliminated not in self._results:
+            return True  # it never raced, so it dropped out as the relative of a wrong trial
+        return self._results[eliminated].status in _WRONG_STATUSES
+
+    def _race(self, finalists: list[Trial], conditions: _Conditions) -> None:
+        """Give each new finalist a short heat, and a long run if it may be the best."""
+        newcomers = [trial for trial in finalists if trial not in self._results]
+        heat_plans = dict.fromkeys(newcomers, conditions.heat_plan)
+        self._measure_again("heats", conditions.family, heat_plans)
+
+        contenders = self._level_with_best(finalists, errors=2, statuses=("ok", "too-short"))
+        if not contenders:
             return
-        for leader in close[:1]:
-            value, error = self._objective(leader)
-            final = self._final
-            chasing = replace(final, cutoff=(self._setting.objective, value + error), patient=True)
-            self._remeasure(
-                "finalists", [(t, final if t is leader else chasing) for t in close if t in new]
-            )
+        leader = contenders[0]
+        if len(contenders) == 1 and self._results[leader].is_ok:
+            return
+        # The other contenders stop once they are `ok` and clearly behind the leader.
+        lead = self._context.objective_of(self._results[leader])
+        cutoff = (self._context.objective, lead.value + lead.error)
+        chasing_plan = replace(conditions.final_plan, cutoff=cutoff, patient=True)
+        plans = {
+            trial: conditions.final_plan if trial is leader else chasing_plan
+            for trial in contenders
+            if trial in newcomers
+        }
+        self._measure_again("finalists", conditions.family, plans)
 
-    def _remeasure(self, stage: str, entries: list[tuple[Trial, Plan]]) -> None:
-        runs = [(self._family, _label(t), t.algorithm(self._setting), plan) for t, plan in entries]
-        for (trial, _), row in zip(entries, self._bench.measure(stage, runs, measure), strict=True):
-            known = [r for r in self._rows.values() if r["algorithm"] in self._setting.baselines]
-            self._rows[trial.number] = checked(row, [] if trial.stage == "baseline" else known)
-            self._rows[trial.number]["trial"] = trial.number
-
-    def _objective(self, trial: Trial) -> tuple[float, float]:
-        row, column = self._rows[trial.number], COLUMN[self._setting.objective]
-        return row[column], row[f"{column}_err"]
+    def _measure_again(self, stage: str, family: ModelFamily, plans: dict[Trial, Plan]) -> None:
+        requests = [
+            RunRequest(trial.label, trial.algorithm(self._context), family, plan)
+            for trial, plan in plans.items()
+        ]
+        measurements = self._runner.measure(stage, requests)
+        for trial, measurement in zip(plans, measurements, strict=True):
+            if not trial.is_baseline:
+                baselines = [result for other, result in self._results.items() if other.is_baseline]
+                measurement = checked_for_bias(measurement, baselines)
+            self._results[trial] = measurement
 
     def _level_with_best(
-        self, trials: list[Trial], errors: float, statuses: Sequence[str]
+        self, finalists: list[Trial], errors: float, statuses: Sequence[str]
     ) -> list[Trial]:
-        """The best that is `ok`, if any is, and then those that may be no slower."""
-        status = {trial.number: self._rows[trial.number]["status"] for trial in trials}
-        ranked = [trial for trial in trials if status[trial.number] in statuses]
-        ranked.sort(key=lambda trial: (status[trial.number] != "ok", self._objective(trial)))
-        values = [*map(self._objective, ranked)]
-        return [
-            trial
-            for trial, (value, error) in zip(ranked, values, strict=True)
-            if value - values[0][0] <= errors * math.hypot(error, values[0][1])
-        ]
+        """Return the best finalist, and then those that are at most `errors` errors behind it.
 
-    def _pick(self, finalists: list[Trial]) -> Trial | None:
-        """The best; among ties the cheaper, and then the simpler."""
+        Only finalists with one of the `statuses` count. One that is `ok` ranks above the others.
+        """
+        eligible = [trial for trial in finalists if self._results[trial].status in statuses]
+        if not eligible:
+            return []
+        objectives = {trial: self._context.objective_of(self._results[trial]) for trial in eligible}
+
+        def rank(trial: Trial) -> tuple[bool, float, float]:
+            objective = objectives[trial]
+            return not self._results[trial].is_ok, objective.value, objective.error
+
+        ranked = sorted(eligible, key=rank)
+        best = objectives[ranked[0]]
+        return [trial for trial in ranked if is_level(objectives[trial], best, errors)]
+
+    def _preferred(self, finalists: list[Trial]) -> Trial | None:
+        """Return the best finalist that is `ok`. Ties go to the cheaper, then the simpler."""
 
         def preference(trial: Trial) -> tuple[float, int, int]:
-            moves = trial.algorithm(self._setting).moves
-            settings = sum(len(rule.model_dump(exclude_defaults=True)) for rule in moves)
-            return self._rows[trial.number]["cost"], tuned_values(trial.point), settings
+            rules = trial.algorithm(self._context).moves
+            changed_settings = sum(len(rule.model_dump(exclude_defaults=True)) for rule in rules)
+            return self._results[trial].cost, tuned_values(trial.point), changed_settings
 
         ties = self._level_with_best(finalists, errors=1, statuses=("ok",))
         return min(ties, key=preference, default=None)
 
-    def _confirm(self, trial: Trial, baselines: list[Row]) -> tuple[Row, str]:
-        """The winner's row, from random numbers that had no part in ranking it."""
-        family, algorithm = self._setting.family, trial.algorithm(self._setting)
-        entry = (family, "best", algorithm, self._final)
-        waiting = self._bench.submit(_verdict, entry)
-        # Two figures for one algorithm would read as a gain or a loss.
-        own = [b | {"algorithm": "best"} for b in baselines if b["algorithm"] == _label(trial)]
-        rows = own or self._bench.measure("verifying the winner", [entry])
-        row = checked(rows[0], [] if own else baselines)
-        verdict = row_of(waiting, "best")
-        if verdict["status"] == "failed":
-            return row | {"status": "failed", "note": verdict["note"]}, ""
-        column = COLUMN[self._setting.objective]
-        others = [b for b in baselines if b["algorithm"] != _label(trial)]
-        rivals = [
-            b for b in others if b["status"] == row["status"] == "ok" and not disagreement(row, b)
-        ]
-        for rival in rivals:
-            if row[column] - rival[column] > math.hypot(
-                row[f"{column}_err"], rival[f"{column}_err"]
-            ):
-                note = f"at the size asked for, {rival['algorithm']} is faster"
-                return row | {"status": "beaten", "note": note}, ""
-        if verdict["status"] == "passed":
-            return row, "enumeration"
-        return row, "baselines" if rivals else "unverified"
-
-
-def _verdict(job: Job) -> Row:
-    """The first check that failed, or else any."""
-    check = min(verify_job(job), key=lambda each: each["status"] != "failed")
-    return check | {"note": f"{check['check']}: {check['note']}"}
-
-
-def _label(trial: Trial) -> str:
-    return trial.row["algorithm"] if trial.stage == "baseline" else f"trial {trial.number}"
+    def _ranking(self) -> list[Finalist]:
+        return [Finalist(trial.number, result) for trial, result in self._results.items()]

@@ -1,10 +1,10 @@
-"""A search from end to end. All that it finds goes into its optuna study."""
+"""A search from end to end: checking the request, the trials, the finals and the explanation."""
 
 import logging
 import re
-from dataclasses import asdict
+from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import optuna
 
@@ -14,125 +14,167 @@ from bmexplore.execution.workers import Pool, workers
 from bmexplore.inputs.request import Request, applicable
 from bmexplore.model.family import build_model
 from bmexplore.model.model import warn_if_frozen
-from bmexplore.sampling.summary import storable
+from bmexplore.registry import Registry
 from bmexplore.storage.files import SearchOptions, moves_text
-from bmexplore.study.bench import Bench
+from bmexplore.study.context import SearchContext
 from bmexplore.study.definition import Contents, define_study
-from bmexplore.study.explanation import explain
-from bmexplore.study.finals import MAX_SEARCHED, Finals
+from bmexplore.study.explanation import measure_ablations, measure_larger_sizes
+from bmexplore.study.finals import MAX_SEARCHED_SPINS, Finals
+from bmexplore.study.follow_up import FollowUpRunner
+from bmexplore.study.outcome import Outcome, Winner
 from bmexplore.study.space import Space
-from bmexplore.study.trials import LAG, Driver, Setting, Trial, finished_trials
+from bmexplore.study.trial_runner import TRIALS_AT_ONCE, TrialRunner
+from bmexplore.study.trials import Trial, finished_trials
 from bmexplore.updates.recipe import recipe
 
 _log = logging.getLogger("bmexplore")
 
-#: By default, a study has this many trials after its scan.
+#: By default, a study has this many trials after its baselines and structures.
 _TUNING_TRIALS = 60
-#: By default a trial has this many seconds, or one for every hundred spins if that is more.
-_TIMEOUT = 120.0
-_PARTS = {"update rules": "update rule", "members": "feature set", "baselines": "algorithm"}
+#: By default, a trial may take this many seconds, or a second per hundred spins if that is more.
+_LEAST_TIMEOUT = 120.0
+_SPINS_PER_SECOND_OF_TIMEOUT = 100
+_LONGEST_FOLDER_NAME = 120
 
 
 def default_folder(request: Request, options: SearchOptions) -> Path:
-    """Named after all that was given, so that the same command finds its study again."""
-    stored = request.search_options()
-    parts = [request.file.path.stem if request.file.path else request.file.model]
-    parts += [f"{key}{Path(str(value)).name}" for key, value in sorted(request.overrides.items())]
-    parts += [options.objective] * (options.objective != stored.objective)
-    parts += [f"no-{name}" for name in sorted(options.without)] * (
-        options.without != stored.without
-    )
-    parts += [f"seed{request.seed}"] * (request.seed != request.file.seed)
-    return Path("runs", re.sub(r"[^\w.+-]", "", "_".join(parts))[:120])
+    """Return a folder named after the arguments, so that the same command finds its study again."""
+    study_file = request.file
+    options_in_file = request.search_options()
+    parts = [study_file.path.stem if study_file.path else study_file.model]
+    for name, value in sorted(request.overrides.items()):
+        parts.append(f"{name}{Path(str(value)).name}")  # a path loses its directory
+    if options.objective != options_in_file.objective:
+        parts.append(options.objective)
+    if options.without != options_in_file.without:
+        parts += [f"no-{name}" for name in sorted(options.without)]
+    if request.seed != study_file.seed:
+        parts.append(f"seed{request.seed}")
+    folder_name = re.sub(r"[^\w.+-]", "", "_".join(parts))
+    return Path("runs", folder_name[:_LONGEST_FOLDER_NAME])
 
 
-class Searcher:
-    """Making one checks the request, and touches no file."""
+class PreparedSearch:
+    """A search whose request has been checked. Preparing it touches no file."""
 
     def __init__(self, request: Request, options: SearchOptions) -> None:
-        self._request, self._options, self._family = request, options, request.family()
-        registry, self._model = request.registry, build_model(self._family)
-        if self._model.n_spins > MAX_SEARCHED:
+        self._request = request
+        self._options = options
+        self._family = request.family()
+        self._model = build_model(self._family)
+        if self._model.n_spins > MAX_SEARCHED_SPINS:
             raise InputError(
-                f"{self._model.n_spins:,} spins are past a search's limit of {MAX_SEARCHED:,}; "
+                f"{self._model.n_spins:,} spins are past a search's limit of "
+                f"{MAX_SEARCHED_SPINS:,}; "
                 "search a smaller instance, and run its winner at this size"
             )
-        names = [name for kind in _PARTS.values() for name in registry.classes[kind]]
-        for name in sorted({*options.without} - {*names}):
-            raise InputError(unknown("feature set, rule or baseline", name, names))
-        self._space = Space(registry, self._model, options.without)
-        found = applicable(registry, self._family, baselines_only=True)
+        _require_known_names(options.without, request.registry)
+        self._space = Space(request.registry, self._model, options.without)
+        baselines = applicable(request.registry, self._family, baselines_only=True)
         self._baselines = {
-            name: each for name, each in found.items() if name not in options.without
+            name: algorithm for name, algorithm in baselines.items() if name not in options.without
         }
         warn_if_frozen(self._model)
 
-    def setting(self, study: optuna.Study, folder: Path) -> Setting:
-        """Define a new study, or refuse one that is defined otherwise."""
-        request, options = self._request, self._options
+    def attach(self, study: optuna.Study, folder: Path) -> SearchContext:
+        """Define `study` if it is new, and return the context in which it is searched.
+
+        Raises:
+            InputError: The study was defined by another search.
+        """
         signature = self._space.signature()
         offered = Contents(signature["update rules"], signature["members"], list(self._baselines))
-        definition = define_study(study, folder, request, self._family, options, offered)
+        definition = define_study(
+            study, folder, self._request, self._family, self._options, offered
+        )
         contents = definition.contents
-        return Setting(
-            request.registry,
-            self._family,
-            self._model,
-            self._space.narrowed(contents.rules, contents.members),
-            {name: self._baselines[name] for name in contents.baselines},
-            options.objective,
-            definition.seed,
-            options.timeout or max(_TIMEOUT, self._model.n_spins / 100),
+        default_timeout = max(_LEAST_TIMEOUT, self._model.n_spins / _SPINS_PER_SECOND_OF_TIMEOUT)
+        return SearchContext(
+            registry=self._request.registry,
+            family=self._family,
+            model=self._model,
+            space=self._space.narrowed(contents.rules, contents.members),
+            baselines={name: self._baselines[name] for name in contents.baselines},
+            objective=self._options.objective,
+            seed=definition.seed,
+            timeout=self._options.timeout or default_timeout,
         )
 
-    def total(self, study: optuna.Study, setting: Setting, folder: Path) -> int | None:
-        """The trials that the study is to have; None if it is finished with as many."""
-        done, asked = len(finished_trials(study)), self._options.trials
-        scan = len(setting.baselines) + len(setting.space.structures())
-        total = max(done, scan + _TUNING_TRIALS) if asked is None else asked
-        if done > total:
+    def total_trials(self, study: optuna.Study, context: SearchContext, folder: Path) -> int:
+        """Return the number of trials that the study is to have in the end.
+
+        Raises:
+            InputError: The study holds more trials than were asked for.
+        """
+        done = len(finished_trials(study))
+        asked = self._options.trials
+        if asked is None:
+            return max(done, _trials_of_scan(context) + _TUNING_TRIALS)
+        if done > asked:
             raise InputError(
-                f"{folder} holds {done} trials, more than the {total} asked for; "
+                f"{folder} holds {done} trials, more than the {asked} asked for; "
                 "ask for at least as many, or choose another folder"
             )
-        if study.user_attrs.get("outcome", {}).get("trials") == total:
-            _log.info("%s holds this study, finished; raise the trials to extend it", folder)
-            return None
-        _log.info("searching into %s, seed %d, from trial %d", folder, setting.seed, done)
-        if total < scan:
-            _log.info("the scan of every member needs %d trials; the rest go untried", scan)
-        return total
+        return asked
 
     def run(
         self,
         study: optuna.Study,
-        setting: Setting,
-        total: int,
+        context: SearchContext,
+        total_trials: int,
         scheduler: str | None,
         progress: Progress,
-    ) -> dict[str, Any]:
-        """Run the trials that are missing and the finals, and return the outcome to be stored."""
-        request = self._request
-        jobs = request.jobs if request.jobs_given else min(request.jobs, LAG)
-        with workers(jobs, scheduler) as pool:
-            trials = Driver(study, setting, pool, progress).run(total)
-            return conclude(trials, setting, pool, progress)
+    ) -> Outcome:
+        """Run the trials that the study lacks and then the finals, and return the outcome."""
+        scan = _trials_of_scan(context)
+        if total_trials < scan:
+            _log.info("the scan of every member needs %d trials; the rest go untried", scan)
+        processes = self._request.jobs
+        if not self._request.jobs_given:
+            # With more workers, the course of the search would depend on the machine.
+            processes = min(processes, TRIALS_AT_ONCE)
+        with workers(processes, scheduler) as pool:
+            trials = TrialRunner(study, context, pool, progress).run(total_trials)
+            return conclude(trials, context, pool, progress)
 
 
 def conclude(
-    trials: list[Trial], setting: Setting, pool: Pool, progress: Progress
-) -> dict[str, Any]:
-    bench = Bench(setting, len(trials), pool, progress)
-    outcome: dict[str, Any] = asdict(Finals(trials, bench).run()) | {"trials": len(trials)}
-    if outcome["winner"] is not None:
-        winner = trials[outcome["winner"]]
-        best = winner.algorithm(setting)
-        outcome["baseline"] = winner.row["algorithm"] if winner.stage == "baseline" else ""
-        outcome |= explain(best, outcome["comparison"], bench)
-        outcome |= {"moves": moves_text(best), "description": best.describe(setting.model)}
-        outcome["recipe"] = recipe(best, setting.model)
-    for key in {"comparison", "finalists", "parts", "scaling"} & outcome.keys():
-        outcome[key] = [*map(storable, outcome[key])]
-        for row in (row for row in outcome[key] if row["algorithm"] != "best"):
-            row.pop("_picture", None)
-    return outcome
+    trials: list[Trial], context: SearchContext, pool: Pool, progress: Progress
+) -> Outcome:
+    """Hold the finals among the trials, explain the winner, and return the outcome."""
+    runner = FollowUpRunner(context, len(trials), pool, progress)
+    finals = Finals(trials, context, runner).run()
+    outcome = Outcome(
+        trial_count=len(trials),
+        winner=None,
+        verified=finals.verified,
+        comparison=finals.comparison,
+        finalists=finals.finalists,
+    )
+    if finals.winner is None:
+        return outcome
+
+    algorithm = finals.winner.algorithm(context)
+    ablations = measure_ablations(algorithm, finals.comparison[0].measurement, context, runner)
+    larger_sizes = measure_larger_sizes(algorithm, finals.comparison, context, runner)
+    winner = Winner(
+        trial=finals.winner.number,
+        baseline=finals.winner.label if finals.winner.is_baseline else "",
+        description=algorithm.describe(context.model),
+        moves=moves_text(algorithm),
+        recipe=recipe(algorithm, context.model),
+    )
+    return replace(outcome, winner=winner, ablations=ablations, larger_sizes=larger_sizes)
+
+
+def _trials_of_scan(context: SearchContext) -> int:
+    return len(context.baselines) + len(context.space.structures())
+
+
+def _require_known_names(without: Sequence[str], registry: Registry) -> None:
+    known_names: list[str] = []
+    for kind in ("update rule", "feature set", "algorithm"):
+        known_names += registry.classes[kind]
+    for name in sorted(without):
+        if name not in known_names:
+            raise InputError(unknown("feature set, rule or baseline", name, known_names))

@@ -16,9 +16,11 @@ import bmexplore
 from bmexplore.execution.jobs import Job
 from bmexplore.execution.workers import Pool, ready
 from bmexplore.inputs.request import Request
+from bmexplore.sampling.measurement import Measurement, Quantity
 from bmexplore.storage.database import Storage
-from bmexplore.study.search import Searcher
-from bmexplore.study.trials import Driver
+from bmexplore.study.search import PreparedSearch
+from bmexplore.study.trial_job import TrialResult
+from bmexplore.study.trial_runner import TrialRunner
 
 STUDY = Path(__file__).parents[1] / "plaquette.toml"
 MARKS, SPAN = (200, 2000), 50
@@ -26,20 +28,19 @@ MARKS, SPAN = (200, 2000), 50
 
 def driver_cost(folder: Path) -> None:
     """Trials answer at once, with a real row and a random τ, so that only the driver is timed."""
-    row = bmexplore.compare(STUDY, {}, ["wolff"], jobs=1).to_dict("records")[0]
     rng, times = np.random.default_rng(1), {}
 
     def answer(function: Any, job: Job, timeout: float | None) -> Future[Any]:
-        made_up = {"algorithm": job.label, "tau": math.exp(rng.normal()), "_description": "made up"}
-        return ready({str(key): value for key, value in row.items()} | made_up)
+        tau = Quantity(math.exp(rng.normal()), 0.1)
+        return ready(TrialResult(Measurement(algorithm=job.label, status="ok", tau=tau), "made up"))
 
     def note(stage: str, done: int, total: int | None) -> None:
         times[done] = time.monotonic()
 
     request = Request(STUDY, {}, (), None, None)
     with Storage(folder).opened() as study:
-        setting = Searcher(request, request.search_options()).setting(study, folder)
-        Driver(study, setting, Pool(1, answer), note).run(MARKS[-1])
+        setting = PreparedSearch(request, request.search_options()).attach(study, folder)
+        TrialRunner(study, setting, Pool(1, answer), note).run(MARKS[-1])
     for mark in MARKS:
         print(
             f"at {mark} trials: {(times[mark] - times[mark - SPAN]) / SPAN * 1e3:.0f} ms per trial"

@@ -6,62 +6,92 @@ The random search gets the same baselines, pruning and finals, and trials until 
 sweeps as the search did. It reuses the searches of discovery.py, and takes about half an hour.
 """
 
-import itertools
 import tomllib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
 
 import optuna
-import pandas as pd
-from discovery import CASES, RUNS, SEEDS, measured, study_file
+from discovery import CASES, RUNS, SEEDS, Target, measured, study_file
 
 import bmexplore
 from bmexplore.execution.workers import workers
 from bmexplore.inputs.request import Request
-from bmexplore.study.search import Searcher, conclude
-from bmexplore.study.trials import Driver
+from bmexplore.study.outcome import Outcome
+from bmexplore.study.search import PreparedSearch, conclude
+from bmexplore.study.space import Point
+from bmexplore.study.trial_runner import Proposal, TrialRunner
+from bmexplore.study.trials import Trial, finished_trials
 
 MODELS = ("fully-frustrated", "j1-j2", "plaquette-k1")
 MOST_TRIALS = 2000
 
 
-def sweeps(trials: pd.DataFrame) -> float:
-    run = trials[~trials["note"].fillna("").str.startswith("the same as")]
-    return float(((run["steps"] + run["burn"]) * run["chains"] * run["sweeps_per_step"]).sum())
+def sweeps_spent(trials: Sequence[Trial]) -> float:
+    """Return the sweeps of all chains of the trials, burn-in included."""
+    total = 0.0
+    for trial in trials:
+        run = trial.measurement
+        if run.steps is None or run.burn is None or run.chains is None:
+            continue  # the trial could not be run
+        if run.note.startswith("the same as"):
+            continue  # the trial took the result of an earlier one
+        total += (run.steps + run.burn) * run.chains * run.sweeps_per_step
+    return total
 
 
-class RandomDriver(Driver):
+class RandomTrialRunner(TrialRunner):
+    """Runs the baselines, and then random points of the space until `budget` sweeps are spent."""
+
     budget: float
 
-    def _proposals(self) -> Iterator[tuple[str, Any]]:
-        yield from (("baseline", name) for name in self._setting.baselines)
-        yield from itertools.takewhile(self._has_budget, itertools.repeat(("random", {})))
+    def proposals(self) -> Iterator[Proposal]:
+        for name in self.context.baselines:
+            yield Proposal("baseline", baseline=name)
+        while sweeps_spent(self.known_trials) < self.budget:
+            yield Proposal("random")
 
-    def _has_budget(self, _: object) -> bool:
-        return not self._known or sweeps(pd.DataFrame(t.row for t in self._known)) < self.budget
+    def sampler_for(self, number: int, fixed: Point) -> optuna.samplers.BaseSampler:
+        return optuna.samplers.RandomSampler(self.context.seed * MOST_TRIALS + number)
 
-    def _sampler(self, number: int, fixed: Any) -> optuna.samplers.BaseSampler:
-        return optuna.samplers.RandomSampler(self._setting.seed * MOST_TRIALS + number)
+
+def no_progress(stage: str, done: int, total: int | None) -> None:
+    """Show nothing."""
+
+
+def random_search(request: Request, budget: float) -> Outcome:
+    """Search at random for `budget` sweeps, hold the usual finals, and return their outcome."""
+    study = optuna.create_study()
+    context = PreparedSearch(request, request.search_options()).attach(study, Path())
+    with workers(request.jobs) as pool:
+        runner = RandomTrialRunner(study, context, pool, no_progress)
+        runner.budget = budget
+        return conclude(runner.run(MOST_TRIALS), context, pool, no_progress)
+
+
+def compare_searches(name: str, seed: int) -> None:
+    """Run both searches on one study, and print how their winners do on a larger model."""
+    guided = bmexplore.search(study_file(name), out=RUNS / f"{name}-{seed}", seed=seed)
+    request = Request(study_file(name), {}, (), seed, None)
+    outcome = random_search(request, budget=sweeps_spent(finished_trials(guided.study)))
+    counts = f"{outcome.trial_count} random trials, {len(guided.trials)} of the search"
+    print(f"{name}, seed {seed}: {counts}")
+    if outcome.winner is None:
+        print("  the random search has no winner", flush=True)
+        return
+
+    random_winner = request.registry.algorithm(tomllib.loads(outcome.winner.moves))
+    case = CASES[name]
+    target = Target(study_file(name), {"L": case.size // 2})
+    for label, winner in {"search": guided.best, "random": random_winner}.items():
+        print(f"  {label}: {measured(target, winner, 2 * case.steps, 2000 + seed)}")
+    print(f"    {outcome.winner.description}", flush=True)
 
 
 def main() -> None:
     optuna.logging.set_verbosity(optuna.logging.ERROR)
-    for name, seed in itertools.product(MODELS, SEEDS[:3]):
-        ours = bmexplore.search(study_file(name), out=RUNS / f"{name}-{seed}", seed=seed)
-        request, study = Request(study_file(name), {}, (), seed, None), optuna.create_study()
-        setting = Searcher(request, request.search_options()).setting(study, Path())
-        with workers(request.jobs) as pool:
-            driver = RandomDriver(study, setting, pool, lambda *_: None)
-            driver.budget = sweeps(ours.trials)
-            trials = driver.run(MOST_TRIALS)
-            outcome = conclude(trials, setting, pool, lambda *_: None)
-        print(f"{name}, seed {seed}: {len(trials)} random trials, {len(ours.trials)} of the search")
-        theirs = request.registry.algorithm(tomllib.loads(outcome["moves"]))
-        for label, best in {"search": ours.best, "random": theirs}.items():
-            values, steps = {"L": CASES[name].size // 2}, CASES[name].steps * 2
-            print(f"  {label}: {measured(study_file(name), values, best, steps, 2000 + seed)}")
-        print(f"    {outcome['description']}", flush=True)
+    for name in MODELS:
+        for seed in SEEDS[:3]:
+            compare_searches(name, seed)
 
 
 if __name__ == "__main__":

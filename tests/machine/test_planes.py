@@ -17,7 +17,7 @@ from bmexplore.kernels.circuit import count_states
 from bmexplore.kernels.random import ALWAYS
 from bmexplore.sampling.observables import Observables
 from bmexplore.sampling.runs import Plan, run_chains
-from bmexplore.sampling.summary import _row as summarise
+from bmexplore.sampling.summary import summarise
 from bmexplore_plugins import Conjunction, LinkSum
 from bmexplore_plugins.rules import MultiCluster, SingleCluster
 from helpers import assert_exact, model_of, move_of, small_model
@@ -134,7 +134,7 @@ def test_both_paths_have_the_same_averages_and_tau(rule):
     """Nine comparisons at four errors: a false alarm has probability 6e-4."""
     model, seed = model_of("plaquette-ising", L=12), np.random.SeedSequence(1)
     a, b = (
-        summarise(run_chains(model, built(rule, model, planes), Plan(steps=25_000), seed))
+        summarise(run_chains(model, built(rule, model, planes), Plan(steps=25_000), seed)).as_row()
         for planes in (False, True)
     )
     for key in ("energy", "order", "tau_energy"):

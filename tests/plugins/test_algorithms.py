@@ -9,7 +9,7 @@ import bmexplore
 from bmexplore import Model, NotApplicable, Terms
 from bmexplore.sampling.exact import Enumeration
 from bmexplore.sampling.runs import Plan, run_chains
-from bmexplore.sampling.summary import _row as summarise
+from bmexplore.sampling.summary import summarise
 from helpers import REGISTRY, assert_close, assert_exact, model_of, move_of, one_row, small_model
 
 MODELS = {
@@ -126,7 +126,7 @@ def test_two_spins_in_a_field(algorithm):
     run = run_chains(
         model, move_of(algorithm, model), Plan(steps=50_000), np.random.SeedSequence(1)
     )
-    assert_close(summarise(run), "energy", -1.538919 / 2)
+    assert_close(summarise(run).as_row(), "energy", -1.538919 / 2)
     m = run.series["magnetization"]
     error = math.sqrt(2 * max(run.estimates["magnetization"].tau, 0.5) * m.var() / m.size)
     assert abs(m.mean() - 0.700185) < 4 * error

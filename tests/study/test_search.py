@@ -1,6 +1,7 @@
 import math
 import shutil
 import tomllib
+from dataclasses import replace
 from pathlib import Path
 
 import filelock
@@ -13,9 +14,11 @@ from bmexplore import Algorithm, InputError, Layer, NoWinner, hookimpl
 from bmexplore.registry import Registry
 from bmexplore.sampling import checks
 from bmexplore.sampling.checks import REPLICAS
+from bmexplore.sampling.measurement import Measurement, Quantity
 from bmexplore.storage.files import read_algorithm
 from bmexplore.study import finals
-from bmexplore.study.trials import _idle_part, checked
+from bmexplore.study.bias import checked_for_bias
+from bmexplore.study.trial_job import idle_part
 from bmexplore_plugins import CellGraph, Ising, Parity
 from bmexplore_plugins.rules import MultiCluster
 from helpers import REGISTRY, model_of, one_row
@@ -150,7 +153,7 @@ def test_a_layer_with_nothing_to_take_is_no_candidate():
     layers = [Layer(features=CellGraph(), member="plaquette"), Layer(features=Parity())]
     model = model_of("ising", L=4)
     for count, bonds, note in (1, 1, None), (2, 1, "nothing to take"), (1, 0.5, "nothing to close"):
-        found = _idle_part(Algorithm([MultiCluster(layers=layers[:count], bonds=bonds)]), model)
+        found = idle_part(Algorithm([MultiCluster(layers=layers[:count], bonds=bonds)]), model)
         assert found == note or note in found
 
 
@@ -226,11 +229,12 @@ def test_one_stuck_baseline_condemns_no_candidate_and_is_shown_as_disputed():
     """At this temperature, local flips keep a winding number and no status can tell."""
     names = ["metropolis", "kandel-domany"]
     table = bmexplore.compare("fully-frustrated", {"L": 8, "T": 0.25}, names, steps=50_000, seed=1)
-    stuck, right = table.to_dict("records")
+    stuck, right = (Measurement.from_json(row) for row in table.to_dict("records"))
     assert table["status"].tolist() == ["ok", "ok"]
     assert table["note"].str.startswith("DISPUTED: its order").all()
-    assert checked(right, [stuck, right])["status"] == "ok"
-    assert checked(right | {"order": 0.4}, [stuck, right])["status"] == "biased"
+    assert checked_for_bias(right, [stuck, right]).status == "ok"
+    wrong = replace(right, averages={"order": Quantity(0.4, right.average("order").error)})
+    assert checked_for_bias(wrong, [stuck, right]).status == "biased"
 
 
 def test_a_baseline_is_no_check_of_itself(quick_search):

@@ -1,0 +1,67 @@
+"""The job that checks an algorithm against exact enumeration."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from bmexplore.execution.jobs import Failure, Job, attempt
+from bmexplore.model.family import build_model, resolved_parameters
+from bmexplore.sampling.checks import Check, check_algorithm
+
+CheckStatus = Literal["passed", "failed", "not-applicable"]
+
+
+@dataclass(frozen=True)
+class CheckResult:
+    """One check of one algorithm. It is one row of the table that `verify` returns.
+
+    `parameters` and `n_spins` are those of the small instance that was enumerated.
+    """
+
+    algorithm: str
+    model: str
+    parameters: Mapping[str, Any]
+    n_spins: int
+    check: str
+    status: CheckStatus
+    seed: int
+    note: str
+
+
+def verify_job(job: Job) -> list[CheckResult]:
+    """Run the job's checks on the small instance of its model, and return a result for each.
+
+    If the algorithm fails or does not apply, there is one result, which says why.
+    """
+    checks = attempt(_run_checks, job)
+    if isinstance(checks, Failure):
+        return [unchecked(job, checks)]
+    return [
+        _result(job, check.name, "passed" if check.passed else "failed", check.detail)
+        for check in checks
+    ]
+
+
+def unchecked(job: Job, failure: Failure) -> CheckResult:
+    """Return the one result of a job whose checks could not be run."""
+    return _result(job, "all", failure.status, failure.note)
+
+
+def _run_checks(job: Job) -> list[Check]:
+    inputs = job.unpack()
+    model = build_model(inputs.family.smaller())
+    return list(check_algorithm(inputs.algorithm, model, inputs.seed, job.checks))
+
+
+def _result(job: Job, check: str, status: CheckStatus, note: str) -> CheckResult:
+    small = job.unpack().family.smaller()
+    return CheckResult(
+        algorithm=job.label,
+        model=job.model,
+        parameters=resolved_parameters(small),
+        n_spins=build_model(small).n_spins,
+        check=check,
+        status=status,
+        seed=job.seed,
+        note=note,
+    )

@@ -1,0 +1,90 @@
+"""The last hurdle for the leader of the finals: it must be exact, and no baseline may beat it."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from bmexplore.execution.batches import wait_for
+from bmexplore.execution.jobs import Failure
+from bmexplore.execution.verification import CheckResult
+from bmexplore.sampling.disputes import disagreement
+from bmexplore.sampling.measurement import Measurement, Quantity, Status
+from bmexplore.sampling.runs import Plan
+from bmexplore.study.bias import checked_for_bias
+from bmexplore.study.context import SearchContext
+from bmexplore.study.diagnosis import Diagnosis
+from bmexplore.study.follow_up import FollowUpRunner, RunRequest
+from bmexplore.study.outcome import WINNER_LABEL, Verification
+from bmexplore.study.trials import Trial
+
+
+@dataclass(frozen=True)
+class Confirmation:
+    """The leader's row at the size asked for. The leader has won if that row is `ok`."""
+
+    best: Diagnosis
+    verified: Verification = "unverified"
+
+
+def confirm(
+    leader: Trial,
+    baselines: Sequence[Diagnosis],
+    plan: Plan,
+    context: SearchContext,
+    runner: FollowUpRunner,
+) -> Confirmation:
+    """Verify the leader, and measure it on random numbers that had no part in ranking it."""
+    request = RunRequest(WINNER_LABEL, leader.algorithm(context), context.family, plan)
+    pending_checks = runner.start_verifying(request)
+    best = _measure_leader(leader, request, baselines, runner)
+    checks = wait_for(pending_checks)
+
+    if isinstance(checks, Failure):
+        return _refused(best, "failed", checks.note)
+    for check in checks:
+        if check.status == "failed":
+            return _refused(best, "failed", f"{check.check}: {check.note}")
+
+    rivals = _agreeing_baselines(leader, best.measurement, baselines)
+    for rival in rivals:
+        if not is_level(context.objective_of(best.measurement), context.objective_of(rival), 1):
+            return _refused(best, "beaten", f"at the size asked for, {rival.algorithm} is faster")
+    return Confirmation(best, _verification(checks, rivals))
+
+
+def is_level(objective: Quantity, rival: Quantity, errors: float) -> bool:
+    """Return whether `objective` is at most `errors` combined errors above the rival's."""
+    return objective.value - rival.value <= errors * math.hypot(objective.error, rival.error)
+
+
+def _measure_leader(
+    leader: Trial, request: RunRequest, baselines: Sequence[Diagnosis], runner: FollowUpRunner
+) -> Diagnosis:
+    # A leader that is a baseline keeps the baseline's row, because two figures for one algorithm
+    # would read as a gain or a loss.
+    for baseline in baselines:
+        if baseline.measurement.algorithm == leader.label:
+            return baseline.with_measurement(replace(baseline.measurement, algorithm=WINNER_LABEL))
+    (best,) = runner.diagnose("verifying the winner", [request])
+    references = [baseline.measurement for baseline in baselines]
+    return best.with_measurement(checked_for_bias(best.measurement, references))
+
+
+def _agreeing_baselines(
+    leader: Trial, best: Measurement, baselines: Sequence[Diagnosis]
+) -> list[Measurement]:
+    """Return the baselines, other than the leader itself, that are `ok` and share its averages."""
+    if not best.is_ok:
+        return []
+    others = [each.measurement for each in baselines if each.measurement.algorithm != leader.label]
+    return [other for other in others if other.is_ok and disagreement(best, other) is None]
+
+
+def _refused(best: Diagnosis, status: Status, note: str) -> Confirmation:
+    return Confirmation(best.with_measurement(replace(best.measurement, status=status, note=note)))
+
+
+def _verification(checks: Sequence[CheckResult], rivals: Sequence[Measurement]) -> Verification:
+    if all(check.status == "passed" for check in checks):
+        return "enumeration"
+    return "baselines" if rivals else "unverified"

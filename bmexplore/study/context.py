@@ -1,0 +1,55 @@
+"""What every part of a search needs to know: the model, the space, the objective and the seed."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from bmexplore.model.family import ModelFamily
+from bmexplore.model.model import Model
+from bmexplore.registry import Registry
+from bmexplore.sampling.measurement import Measurement, Quantity
+from bmexplore.sampling.runs import Objective
+from bmexplore.study.space import Space
+from bmexplore.updates.rules import Algorithm, NamedAlgorithm
+
+#: The column of results that each objective minimises.
+OBJECTIVE_COLUMNS = {"sweeps": "tau", "seconds": "seconds_per_sample"}
+
+# Each use of random numbers in a search has its own stream of the study's seed.
+TRIAL_STREAM = 0
+FOLLOW_UP_STREAM = 1
+SAMPLER_STREAM = 2
+NEIGHBOUR_STREAM = 3
+
+
+@dataclass(frozen=True)
+class SearchContext:
+    """The things that stay the same throughout a search. `timeout` is a trial's, in seconds."""
+
+    registry: Registry
+    family: ModelFamily
+    model: Model
+    space: Space
+    baselines: Mapping[str, Algorithm | NamedAlgorithm]
+    objective: Objective
+    seed: int
+    timeout: float
+
+    def objective_of(self, measurement: Measurement) -> Quantity:
+        """Return the measured quantity that this search minimises."""
+        if self.objective == "seconds":
+            return measurement.seconds_per_sample
+        return measurement.tau
+
+    def score(self, measurement: Measurement) -> float:
+        """Return the objective's value, or infinity if it is unknown or not to be believed."""
+        value = self.objective_of(measurement).value
+        if value > 0 and measurement.status != "biased":
+            return value
+        return math.inf
+
+    def seed_sequence(self, stream: int, trial_number: int) -> np.random.SeedSequence:
+        """Return the seed that one trial has in one of the streams above."""
+        return np.random.SeedSequence(self.seed, spawn_key=(stream, trial_number))

@@ -1,0 +1,62 @@
+"""Choosing the few trials that enter the finals."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from bmexplore.machine.features import FeatureSet
+from bmexplore.study.context import SearchContext
+from bmexplore.study.space import tuned_values
+from bmexplore.study.trials import Trial
+from bmexplore.updates.rules import Algorithm, layers_of
+
+_MOST_FINALISTS = 6
+#: This many places go to the best trials that have only exact values, and no tuned ones.
+_PLACES_FOR_EXACT_VALUES = 3
+
+
+@dataclass(frozen=True)
+class MoveStructure:
+    """A move without its numbers: its rule, and the feature set and member of each layer."""
+
+    rule: str
+    feature_sets: tuple[FeatureSet, ...]
+    members: tuple[str | None, ...]
+
+
+def structure_of(algorithm: Algorithm) -> list[MoveStructure]:
+    """Return what stays the same when the algorithm's numbers are tuned."""
+    structure = []
+    for rule in algorithm.moves:
+        layers = layers_of(rule)
+        feature_sets = tuple(layer.features for layer in layers)
+        members = tuple(layer.member for layer in layers)
+        structure.append(MoveStructure(rule.name, feature_sets, members))
+    return structure
+
+
+def choose_finalists(trials: Sequence[Trial], context: SearchContext) -> list[Trial]:
+    """Return the best baseline, the best trials at exact values, and the best of each structure.
+
+    The places are filled in that order, and no algorithm gets two of them.
+    """
+    algorithms = {trial: trial.algorithm(context) for trial in trials}
+    ranked = sorted(trials, key=lambda trial: context.score(trial.measurement))
+    baselines = [trial for trial in ranked if trial.is_baseline]
+    distinct = _first_of_each(ranked, lambda trial: algorithms[trial])
+    at_exact_values = [trial for trial in distinct if tuned_values(trial.point) == 0]
+    best_of_each_structure = _first_of_each(distinct, lambda trial: structure_of(algorithms[trial]))
+
+    chosen = baselines[:1] + at_exact_values[:_PLACES_FOR_EXACT_VALUES] + best_of_each_structure
+    return _first_of_each(chosen, lambda trial: algorithms[trial])[:_MOST_FINALISTS]
+
+
+def _first_of_each(trials: Sequence[Trial], key: Callable[[Trial], object]) -> list[Trial]:
+    """Return the trials without those whose key equals the key of an earlier trial."""
+    seen_keys = []  # not a set, because a plugin's values need not be hashable
+    firsts = []
+    for trial in trials:
+        trial_key = key(trial)
+        if trial_key not in seen_keys:
+            seen_keys.append(trial_key)
+            firsts.append(trial)
+    return firsts
