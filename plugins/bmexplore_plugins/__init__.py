@@ -1,4 +1,4 @@
-"""The plugins that come with bmexplore. They are registered like anyone's."""
+"""The plugins that come with bmexplore. They are registered by the same hooks as any other."""
 
 from bmexplore import FeatureSet, ModelFamily, NamedAlgorithm, UpdateRule, hookimpl
 from bmexplore_plugins import algorithms, learned, rules
@@ -16,16 +16,19 @@ from bmexplore_plugins.models.plaquette import PlaquetteIsing
 
 @hookimpl
 def register_models() -> list[type[ModelFamily]]:
+    """Return the built-in models."""
     return [Ising, PlaquetteIsing, FullyFrustrated, J1J2, EdwardsAnderson, FalicovKimball, File]
 
 
 @hookimpl
 def register_feature_sets() -> list[type[FeatureSet]]:
+    """Return the built-in feature sets."""
     return [Parity, LinkSum, Conjunction, CellEnergy, CellGraph]
 
 
 @hookimpl
 def register_update_rules() -> list[type[UpdateRule]]:
+    """Return the built-in update rules."""
     return [
         rules.MultiCluster,
         rules.SingleCluster,
@@ -37,6 +40,7 @@ def register_update_rules() -> list[type[UpdateRule]]:
 
 @hookimpl
 def register_algorithms() -> list[type[NamedAlgorithm]]:
+    """Return the built-in named algorithms."""
     return [
         algorithms.Metropolis,
         algorithms.Gibbs,

@@ -7,32 +7,48 @@ from pydantic import Field, model_validator
 
 from bmexplore import MachineRule, Model, Move, Search, UpdateRule, local_sweep
 
-
-def flips_are_free(values: Mapping[str, Any], _: Model | None = None) -> bool:
-    """Whether clusters are flipped without a heat bath."""
-    return values["closure"] == "accept" or (values["bonds"] == 1 and values["ghost"])
+#: The largest `antithetic` and `contrary`. At 1, either would make some chains periodic.
+MAX_PROBABILITY = 0.98
 
 
-def is_polynomial(_: Mapping[str, Any], model: Model) -> bool:
+def flips_are_free(values: Mapping[str, Any], model: Model | None = None) -> bool:
+    """Return whether a machine rule with these values flips its clusters without a heat bath."""
+    bonds_take_everything = values["bonds"] == 1 and values["ghost"]
+    return bonds_take_everything or values["closure"] == "accept"
+
+
+def is_polynomial(values: Mapping[str, Any], model: Model) -> bool:
+    """Return whether the model has no opaque weight."""
     return model.log_weight is None
 
 
 class MultiCluster(MachineRule):
-    """Draw all of a machine's hidden units, then decide every cluster."""
+    """Draw all of a machine's hidden units, then decide every cluster.
+
+    The rule also takes the fields of a `MachineRule`: `layers`, `bonds`, `ghost` and `closure`.
+    With all its defaults, it is the update of Swendsen and Wang.
+
+    Args:
+        antithetic: The probability that a hidden unit mirrors its last outcome, in place of a fresh
+            draw. It has no effect if another move runs between the steps of this rule.
+        contrary: The probability that a cluster takes the opposite decision, to flip or not, to the
+            site before its first site. At ½, the decisions are independent.
+    """
 
     name = "multi-cluster"
-    # At 1, either would make some chains periodic.
     antithetic: Annotated[
         float,
-        Field(ge=0, le=0.98),
-        Search(0, 0.98, exact=(0.0, 0.98), when=is_polynomial, alone=True),
+        Field(ge=0, le=MAX_PROBABILITY),
+        Search(0, MAX_PROBABILITY, exact=(0.0, MAX_PROBABILITY), when=is_polynomial, alone=True),
     ] = 0.0
     contrary: Annotated[
-        float, Field(ge=0.5, le=0.98), Search(0.5, 0.98, exact=(0.5, 0.98), when=flips_are_free)
+        float,
+        Field(ge=0.5, le=MAX_PROBABILITY),
+        Search(0.5, MAX_PROBABILITY, exact=(0.5, MAX_PROBABILITY), when=flips_are_free),
     ] = 0.5
 
     @model_validator(mode="after")
-    def _contrary_is_used(self) -> Self:
+    def _check_contrary_is_used(self) -> Self:
         if self.contrary != 0.5 and not flips_are_free(dict(self)):
             raise ValueError("contrary is unused when a heat bath decides the clusters")
         return self
@@ -42,7 +58,7 @@ class MultiCluster(MachineRule):
 
     def describe(self, model: Model) -> str:
         text = super().describe(model)
-        if self.antithetic:
+        if self.antithetic > 0:
             text += f", all antithetically (a = {self.antithetic:.3g})"
         if self.contrary > 0.5:
             return f"{text}, and flip all clusters with contrary flips (q = {self.contrary:.3g})"
@@ -50,7 +66,10 @@ class MultiCluster(MachineRule):
 
 
 class SingleCluster(MachineRule):
-    """Grow one of a machine's clusters from a random site and flip it (Wolff, 1989)."""
+    """Grow one of a machine's clusters from a random site and flip it (Wolff, 1989).
+
+    The rule takes the fields of a `MachineRule`: `layers`, `bonds`, `ghost` and `closure`.
+    """
 
     name = "single-cluster"
 
@@ -65,10 +84,15 @@ class SingleCluster(MachineRule):
 
 
 class Local(UpdateRule):
-    """Update every site in turn."""
+    """Update every site in turn.
+
+    Args:
+        method: "metropolis", or "gibbs" for a heat bath.
+    """
 
     name = "local"
-    companion = opaque = True
+    companion = True
+    opaque = True
     method: Annotated[Literal["metropolis", "gibbs"], Search()] = "metropolis"
 
     def build(self, model: Model) -> Move:

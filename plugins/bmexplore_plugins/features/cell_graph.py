@@ -1,3 +1,5 @@
+"""The feature set `cell-graph`: graphs on a model's cells, and on pairs of adjacent cells."""
+
 import dataclasses
 from collections.abc import Iterator
 from typing import Any
@@ -9,47 +11,82 @@ from scipy import sparse
 from bmexplore import CellGraphs, FeatureSet, Member, Model
 from bmexplore_plugins.features.cell_energy import MAX_PACKINGS
 
+#: The most sites that a cell graph may have.
 MAX_SITES = 6
-#: Where a cell has more neighbours than this on average, their pairs are too many to pay.
+#: If a cell has more neighbours than this on average, its pairs cost more than they can gain.
 MAX_NEIGHBOURS = 12
+#: If a site lies in more cells than this, even finding the neighbours would cost too much.
+MAX_CELLS_PER_SITE = 4 * MAX_NEIGHBOURS
 
 
-def pairs_of(cells: NDArray[Any], n_spins: int) -> NDArray[Any] | None:
-    """The unions of two cells with just two sites in common: the first cell, then the rest."""
-    count, width = cells.shape
-    if (
-        not 3 <= width <= MAX_SITES // 2 + 1
-        or np.bincount(cells.ravel()).max() > 4 * MAX_NEIGHBOURS
-    ):
+def adjacent_pairs(cells: NDArray[Any], n_spins: int) -> NDArray[Any] | None:
+    """Return the unions of two cells that have exactly two sites in common, one union per row.
+
+    A row holds the sites of the first cell, and then the other sites of the second cell. The
+    result is None if there are no such pairs, if they are too many, or if they are too wide.
+    """
+    n_cells, width = cells.shape
+    pair_width = 2 * width - 2
+    if width < 3 or pair_width > MAX_SITES:
         return None
-    owners = np.repeat(np.arange(count), width)
-    holds = sparse.csr_array((np.ones(cells.size), (owners, cells.ravel())), (count, n_spins))
-    first, second = sparse.triu(holds @ holds.T == 2).nonzero()
-    if not 0 < 2 * len(first) <= MAX_NEIGHBOURS * count:
+    if np.bincount(cells.ravel()).max() > MAX_CELLS_PER_SITE:
         return None
-    new = (cells[second][:, :, None] != cells[first][:, None]).all(axis=2)
-    pairs = np.hstack([cells[first], cells[second][new].reshape(len(first), -1)])
-    return pairs[np.sort(np.unique(np.sort(pairs), axis=0, return_index=True)[1])]
+
+    cell_of_entry = np.repeat(np.arange(n_cells), width)
+    has_site = sparse.csr_array(
+        (np.ones(cells.size), (cell_of_entry, cells.ravel())), shape=(n_cells, n_spins)
+    )
+    sites_in_common = has_site @ has_site.T
+    first_rows, second_rows = sparse.triu(sites_in_common == 2).nonzero()
+    n_pairs = len(first_rows)
+    if n_pairs == 0 or 2 * n_pairs > MAX_NEIGHBOURS * n_cells:
+        return None
+
+    first_cells = cells[first_rows]
+    second_cells = cells[second_rows]
+    is_new_site = (second_cells[:, :, None] != first_cells[:, None, :]).all(axis=2)
+    new_sites = second_cells[is_new_site].reshape(n_pairs, width - 2)
+    unions = np.hstack([first_cells, new_sites])
+
+    # Several pairs may cover the same sites. Keep the first of them, in the original order.
+    _, distinct_rows = np.unique(np.sort(unions), axis=0, return_index=True)
+    return unions[np.sort(distinct_rows)]
 
 
 class CellGraph(FeatureSet):
-    """A many-valued unit whose value is a graph on a cell, weighted by a linear programme."""
+    """A many-valued unit whose value is a graph on a cell, weighted by a linear programme.
+
+    Each of the model's named cells gives a member NAME, and its pairs of adjacent cells give a
+    member NAME-pair. These members put a unit on every cell. With the ending ":packed", a step
+    uses only one random packing, which is a set of cells that share no link.
+    """
 
     name = "cell-graph"
 
     def members(self, model: Model) -> Iterator[Member]:
-        tables = {k: v for k, v in model.cells.items() if len(v) and v.shape[1] <= MAX_SITES}
-        words = {name: name for name in tables}
-        for name, cells in list(tables.items()):
-            if (pairs := pairs_of(cells, model.n_spins)) is not None:
-                tables[f"{name}-pair"], words[f"{name}-pair"] = pairs, f"pair of adjacent {name}s"
-        wider = dataclasses.replace(model, cells=tables)
-        for name, cells in tables.items():
-            yield Member(name, [CellGraphs(cells)], f"a graph on each {words[name]}")
-            if len(packings := wider.packings(name)[:MAX_PACKINGS]) > 1:
+        single_cells = {
+            name: cells
+            for name, cells in model.cells.items()
+            if len(cells) > 0 and cells.shape[1] <= MAX_SITES
+        }
+        all_cells = dict(single_cells)
+        nouns = {name: name for name in single_cells}
+        for name, cells in single_cells.items():
+            pairs = adjacent_pairs(cells, model.n_spins)
+            if pairs is not None:
+                all_cells[f"{name}-pair"] = pairs
+                nouns[f"{name}-pair"] = f"pair of adjacent {name}s"
+
+        # A model finds packings only for cells that it names.
+        model_with_pairs = dataclasses.replace(model, cells=all_cells)
+        for name, cells in all_cells.items():
+            description = f"a graph on each {nouns[name]}"
+            yield Member(name, [CellGraphs(cells)], description)
+            packings = model_with_pairs.packings(name)[:MAX_PACKINGS]
+            if len(packings) > 1:
                 yield Member(
                     f"{name}:packed",
-                    [*map(CellGraphs, packings)],
-                    f"a graph on each {words[name]} of a packing in which none share a link",
+                    [CellGraphs(packing) for packing in packings],
+                    f"{description} of a packing in which none share a link",
                     draw="lattice",
                 )
