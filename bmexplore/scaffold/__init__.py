@@ -10,33 +10,52 @@ from bmexplore.errors import InputError
 from bmexplore.registry import Registry
 from bmexplore.storage.files import FORMAT, check_new_files
 
+_PACKAGE_NAME = re.compile(r"[A-Za-z][A-Za-z0-9]*([-_][A-Za-z0-9]+)*")
+_MAX_NAME_LENGTH = 60
+
 
 def write_plugin(folder: Path) -> None:
+    """Create `folder`, and write a package with a feature set, its test and a study into it.
+
+    The folder's name is also the name of the package and of the feature set. Raise InputError if
+    that name is malformed or is in use.
+    """
     name = folder.name
-    if not re.fullmatch(r"[A-Za-z][A-Za-z0-9]*([-_][A-Za-z0-9]+)*", name) or len(name) > 60:
-        raise InputError(
-            f"{name!r:.80} will not do for a package: begin with a letter, and use up to 60 "
-            "letters and digits, with single - or _ between them"
-        )
+    module = f"bmexplore_{name.lower().replace('-', '_')}"
+    class_name = "".join(word.capitalize() for word in re.split("[-_]", name)) + "Features"
+    _require_well_formed(name)
     check_new_files(folder)
-    module, registry = f"bmexplore_{name.lower().replace('-', '_')}", Registry()
+    _require_unused(name, module)
+
+    file_of_template = {
+        "plugin.jinja": f"{module}.py",
+        "test.jinja": f"test_{module}.py",
+        "pyproject.jinja": "pyproject.toml",
+        "study.jinja": "study.toml",
+        "readme.jinja": "README.md",
+    }
+    loader = jinja2.PackageLoader(__name__, ".")
+    environment = jinja2.Environment(loader=loader, keep_trailing_newline=True)
+    folder.mkdir()
+    for template_name, file_name in file_of_template.items():
+        template = environment.get_template(template_name)
+        text = template.render(name=name, module=module, class_name=class_name, format=FORMAT)
+        (folder / file_name).write_text(text, encoding="utf-8")
+
+
+def _require_well_formed(name: str) -> None:
+    if not _PACKAGE_NAME.fullmatch(name) or len(name) > _MAX_NAME_LENGTH:
+        raise InputError(
+            f"{name!r:.80} will not do for a package: begin with a letter, and use up to "
+            f"{_MAX_NAME_LENGTH} letters and digits, with single - or _ between them"
+        )
+
+
+def _require_unused(name: str, module: str) -> None:
+    registry = Registry()
+    # The name of a feature set also stands for an algorithm, so it must be free as both.
     for kind in ("feature set", "algorithm"):
         if name in registry.classes[kind]:
             raise InputError(f"{registry.sources[kind, name]} already has the {kind} {name!r}")
-    if importlib.util.find_spec(module):
+    if importlib.util.find_spec(module) is not None:
         raise InputError(f"a module {module} is installed already; choose another name")
-    title = "".join(word.capitalize() for word in re.split("[-_]", name)) + "Features"
-    pages = jinja2.Environment(
-        loader=jinja2.PackageLoader(__name__, "."), keep_trailing_newline=True
-    )
-    folder.mkdir()
-    for template, file in {
-        "plugin": f"{module}.py",
-        "test": f"test_{module}.py",
-        "pyproject": "pyproject.toml",
-        "study": "study.toml",
-        "readme": "README.md",
-    }.items():
-        page = pages.get_template(f"{template}.jinja")
-        text = page.render(name=name, module=module, title=title, format=FORMAT)
-        (folder / file).write_text(text, encoding="utf-8")
