@@ -1,4 +1,4 @@
-"""A fit from end to end: features by name, samples, and the algorithm that results."""
+"""The work of `bmexplore.fit`: get the samples, fit a machine, and report the result."""
 
 import logging
 from collections.abc import Sequence
@@ -9,23 +9,24 @@ import numpy as np
 import pandas as pd
 from pydantic import Field
 
-from bmexplore.errors import InputError, NotApplicable, unknown
-from bmexplore.learning.clusters import ClusterFamily, marginal_machine
-from bmexplore.learning.fitting import Family, Method, fit_family
-from bmexplore.learning.rules import LearnedClustersRule, LearnedRule
-from bmexplore.learning.samples import draw_training, given_training
+from bmexplore.errors import InputError
+from bmexplore.learning.fitting import Method, default_sample_count, fit_family
+from bmexplore.learning.learned_rule import LearnedRule
+from bmexplore.learning.samples import draw_training_set, read_training_set
+from bmexplore.learning.selection import Features, select_features
 from bmexplore.machine.features import FeatureSet
-from bmexplore.machine.layers import Layer, members_of
 from bmexplore.model.family import ModelFamily, build_model, resolved_parameters
 from bmexplore.model.model import Model
-from bmexplore.parameters import Parameters, check, parse_assignments
+from bmexplore.parameters import Parameters
 from bmexplore.registry import Registry
 from bmexplore.updates.rules import Algorithm
 
-Features = str | FeatureSet | type[FeatureSet]
+_log = logging.getLogger("bmexplore")
 
 
 class FitOptions(Parameters):
+    """The checked options of `bmexplore.fit`, which describes them."""
+
     method: Method = "supervised"
     samples: Annotated[int, Field(ge=1)] | None = None
     shared: bool = True
@@ -33,7 +34,15 @@ class FitOptions(Parameters):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class FitResult:
-    """`table` has one row. `couplings` has the machine's beside the model's, for each term."""
+    """What `bmexplore.fit` returns.
+
+    Attributes:
+        algorithm: The update that proposes from the fitted machine, and accepts by the true weight.
+        table: One row that gives the size of the fit, its errors and its CPU time.
+        couplings: A row for each term of log p / β, with its `sites`, its `fitted` coupling and the
+            coupling that the `model` has there. It is empty for a restricted Boltzmann machine.
+        about: The model, the fit and the versions, as the algorithm file records them.
+    """
 
     algorithm: Algorithm
     table: pd.DataFrame
@@ -46,99 +55,70 @@ class FitResult:
 
 def run_fit(
     registry: Registry,
-    family: ModelFamily,
+    model_family: ModelFamily,
     features: Features | Sequence[Features],
     states: object,
     options: FitOptions,
     seed: int,
 ) -> FitResult:
-    if states is not None and options.samples:
+    """Fit `features` to `states`, or to states drawn here if that is None. Return the result."""
+    if states is not None and options.samples is not None:
         raise InputError("samples is unused where states are given")
-    model = build_model(family)
-    given = [features] if isinstance(features, str | FeatureSet | type) else [*features]
-    rule, machines = _machines(registry, model, given, options.shared, seed)
+    model = build_model(model_family)
+    feature_list = [features] if isinstance(features, str | FeatureSet | type) else list(features)
+    selection = select_features(registry, model, feature_list, options.shared, seed)
+    machine_family = selection.rule.machine_family(model, selection.scope)
+
     if states is None:
-        training = draw_training(model, options.samples or machines.enough(options.method), seed)
+        count = options.samples or default_sample_count(machine_family, options.method)
+        training = draw_training_set(model, count, seed)
     else:
-        training = given_training(model, states)
-    fitted = fit_family(machines, training, options.method, seed)
-    if fitted.held_out_error >= fitted.spread > 0:
-        logging.getLogger("bmexplore").warning(
+        training = read_training_set(model, states)
+
+    fitted = fit_family(machine_family, training, options.method, seed)
+    if fitted.spread > 0 and fitted.held_out_error >= fitted.spread:
+        _log.warning(
             "warning: on held-out samples the fit is no better than no machine at all; "
             "its update is exact, but will be slow"
         )
-    rule = rule._holding(machines.values(fitted.theta))
-    row = {
-        "features": " ".join(str(getattr(each, "name", each)) for each in given),
+    rule = selection.rule.with_fields(machine_family.rule_fields(fitted.theta))
+
+    feature_names = [each if isinstance(each, str) else each.name for each in feature_list]
+    summary = {
+        "features": " ".join(feature_names),
         "method": options.method,
         "parameters": len(fitted.theta),
         "samples": len(training.states),
-        "held_out_error": float(fitted.held_out_error),
-        "training_error": float(fitted.training_error),
-        "spread": float(fitted.spread),
+        "held_out_error": fitted.held_out_error,
+        "training_error": fitted.training_error,
+        "spread": fitted.spread,
         "training_seconds": fitted.seconds,
         "seed": seed,
     }
-    about = {"model": family.name, "parameters": resolved_parameters(family), "fit": row}
-    about |= registry.versions()
-    return FitResult(Algorithm([rule]), pd.DataFrame([row]), _couplings(rule, model), about)
+    about = {
+        "model": model_family.name,
+        "parameters": resolved_parameters(model_family),
+        "fit": summary,
+        **registry.versions(),
+    }
+    return FitResult(
+        algorithm=Algorithm([rule]),
+        table=pd.DataFrame([summary]),
+        couplings=_couplings_table(rule, model),
+        about=about,
+    )
 
 
-def _machines(
-    registry: Registry, model: Model, given: list[Any], shared: bool, seed: int
-) -> tuple[LearnedRule, Family]:
-    """Each of `given` is a feature set, or the `features` of a learned rule."""
-    learned = [k for k in registry.classes["update rule"].values() if issubclass(k, LearnedRule)]
-    own, sets = {kind.features: kind for kind in reversed(learned)}, registry.classes["feature set"]
-    if not given:
-        raise InputError(f"fit needs features; choose from: {', '.join([*sets, *own])}")
-    rules, layers = [], []
-    for each in given:
-        name, _, text = (
-            each.partition(":") if isinstance(each, str) else (registry.adopt(each), "", "")
-        )
-        values = parse_assignments(text.split(",") if text else [])
-        if name in own:
-            fixed = {"shared": shared, "training_seed": seed}
-            for key in values.keys() & {"samples", *fixed}:
-                raise InputError(f"the features {name}: {key} is set by fit's own options")
-            rules.append(check(own[name], values | fixed, f"the features {name}"))
-        elif name in sets:
-            layers += _layers(sets[name](), values, model)
-        else:
-            raise InputError(unknown("features", name, [*sets, *own]))
-    rule = rules[0] if rules else next(k for k in learned if issubclass(k, LearnedClustersRule))()
-    if len(rules) > 1 or (layers and not isinstance(rule, LearnedClustersRule)):
-        alone = next((r for r in rules if not isinstance(r, LearnedClustersRule)), rule)
-        raise InputError(
-            f"the features {alone.features} cannot be fitted together with these others"
-        )
-    if layers:
-        return rule, ClusterFamily(model, layers, rule.reach if rules else 0, shared)
-    return rule, rule._family(model)
-
-
-def _layers(features: FeatureSet, values: dict[str, str], model: Model) -> list[Layer]:
-    for key in values.keys() - {"member"}:
-        raise InputError(f"the features {features.name}: {unknown('key', key, ['member'])}")
-    names = [values["member"]] if values else [each.name for each in members_of(features, model)]
-    if not names:
-        raise NotApplicable(f"the feature set {features.name!r} has no member on this model")
-    return [Layer(features=features, member=name) for name in names]
-
-
-def _couplings(rule: LearnedRule, model: Model) -> pd.DataFrame:
-    """The terms of log p over β. A restricted machine's marginal is no short polynomial."""
-    parts = [pd.DataFrame({"sites": [], "fitted": [], "model": []})]
-    if isinstance(rule, LearnedClustersRule):
-        parts = [
-            pd.DataFrame(
-                {
-                    "sites": [*map(tuple, np.sort(terms.sites).tolist())],
-                    "fitted": terms.couplings / model.beta,
-                    "model": model.couplings(terms.sites),
-                }
-            )
-            for terms in marginal_machine(model, rule.layers, rule.couplings or {})[0]
-        ] or parts
-    return pd.concat(parts, ignore_index=True)
+def _couplings_table(rule: LearnedRule, model: Model) -> pd.DataFrame:
+    """Return the terms of log p / β, beside the model's couplings on the same sites."""
+    tables = []
+    for terms in rule.marginal_terms(model):
+        columns = {
+            "sites": [tuple(sites) for sites in np.sort(terms.sites).tolist()],
+            "fitted": terms.couplings / model.beta,
+            "model": model.couplings(terms.sites),
+        }
+        tables.append(pd.DataFrame(columns))
+    if not tables:
+        return pd.DataFrame({"sites": [], "fitted": [], "model": []})
+    return pd.concat(tables, ignore_index=True)

@@ -1,99 +1,188 @@
-"""Many-valued hidden units whose value is a graph on their cell."""
+"""Layers of many-valued hidden units, whose value is a graph on their cell.
+
+Such a layer splits its share of every term among the cells that hold the term. That gives each
+cell a weight w(σ) over its states σ, which `linear_program` writes as a sum over graphs.
+"""
 
 import itertools
 from collections.abc import Sequence
 
 import numpy as np
 
-from bmexplore.errors import FaultyPlugin, NotApplicable, blaming
+from bmexplore.errors import NotApplicable
 from bmexplore.kernels.jit import Array
+from bmexplore.machine.cell_states import characters, subset_of
 from bmexplore.machine.features import CellGraphs
-from bmexplore.machine.layers import EXPONENT, Layer
-from bmexplore.machine.linear_program import chances, graph_numbers, partitions, standard_gauge
-from bmexplore.machine.tabulate import Ties, characters
+from bmexplore.machine.layers import Layer, exponent_of, share_of
+from bmexplore.machine.linear_program import (
+    Partition,
+    count_graphs,
+    partition_probabilities,
+    partitions,
+    standard_gauge,
+)
+from bmexplore.machine.tabulate import checked_cells
+from bmexplore.machine.ties import Ties
 from bmexplore.machine.unit_groups import Outcome, UnitGroup
-from bmexplore.machine.units import Units
-from bmexplore.memory import require_memory
+from bmexplore.machine.units import CompiledUnits
 from bmexplore.model.model import Model
-from bmexplore.model.terms import Polynomial, find_terms, number_rows, site_table
+from bmexplore.model.terms import Polynomial, Terms, find_terms, number_rows
 
-#: The ghost counts as a site, so cells of this width leave odd terms to the remainder.
+#: The most sites in a graph. Odd terms need the ghost as one more site, so cells of this width
+#: leave their odd terms to the remainder.
 MAX_WIDTH = 6
 _MAX_KINDS = 10_000
-#: Over all programmes of a unit_group: 5,100 of four sites, or 160 of six.
+#: The most unknowns in all the linear programmes of one unit group. This allows about 5,100
+#: programmes on four sites, or 160 on six.
 _MAX_UNKNOWNS = 250_000
-_BYTES_PER_ENTRY = 100
+#: Roughly the memory that solving a layer takes, for each site of each cell.
+_BYTES_PER_SITE = 100
+
+#: What the cells of one variant take from the remainder. For each subset of a cell's positions, it
+#: holds the coefficient that each cell takes there.
+_Taken = dict[int, Array]
 
 
 def graph_cells(variant: CellGraphs, model: Model, label: str) -> Array:
-    with blaming(label):
-        cells = site_table(variant.cells, "its cells")
-    if cells.shape[1] > MAX_WIDTH:
-        raise NotApplicable(
-            f"{label} has cells of {cells.shape[1]} sites; the limit is {MAX_WIDTH}"
-        )
-    if not len(cells) or cells.max() >= model.n_spins:
-        raise FaultyPlugin(f"{label} must have cells, on sites below {model.n_spins}")
-    require_memory(_BYTES_PER_ENTRY * cells.size, label, "ask for a smaller model")
-    return cells
+    """Return the checked cells of a variant. Errors name the variant by `label`."""
+    return checked_cells(
+        variant.cells, model, label, max_width=MAX_WIDTH, bytes_per_site=_BYTES_PER_SITE
+    )
 
 
-def graph_units(layer: Layer, tables: Sequence[Array], left: Polynomial) -> list[Units]:
-    """The layer's share of every term is split evenly among the cells that hold it."""
-    share = 1.0 if layer.share is None else layer.share
-    parts: list[dict[int, Array]] = [{} for _ in tables]
-    for terms in left:
-        # One entry more, for the index −1 of positions that hold no term.
-        holders, found = np.zeros(len(terms.sites) + 1), []
-        for own, cells in zip(parts, tables, strict=True):
-            if terms.order % 2 and cells.shape[1] == MAX_WIDTH:
-                continue
-            for positions in itertools.combinations(range(cells.shape[1]), terms.order):
-                index = find_terms(terms, cells.take(positions, axis=1)) % len(holders)
-                holders += np.bincount(index, minlength=len(holders))
-                found.append((own, sum(1 << j for j in positions), index))
-        each = share * np.append(terms.couplings, 0) / np.maximum(holders, 1)
-        for own, subset, index in found:
-            if each[index].any():
-                own[subset] = each[index]
-    if not any(parts):
+def graph_units(
+    layer: Layer, variants: Sequence[Array], remainder: Polynomial
+) -> list[CompiledUnits]:
+    """Return the units of a layer of cell graphs: a group for each variant that takes anything.
+
+    Args:
+        layer: The layer's settings.
+        variants: The cells of each of the variants that are in use together.
+        remainder: The fixed part of the remainder that earlier layers have left.
+    """
+    taken_by_variant: list[_Taken] = [{} for _ in variants]
+    for terms in remainder:
+        parts = _split_evenly(terms, variants, share_of(layer))
+        for taken, part in zip(taken_by_variant, parts, strict=True):
+            taken.update(part)
+
+    units = [
+        _compile_variant(cells, taken, exponent_of(layer))
+        for cells, taken in zip(variants, taken_by_variant, strict=True)
+        if taken
+    ]
+    if not units:
         raise NotApplicable("its cells take nothing of the model's terms")
-    exponent = EXPONENT if layer.exponent is None else layer.exponent
-    return [_units(cells, own, exponent) for cells, own in zip(tables, parts, strict=True) if own]
+    return units
 
 
-def _units(cells: Array, parts: dict[int, Array], exponent: float) -> Units:
-    width, (kinds, first) = cells.shape[1], number_rows(parts.values())
-    if len(first) > _MAX_KINDS:
-        raise NotApplicable(f"it meets {len(first):,} distinct cells; the limit is {_MAX_KINDS:,}")
-    coefficients = np.zeros((len(first), 2**width))
-    for subset, column in parts.items():
-        coefficients[:, subset] = column[first]
-    log_weights = coefficients @ characters(width)
-    ghost = any(subset.bit_count() % 2 for subset in parts)
-    if ghost:  # one site more, whose being down stands for all others flipped
+def _split_evenly(terms: Terms, variants: Sequence[Array], share: float) -> list[_Taken]:
+    """Split a share of each term among the cells that hold it. Return what each variant takes."""
+    indices_by_variant = [_terms_in_cells(terms, cells) for cells in variants]
+
+    # The arrays over terms have one entry more, which the index −1 of "no term" selects.
+    n_entries = len(terms.sites) + 1
+    cells_per_term = np.zeros(n_entries)
+    for indices_by_subset in indices_by_variant:
+        for indices in indices_by_subset.values():
+            cells_per_term += np.bincount(indices % n_entries, minlength=n_entries)
+    part_per_cell = share * np.append(terms.couplings, 0) / np.maximum(cells_per_term, 1)
+
+    taken_by_variant = []
+    for indices_by_subset in indices_by_variant:
+        taken = {}
+        for subset, indices in indices_by_subset.items():
+            coefficients = part_per_cell[indices]
+            if coefficients.any():
+                taken[subset] = coefficients
+        taken_by_variant.append(taken)
+    return taken_by_variant
+
+
+def _terms_in_cells(terms: Terms, cells: Array) -> dict[int, Array]:
+    """For each subset of positions, return the index of the term that each cell has, or −1."""
+    width = cells.shape[1]
+    if terms.order % 2 == 1 and width == MAX_WIDTH:
+        return {}
+    return {
+        subset_of(positions): find_terms(terms, cells.take(positions, axis=1))
+        for positions in itertools.combinations(range(width), terms.order)
+    }
+
+
+def _compile_variant(cells: Array, taken: _Taken, exponent: float) -> CompiledUnits:
+    width = cells.shape[1]
+    n_states = 2**width
+    kinds, example_cells = number_rows(taken.values())
+    n_kinds = len(example_cells)
+    if n_kinds > _MAX_KINDS:
+        raise NotApplicable(f"it meets {n_kinds:,} distinct cells; the limit is {_MAX_KINDS:,}")
+
+    coefficients = np.zeros((n_kinds, n_states))  # (kind, subset)
+    for subset, column in taken.items():
+        coefficients[:, subset] = column[example_cells]
+    log_weights = coefficients @ characters(width)  # (kind, state)
+
+    # The linear programme needs weights that a flip of all spins keeps, and odd terms break that
+    # symmetry. The ghost restores it as one more site: a state with the ghost down has the weight
+    # of the state with all other spins flipped. Reversing the order of the states flips them all.
+    n_sites = width
+    if any(subset.bit_count() % 2 == 1 for subset in taken):
+        n_sites = width + 1
         log_weights = np.concatenate([log_weights, log_weights[:, ::-1]], axis=1)
-    probabilities = _solved(log_weights, exponent)[:, : 2**width]
-    used = probabilities.max(axis=(0, 1)) > 0
-    used[0], used[-1] = (
-        True,
-        used[-1] or not used[1:].any(),
-    )  # a group needs two outcomes
-    outcomes = []
-    for groups in itertools.compress(partitions(width + ghost), used):
-        held = next((group[:-1] for group in groups if width in group), ())
-        free = tuple(group for group in groups if width not in group)
-        outcomes.append(Outcome(width + ghost - len(groups), Ties(free, held)))
-    changes = np.broadcast_to(-coefficients[:, None], (len(first), len(outcomes), 2**width))
-    return Units(UnitGroup(cells, kinds, outcomes, probabilities[..., used]), changes)
+    # The ghost is always up, so only the first `n_states` states occur.
+    probabilities = _solve_kinds(log_weights, n_sites, exponent)[:, :n_states]
+
+    # Drop the partitions that are never drawn. A unit group always has the outcome that ties
+    # nothing, and needs at least one more.
+    is_used = probabilities.max(axis=(0, 1)) > 0
+    is_used[0] = True
+    if not is_used[1:].any():
+        is_used[-1] = True
+    used_partitions = itertools.compress(partitions(n_sites), is_used)
+    outcomes = [_outcome(partition, ghost=width) for partition in used_partitions]
+
+    group = UnitGroup(cells, kinds, outcomes, probabilities[..., is_used])
+    # Every outcome takes the same terms, so broadcasting saves a copy for each outcome.
+    changes = np.broadcast_to(-coefficients[:, None], (n_kinds, len(outcomes), n_states))
+    return CompiledUnits(group, changes)
 
 
-def _solved(log_weights: Array, exponent: float) -> Array:
-    """(kind, state, partition). Cells that differ by a gauge share one programme."""
-    states = np.arange(log_weights.shape[1])
-    gauged = [states ^ standard_gauge(row) for row in log_weights]
-    keys = [tuple(row[to].round(14).tolist()) for row, to in zip(log_weights, gauged, strict=True)]
-    most = _MAX_UNKNOWNS // (graph_numbers(len(states).bit_length() - 1).max() + 1)
-    if len(set(keys)) > most:
-        raise NotApplicable(f"it needs {len(set(keys)):,} linear programmes; the limit is {most:,}")
-    return np.array([chances(key, exponent).T[to] for key, to in zip(keys, gauged, strict=True)])
+def _outcome(partition: Partition, ghost: int) -> Outcome:
+    """Return the outcome that ties each group of a partition. `ghost` is the ghost's position."""
+    free = []
+    held: tuple[int, ...] = ()
+    for group in partition:
+        if ghost in group:
+            held = tuple(position for position in group if position != ghost)
+        else:
+            free.append(group)
+    n_ties = sum(len(group) - 1 for group in partition)
+    return Outcome(level=n_ties, ties=Ties(tuple(free), held))
+
+
+def _solve_kinds(log_weights: Array, n_sites: int, exponent: float) -> Array:
+    """Return P(partition | state) for the weights of each kind, shaped (kind, state, partition).
+
+    Cells that differ only by a gauge, that is, by a flip of some of their spins, share one
+    linear programme. So each kind is brought into a standard gauge, solved there, and taken back.
+    """
+    states = np.arange(2**n_sites)
+    # Each of these permutations of the states is its own inverse.
+    permutations = [states ^ standard_gauge(row) for row in log_weights]
+    # Rounding lets equal problems compare as equal, so that the solver's cache finds them.
+    problems = [
+        tuple(row[permutation].round(14).tolist())
+        for row, permutation in zip(log_weights, permutations, strict=True)
+    ]
+
+    n_distinct = len(set(problems))
+    limit = _MAX_UNKNOWNS // count_graphs(n_sites)
+    if n_distinct > limit:
+        raise NotApplicable(f"it needs {n_distinct:,} linear programmes; the limit is {limit:,}")
+
+    tables = []
+    for problem, permutation in zip(problems, permutations, strict=True):
+        in_standard_gauge = partition_probabilities(problem, exponent).T  # (state, partition)
+        tables.append(in_standard_gauge[permutation])
+    return np.array(tables)

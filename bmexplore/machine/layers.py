@@ -10,20 +10,32 @@ from bmexplore.machine.features import CellGraphs, Draw, Feature, FeatureSet, Me
 from bmexplore.model.model import MAX_STRENGTH, Model
 from bmexplore.parameters import Parameters, Search
 
+#: A bias may be infinite. For example, b = −∞ gives the bonds of Swendsen and Wang.
 Bias = Annotated[float, Field(allow_inf_nan=True)]
-#: Of the cost of a cell graph. Above 1, two small groups are cheaper than one that is larger.
-EXPONENT = 2.0
+#: The default exponent in the cost of a cell graph. With an exponent above 1, two small groups
+#: are cheaper than one larger group with as many ties.
+DEFAULT_EXPONENT = 2.0
 
 
 class Layer(Parameters):
-    """Units with P(h=1|s) = σ(W·F + b).
+    """Hidden units with P(h=1|s) = σ(W·F + b), one on each placement of a feature F.
 
-    W is solved so that the layer takes `share` (default 1) of what earlier layers have left of
-    `term` (default: the highest-order term that it reaches), or is given as `weight`. `weight` and
-    `bias` may hold one value per unit. `bias` and `draw` default to the member's.
+    The weight W is usually not given. It is solved for, so that the layer takes a share of one of
+    the model's terms. Such a layer carries over to other sizes and temperatures.
 
-    Cell graphs take `share` of every term in their cells. A graph costs Σ (size − 1)^`exponent`
-    over its groups.
+    Args:
+        features: The feature set, as an instance.
+        member: The name of one of its members. It may be left out if there is only one.
+        term: The name of the term of which the layer takes a share. The default is the term of
+            the highest order that the feature reaches.
+        share: The fraction that the layer takes of what earlier layers have left of `term`. The
+            default is 1. Cell graphs take this fraction of every term in their cells.
+        weight: W itself, in place of `share` and `term`. It is one number, or one for each unit.
+        bias: b, as one number or one for each unit. The default is the member's bias.
+        draw: Which variants a step uses: "all" of them, a random one for each "cell", or a random
+            one for the whole "lattice". The default is the member's choice.
+        exponent: For cell graphs only. A graph costs Σ (size − 1)^exponent over its groups, and
+            the cheapest graphs are preferred. The default is 2.
     """
 
     features: FeatureSet
@@ -33,86 +45,142 @@ class Layer(Parameters):
     weight: float | tuple[float, ...] | None = None
     bias: Annotated[Bias | tuple[float, ...] | None, Search(-3.0, 3.0, exact=(None,))] = None
     draw: Draw | None = None
-    exponent: Annotated[float | None, Field(gt=0, le=8), Search(0.5, 4.0, exact=(EXPONENT,))] = None
+    exponent: Annotated[
+        float | None, Field(gt=0, le=8), Search(0.5, 4.0, exact=(DEFAULT_EXPONENT,))
+    ] = None
 
     @field_validator("share", "weight", "bias")
     @classmethod
-    def _within_reach(cls, value: Any) -> Any:
-        for each in value if isinstance(value, tuple) else [value or 0]:
-            if not (abs(each) <= MAX_STRENGTH or math.isinf(each)):
+    def _check_size(cls, value: Any) -> Any:
+        if value is None:
+            return value
+        numbers = value if isinstance(value, tuple) else (value,)
+        for number in numbers:
+            if math.isnan(number) or MAX_STRENGTH < abs(number) < math.inf:
                 raise ValueError(f"should be a number of size at most {MAX_STRENGTH:g}")
         return value
 
     @model_validator(mode="after")
-    def _share_or_weight(self) -> Self:
+    def _check_share_or_weight(self) -> Self:
         if self.weight is not None and (self.share is not None or self.term is not None):
             raise ValueError("give weight, or share and term, not both")
         return self
 
     @field_serializer("features")
-    def _by_name(self, features: FeatureSet) -> str:
+    def _write_features_by_name(self, features: FeatureSet) -> str:
         return features.name
 
 
+def share_of(layer: Layer) -> float:
+    """Return the layer's share, or the default share of 1."""
+    return 1.0 if layer.share is None else layer.share
+
+
+def exponent_of(layer: Layer) -> float:
+    """Return the exponent in the cost of the layer's cell graphs, or the default."""
+    return DEFAULT_EXPONENT if layer.exponent is None else layer.exponent
+
+
+def bias_of(layer: Layer, member: Member) -> float | tuple[float, ...]:
+    """Return the layer's bias, or its member's if the layer gives none."""
+    return member.bias if layer.bias is None else layer.bias
+
+
+def draw_of(layer: Layer, member: Member) -> Draw:
+    """Return how the layer draws variants, or how its member does if the layer does not say."""
+    return member.draw if layer.draw is None else layer.draw
+
+
+def feature_label(layer: Layer, member: Member) -> str:
+    """Return the words by which messages name the layer's feature."""
+    return f"the feature {layer.features.name} {member.name}"
+
+
 def members_of(features: FeatureSet, model: Model) -> list[Member]:
+    """Return a feature set's members on a model. Raise FaultyPlugin if they are malformed."""
     with blaming(f"the feature set {features.name}"):
         members = list(features.members(model))
         for member in members:
-            if not isinstance(member, Member) or not isinstance(member.name, str):
-                raise TypeError(f"members must give Members with names, not {member!r:.80}")
-            variants = member.variants if isinstance(member.variants, list | tuple) else ()
-            if not variants or not any(
-                all(isinstance(each, kind) for each in variants) for kind in (Feature, CellGraphs)
-            ):
-                raise TypeError(f"the member {member.name} must have a list of Features")
-        if len({member.name for member in members}) < len(members):
+            _check_member(member)
+        names = {member.name for member in members}
+        if len(names) < len(members):
             raise ValueError("two members have the same name")
     return members
 
 
+def _check_member(member: object) -> None:
+    if not isinstance(member, Member) or not isinstance(member.name, str):
+        raise TypeError(f"members must give Members with names, not {member!r:.80}")
+    variants = member.variants if isinstance(member.variants, list | tuple) else ()
+    all_features = all(isinstance(variant, Feature) for variant in variants)
+    all_graphs = all(isinstance(variant, CellGraphs) for variant in variants)
+    if not variants or not (all_features or all_graphs):
+        raise TypeError(f"the member {member.name} must have a list of Features")
+
+
 def find_member(layer: Layer, model: Model) -> Member:
+    """Return the member that a layer selects on a model.
+
+    Raise NotApplicable if there is no such member, or if the layer sets a key that it ignores.
+    """
     members = {member.name: member for member in members_of(layer.features, model)}
-    name = layer.features.name
+    set_name = layer.features.name
     if not members:
-        raise NotApplicable(f"the feature set {name!r} has no member on this model")
-    if layer.member is None and len(members) > 1:
-        raise NotApplicable(f"a layer of {name!r} must name its member: {', '.join(members)}")
-    if layer.member is not None and layer.member not in members:
-        raise NotApplicable(unknown(f"member of {name!r} on this model", layer.member, members))
-    member = members[layer.member or next(iter(members))]
+        raise NotApplicable(f"the feature set {set_name!r} has no member on this model")
+
+    if layer.member in members:
+        member = members[layer.member]
+    elif layer.member is not None:
+        raise NotApplicable(unknown(f"member of {set_name!r} on this model", layer.member, members))
+    elif len(members) > 1:
+        raise NotApplicable(f"a layer of {set_name!r} must name its member: {', '.join(members)}")
+    else:
+        (member,) = members.values()
+
     for key in unused_keys(member):
         if getattr(layer, key) is not None:
-            raise NotApplicable(f"{key} is unused by the feature {name} {member.name}")
+            raise NotApplicable(f"{key} is unused by {feature_label(layer, member)}")
     return member
 
 
 def unused_keys(member: Member) -> tuple[str, ...]:
-    """Of a layer."""
-    return ("term", "weight", "bias", "draw") if has_graphs(member) else ("exponent",)
+    """Return the fields of a `Layer` that have no meaning for this member."""
+    if has_graphs(member):
+        return ("term", "weight", "bias", "draw")
+    return ("exponent",)
 
 
 def describe_layer(layer: Layer, model: Model) -> str:
+    """Return a phrase such as "hidden units that freeze each link (share 1, b = -inf)"."""
     member = find_member(layer, model)
-    bias = member.bias if layer.bias is None else layer.bias
-    subject = member.description or f"the feature {layer.features.name} {member.name}"
-    if layer.weight is None:
-        share = 1 if layer.share is None else layer.share
-        details = [f"share {share:.3g}" + (f" of the {layer.term} term" if layer.term else "")]
+
+    details = []
+    if layer.weight is not None:
+        details.append(_describe_parameter("W", layer.weight))
+    elif layer.term:
+        details.append(f"share {share_of(layer):.3g} of the {layer.term} term")
     else:
-        details = [f"W {_number(layer.weight)}"]
-    cost = f"least Σ (group size − 1)^{layer.exponent or EXPONENT:.3g}"
-    details.append(cost if has_graphs(member) else f"b {_number(bias)}")
+        details.append(f"share {share_of(layer):.3g}")
+
+    if has_graphs(member):
+        details.append(f"least Σ (group size − 1)^{exponent_of(layer):.3g}")
+    else:
+        details.append(_describe_parameter("b", bias_of(layer, member)))
+
     if len(member.variants) > 1:
-        details.append(
-            {
-                "all": f"all {len(member.variants)} variants",
-                "cell": "a random variant per cell",
-                "lattice": "a random variant per step",
-            }[layer.draw or member.draw]
-        )
+        words_for_draw = {
+            "all": f"all {len(member.variants)} variants",
+            "cell": "a random variant per cell",
+            "lattice": "a random variant per step",
+        }
+        details.append(words_for_draw[draw_of(layer, member)])
+
     action = "pass down" if member.passes_down else "freeze"
+    subject = member.description or feature_label(layer, member)
     return f"hidden units that {action} {subject} ({', '.join(details)})"
 
 
-def _number(value: float | tuple[float, ...]) -> str:
-    return "per unit" if isinstance(value, tuple) else f"= {value:.3g}"
+def _describe_parameter(symbol: str, value: float | tuple[float, ...]) -> str:
+    if isinstance(value, tuple):
+        return f"{symbol} per unit"
+    return f"{symbol} = {value:.3g}"

@@ -1,8 +1,13 @@
-"""The linear programme that gives a cell's graphs their weights.
+"""The linear programme that gives the graphs on a cell their weights.
 
-A graph splits a cell into groups and fixes the relative spins in each. Any weights v ≥ 0 with
-Σ v = w(σ), over the graphs that allow σ, give an exact update. A partition and a state that it
-allows name one graph, so tables here are (partition, state).
+A *partition* splits a cell's positions into groups. A *graph* is a partition together with the
+relative spins within each group, and it *allows* the states that have those relative spins.
+
+Let w(σ) be the cell's weight in the state σ. Give each graph g a weight v_g ≥ 0, such that the
+v_g of the graphs that allow σ add up to w(σ). Then it is exact to draw g with probability
+v_g / w(σ), and to tie its groups. The linear programme picks the v that tie least.
+
+A partition and a state determine one graph, so the tables here are shaped (partition, state).
 """
 
 import itertools
@@ -15,105 +20,189 @@ from scipy.special import softmax
 
 from bmexplore.errors import NotApplicable
 from bmexplore.kernels.jit import Array
+from bmexplore.machine.cell_states import subset_of
 from bmexplore.model.model import Positions
 
+#: Groups of positions. The positions in each group are sorted, and so are the groups.
 Partition = tuple[Positions, ...]
-#: A rarer state counts this much in the cost, which the solver's tolerance would otherwise hide.
+
+#: In the cost, a rarer state counts as if it had this probability. Otherwise its part of the cost
+#: would be lost in the solver's tolerance.
 _RAREST = 1e-4
+#: A probability that is smaller than this is the solver's rounding error.
 _ROUNDING = 1e-13
+#: Two log weights that differ by less than this are equal.
+_SAME_WEIGHT = 1e-9
 
 
 @cache
 def partitions(width: int) -> list[Partition]:
-    """From the one that ties nothing to the one that ties all."""
+    """Return every partition of `width` positions. The first ties nothing; the last ties all."""
     found: list[Partition] = [()]
-    for site in range(width):
-        found = [
-            tuple(sorted([*groups[:j], (*group, site), *groups[j + 1 :]]))
-            for groups in found
-            for j, group in enumerate([*groups, ()])
-        ]
-    return sorted(found, key=lambda groups: (-len(groups), groups))
+    for position in range(width):
+        # The next position either forms a group of its own, or joins one of the groups so far.
+        extended: list[Partition] = []
+        for partition in found:
+            extended.append((*partition, (position,)))
+            for index, group in enumerate(partition):
+                joined = (*group, position)
+                extended.append((*partition[:index], joined, *partition[index + 1 :]))
+        found = extended
+    return sorted(found, key=lambda partition: (-len(partition), partition))
 
 
 @cache
 def graph_numbers(width: int) -> Array:
-    """The number of the graph that has this partition and allows this state."""
-    states, keys = np.arange(2**width), []
-    for index, groups in enumerate(partitions(width)):
-        upright = states
-        for group in groups:
-            upright = upright ^ (states >> group[0] & 1) * sum(1 << site for site in group)
-        keys.append(index * len(states) + upright)
-    return np.unique(keys, return_inverse=True)[1].reshape(-1, len(states))
+    """Return the number of the graph that has each partition and allows each state."""
+    n_states = 2**width
+    states = np.arange(n_states)
+    keys = []
+    for index, partition in enumerate(partitions(width)):
+        # Of the states that a graph allows, exactly one has the first spin of every group up.
+        # That state identifies the graph.
+        representatives = states
+        for group in partition:
+            first_is_down = (states >> group[0]) & 1
+            representatives = representatives ^ (first_is_down * subset_of(group))
+        keys.append(index * n_states + representatives)
+    _, numbers = np.unique(keys, return_inverse=True)
+    return numbers.reshape(-1, n_states)
+
+
+def count_graphs(width: int) -> int:
+    """Return the number of graphs on a cell, which is the number of unknowns in its programme."""
+    return int(graph_numbers(width).max()) + 1
 
 
 def standard_gauge(log_weights: Array) -> int:
-    """A ground state to count flips from, chosen so that gauged cells get the same table."""
+    """Return the subset of spins whose flip brings a cell's weights into a standard form.
+
+    In that form, all spins up is a ground state. Of several such forms, the one that sorts first
+    is chosen, so that cells that differ only by a gauge get the same form.
+    """
     states = np.arange(len(log_weights))
-    ground = np.flatnonzero(log_weights >= log_weights.max() - 1e-9).tolist()
-    return min(ground, key=lambda state: log_weights[states ^ state].round(9).tolist())
+    ground_states = np.flatnonzero(log_weights >= log_weights.max() - _SAME_WEIGHT).tolist()
+
+    def gauged_weights(ground_state: int) -> list[float]:
+        return log_weights[states ^ ground_state].round(9).tolist()
+
+    return min(ground_states, key=gauged_weights)
 
 
 @lru_cache(maxsize=8192)
-def chances(log_weights: tuple[float, ...], exponent: float) -> Array:
-    """P(partition | state) at the least mean of Σ (size − 1)^exponent over the groups.
+def partition_probabilities(log_weights: tuple[float, ...], exponent: float) -> Array:
+    """Return the exact P(partition | state) that has the least mean cost.
 
-    Flipping all spins must keep the weights.
+    Args:
+        log_weights: log w in each state. A flip of all spins must leave it unchanged.
+        exponent: A partition costs Σ (size − 1)^exponent over its groups.
     """
-    log_w, width = np.array(log_weights), len(log_weights).bit_length() - 1
+    log_w = np.array(log_weights)
+    width = len(log_w).bit_length() - 1
     graphs = graph_numbers(width)
-    # A graph's unknown is its v over the least w that it allows, so that all lie in [0, 1].
-    reach = np.exp(-_over_graphs(-log_w, graphs) - log_w)
-    costs = [sum((len(g) - 1) ** exponent for g in groups) for groups in partitions(width)]
-    prices = np.outer(costs, np.maximum(softmax(log_w), _RAREST)) * reach
+
+    # The weights may span many orders of magnitude, so v itself would be a poor unknown. A graph's
+    # unknown is x = v / w_min, where w_min is the least weight among the states that it allows.
+    # Every x then lies in [0, 1], and P(graph | σ) = x · w_min / w(σ).
+    log_w_min = -_max_over_allowed_states(-log_w, graphs)
+    weight_ratios = np.exp(log_w_min - log_w)
+
+    unknowns = _solve(log_w, weight_ratios, width, exponent)
+    probabilities = _symmetrised(unknowns[graphs], log_w, width) * weight_ratios
+    return _made_exact(probabilities, graphs)
+
+
+def _solve(log_w: Array, weight_ratios: Array, width: int, exponent: float) -> Array:
+    """Return the unknown x of each graph."""
+    graphs = graph_numbers(width)
+
+    # The objective is the mean cost, Σ P(σ) · P(partition | σ) · cost(partition).
+    costs = [_cost(partition, exponent) for partition in partitions(width)]
+    state_probabilities = np.maximum(softmax(log_w), _RAREST)
+    contributions = np.outer(costs, state_probabilities) * weight_ratios
+    objective = np.bincount(graphs.ravel(), weights=contributions.ravel())
+
+    # In each state the probabilities must add up to 1. A state and its complete flip give the same
+    # equation, so the first half of the states is enough.
     half = len(log_w) // 2
-    rows = np.broadcast_to(np.arange(half), graphs[:, :half].shape)
-    sums = sparse.coo_array((reach[:, :half].ravel(), (rows.ravel(), graphs[:, :half].ravel())))
-    solution = linprog(np.bincount(graphs.ravel(), prices.ravel()), A_eq=sums, b_eq=np.ones(half))
+    columns = graphs[:, :half]
+    rows = np.broadcast_to(np.arange(half), columns.shape)
+    entries = weight_ratios[:, :half]
+    equations = sparse.coo_array((entries.ravel(), (rows.ravel(), columns.ravel())))
+
+    solution = linprog(objective, A_eq=equations, b_eq=np.ones(half))
     if not solution.success:
         raise NotApplicable(f"the linear programme failed: {solution.message}")
-    table = _symmetrised(np.where(solution.x > _ROUNDING, solution.x, 0)[graphs], log_w) * reach
-    # Exactness does not rest on the solver: scale away any excess, and tie all for any lack.
-    table /= _over_graphs(np.maximum(table.sum(axis=0), 1), graphs)
-    lack = 1 - table.sum(axis=0)
-    table[-1] += np.where(lack > _ROUNDING, lack, 0)
-    return table
+    return np.where(solution.x > _ROUNDING, solution.x, 0)
 
 
-def _over_graphs(values: Array, graphs: Array) -> Array:
-    """The largest of the states' values among those that each graph allows."""
+def _cost(partition: Partition, exponent: float) -> float:
+    return sum((len(group) - 1) ** exponent for group in partition)
+
+
+def _made_exact(probabilities: Array, graphs: Array) -> Array:
+    """Return probabilities that add up to 1 in each state, whatever the solver's tolerance was.
+
+    Both corrections change a graph's weight v equally in all the states that the graph allows, so
+    they keep the update exact.
+    """
+    # Scale each graph down by the largest excess among the states that it allows.
+    totals = np.maximum(probabilities.sum(axis=0), 1)
+    probabilities = probabilities / _max_over_allowed_states(totals, graphs)
+    # Give what is missing to the last partition, which ties all sites. Its graphs allow only a
+    # state and the complete flip of that state, and those two miss the same amount.
+    missing = 1 - probabilities.sum(axis=0)
+    probabilities[-1] += np.where(missing > _ROUNDING, missing, 0)
+    return probabilities
+
+
+def _max_over_allowed_states(values: Array, graphs: Array) -> Array:
+    """For each entry of `graphs`, return the largest of `values` among the states it allows."""
     largest = np.full(graphs.max() + 1, -np.inf)
     np.maximum.at(largest, graphs, np.broadcast_to(values, graphs.shape))
     return largest[graphs]
 
 
+def _symmetrised(table: Array, log_w: Array, width: int) -> Array:
+    """Return the mean of a table (partition, state) over the symmetries of the cell's weights.
+
+    The solver returns just one of the equally cheap solutions, which may favour one direction of
+    the lattice. A symmetry is a permutation of the sites, followed by a gauge, that keeps w.
+    """
+    permutations, permuted_states = _permutations(width)
+    # A permutation keeps state 0, and the gauge g then takes it to state g. So a symmetry's gauge
+    # must have the weight of state 0. The second half of the gauges only adds a flip of all spins.
+    first_half = log_w[: len(log_w) // 2]
+    gauges = np.flatnonzero(np.abs(first_half - log_w[0]) < _SAME_WEIGHT)
+    images = permuted_states[:, None] ^ gauges[:, None]  # (permutation, gauge, state)
+    is_symmetry = (np.abs(log_w[images] - log_w) < _SAME_WEIGHT).all(axis=-1)
+
+    row_of = {partition: row for row, partition in enumerate(partitions(width))}
+    used_rows = np.flatnonzero(table.any(axis=1))
+    used_partitions = [partitions(width)[row] for row in used_rows]
+    used_entries = table[used_rows]
+
+    total = np.zeros_like(table)
+    for index in np.flatnonzero(is_symmetry.any(axis=1)):
+        permutation = permutations[index]
+        new_rows = [row_of[_permuted(partition, permutation)] for partition in used_partitions]
+        for new_states in images[index, is_symmetry[index]]:
+            total[np.ix_(new_rows, new_states)] += used_entries
+    return total / np.count_nonzero(is_symmetry)
+
+
 @cache
 def _permutations(width: int) -> tuple[list[Positions], Array]:
-    """Each order of the sites, and where it takes each state."""
-    orders = list(itertools.permutations(range(width)))
-    bits = np.arange(2**width)[:, None] >> np.arange(width) & 1
-    return orders, (1 << np.array(orders)) @ bits.T
+    """Return every permutation of the positions, and the state to which each takes each state."""
+    permutations = list(itertools.permutations(range(width)))
+    is_down = (np.arange(2**width) >> np.arange(width)[:, None]) & 1  # (position, state)
+    new_bits = 1 << np.array(permutations)  # (permutation, position)
+    return permutations, new_bits @ is_down
 
 
-def _symmetrised(table: Array, log_w: Array) -> Array:
-    """The mean over all ways to permute and gauge the sites that keep the weights."""
-    width = len(log_w).bit_length() - 1
-    index = {groups: number for number, groups in enumerate(partitions(width))}
-    used = [groups for groups, number in index.items() if table[number].any()]
-    rows, total, count = table[table.any(axis=1)], np.zeros_like(table), 0
-    orders, moved = _permutations(width)
-    # The first state must go to one of the same weight.
-    gauges = np.flatnonzero(np.abs(log_w[: len(log_w) // 2] - log_w[0]) < 1e-9)
-    images = moved[:, None] ^ gauges[:, None]
-    kept = (np.abs(log_w[images] - log_w) < 1e-9).all(axis=-1)
-    for number in np.flatnonzero(kept.any(axis=1)):
-        order = orders[number]
-        targets = [
-            index[tuple(sorted(tuple(sorted(order[site] for site in group)) for group in groups))]
-            for groups in used
-        ]
-        for image in images[number, kept[number]]:
-            total[np.ix_(targets, image)] += rows
-            count += 1
-    return total / count
+def _permuted(partition: Partition, permutation: Positions) -> Partition:
+    groups = []
+    for group in partition:
+        moved = sorted(permutation[position] for position in group)
+        groups.append(tuple(moved))
+    return tuple(sorted(groups))

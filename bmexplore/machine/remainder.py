@@ -1,33 +1,107 @@
-"""The remainder: log π less what the layers take. With it, any machine is exact."""
+"""The remainder, which is log π less what the layers take, and the machine that closes it.
 
+Because the remainder makes up whatever the layers leave, the machine's marginal is π for any W
+and b. To *close* the remainder is to say how an update honours it. Bonds take a fraction of each
+term. Whatever bonds leave is *open*, and the engine must weigh it when it flips clusters.
+"""
+
+import dataclasses
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 import numpy as np
 
 from bmexplore.kernels.jit import Array
-from bmexplore.machine.tabulate import positions_of
+from bmexplore.machine.cell_states import sites_at
 from bmexplore.machine.unit_groups import UnitGroup, bond_group
-from bmexplore.machine.units import Units
+from bmexplore.machine.units import CompiledUnits
 from bmexplore.model.model import Model, negative_energy
 from bmexplore.model.terms import Polynomial, Terms, scaled, selected, strongest
 
 #: A coefficient this small beside the model's largest is rounding error left by a share of 1.
-_ROUNDING = 1e-12
+_RELATIVE_ROUNDING = 1e-12
 
 
 class VaryingPart(NamedTuple):
-    """A subset of a unit_group's cells on which the remainder depends on the outcome."""
+    """Terms of the remainder whose coefficients depend on the outcomes of one unit group.
+
+    There is one term for each unit, on the same positions of each unit's cell.
+
+    Attributes:
+        sites: The sites of the terms, shaped (unit, site).
+        unit_group: The index of the unit group in the machine.
+        kinds: The kind of each unit.
+        changes: What a unit adds to its term's coefficient, shaped (kind, outcome).
+    """
 
     sites: Array
     unit_group: int
     kinds: Array
-    changes: Array  # (kind, outcome)
+    changes: Array
+
+
+class RuntimeTerms(NamedTuple):
+    """Terms of one order that an engine reads as it runs, because they vary or are partly open.
+
+    Attributes:
+        sites: The sites of the terms, shaped (term, site).
+        constant: The part of each term's coefficient that depends on no outcome.
+        bonded: The fraction of each coefficient that bonds take. The rest is open.
+    """
+
+    sites: Array
+    constant: Array
+    bonded: float
+
+
+@dataclass(frozen=True, eq=False)
+class CompiledMachine:
+    """Everything that an engine needs to run a machine.
+
+    Attributes:
+        n_spins: The number of spins in the model.
+        unit_groups: The units of the layers, followed by the bonds on terms that do not vary.
+        runtime_terms: The terms that vary, in the order of `varying_terms`, followed by the fixed
+            terms that are partly open.
+        varying_terms: The distinct sets of sites in `varying`. Its couplings have no meaning.
+        varying: What the outcomes of units add to the coefficients of those terms.
+        preferred_engine: The engine that the model asks for, if any.
+    """
+
+    n_spins: int
+    unit_groups: list[UnitGroup]
+    runtime_terms: list[RuntimeTerms]
+    varying_terms: Polynomial
+    varying: tuple[VaryingPart, ...]
+    preferred_engine: Literal["general", "lattice"] | None = None
+
+    @property
+    def all_bonded(self) -> bool:
+        """Whether bonds leave nothing open, so that every cluster may flip freely."""
+        return all(terms.bonded == 1 for terms in self.runtime_terms)
+
+    @property
+    def reads(self) -> int:
+        """The number of spins and outcomes that one sweep reads."""
+        spins_for_units = sum(group.cells.size for group in self.unit_groups)
+        spins_for_terms = sum(terms.sites.size for terms in self.runtime_terms)
+        outcomes = sum(len(part.sites) for part in self.varying)
+        return spins_for_units + spins_for_terms + outcomes
 
 
 @dataclass(frozen=True, eq=False)
 class Remainder:
-    """What is left after the units in `unit_groups`: a fixed polynomial, and parts that vary."""
+    """What some layers have left of log π.
+
+    Attributes:
+        n_spins: The number of spins in the model.
+        negligible: A coefficient no larger than this is rounding error, and is dropped.
+        fixed: The part of the remainder that is the same for all outcomes.
+        unit_groups: The units of the layers so far.
+        varying: The parts of the remainder that depend on the outcomes of those units.
+        preferred_engine: The engine that the model asks for, if any.
+    """
 
     n_spins: int
     negligible: float
@@ -38,93 +112,80 @@ class Remainder:
 
     @classmethod
     def of(cls, model: Model) -> "Remainder":
+        """Return the remainder before any layer, which is −βH."""
         parts = [scaled(terms, model.beta) for terms in negative_energy(model)]
-        largest = max(map(strongest, parts), default=0)
-        negligible = _ROUNDING * max(largest, 1.0)
+        largest = max((strongest(terms) for terms in parts), default=0.0)
         return cls(
-            model.n_spins, negligible, Polynomial(parts), preferred_engine=model.preferred_engine
+            n_spins=model.n_spins,
+            negligible=_RELATIVE_ROUNDING * max(largest, 1.0),
+            fixed=Polynomial(parts),
+            preferred_engine=model.preferred_engine,
         )
 
-    def after(self, layer: list[Units]) -> "Remainder":
-        parts, unit_groups, varying = list(self.fixed), list(self.unit_groups), list(self.varying)
+    def after(self, layer: Sequence[CompiledUnits]) -> "Remainder":
+        """Return what is left once one more layer has taken its part."""
+        fixed = list(self.fixed)
+        unit_groups = list(self.unit_groups)
+        varying = list(self.varying)
         for units in layer:
-            unit_group = units.unit_group
+            group = units.group
+            group_index = len(unit_groups)
+            unit_groups.append(group)
+            # Subset 0 is the empty set. Its coefficient is a constant, which no flip changes.
             for subset in range(1, units.changes.shape[2]):
-                changes = units.changes[..., subset]
+                changes = units.changes[..., subset]  # (kind, outcome)
                 if np.abs(changes).max() <= self.negligible:
                     continue
-                sites = unit_group.cells.take(positions_of(subset), axis=1)
-                if np.ptp(changes, axis=1).max() > self.negligible:
-                    varying.append(VaryingPart(sites, len(unit_groups), unit_group.kinds, changes))
+                sites = sites_at(group.cells, subset)
+                depends_on_outcome = np.ptp(changes, axis=1).max() > self.negligible
+                if depends_on_outcome:
+                    varying.append(VaryingPart(sites, group_index, group.kinds, changes))
                 else:
-                    parts.append(Terms(sites, changes[unit_group.kinds, 0]))
-            unit_groups.append(unit_group)
-        return Remainder(
-            self.n_spins,
-            self.negligible,
-            Polynomial(parts),
-            (*unit_groups,),
-            (*varying,),
-            self.preferred_engine,
+                    fixed.append(Terms(sites, changes[group.kinds, 0]))
+        return dataclasses.replace(
+            self, fixed=Polynomial(fixed), unit_groups=tuple(unit_groups), varying=tuple(varying)
         )
 
-    def close(self, bonds: float, ghost: bool) -> "CompiledMachine":
-        """Put bonds on a fraction of each term; on odd terms only if there is a `ghost`."""
-        varying = Polynomial(Terms(part.sites, 1.0) for part in self.varying)
-        live = [
-            RuntimeTerms(
-                terms.sites, self.fixed.couplings_on(terms.sites), _fraction(terms, bonds, ghost)
-            )
-            for terms in varying
-        ]
+    def close(self, bonds: float, ghost: bool) -> CompiledMachine:
+        """Return the machine in which bonds take the fraction `bonds` of each term that is left.
+
+        A bond on an odd term ties its sites to the ghost. Without a `ghost`, odd terms stay open.
+        """
         unit_groups = list(self.unit_groups)
+        runtime_terms = []
+
+        # The bonds on a term that varies have no fixed table, so the engine works them out.
+        varying_terms = Polynomial(Terms(part.sites, 1.0) for part in self.varying)
+        for terms in varying_terms:
+            constant = self.fixed.couplings_on(terms.sites)
+            bonded = _bonded_fraction(terms, bonds, ghost)
+            runtime_terms.append(RuntimeTerms(terms.sites, constant, bonded))
+
         for terms in self.fixed:
+            # np.abs would make a full array of floats out of couplings that are broadcast.
             keep = (terms.couplings > self.negligible) | (terms.couplings < -self.negligible)
             if self.varying:
-                keep &= varying.couplings_on(terms.sites) == 0
-            fraction, kept = _fraction(terms, bonds, ghost), selected(terms, keep)
-            if keep.any() and fraction > 0:
-                unit_groups.append(bond_group(kept.sites, scaled(kept, fraction).couplings))
-            if keep.any() and fraction < 1:
-                live.append(RuntimeTerms(kept.sites, kept.couplings, fraction))
+                keep &= varying_terms.couplings_on(terms.sites) == 0
+            if not keep.any():
+                continue
+            kept = selected(terms, keep)
+            bonded = _bonded_fraction(terms, bonds, ghost)
+            if bonded > 0:
+                unit_groups.append(bond_group(kept.sites, scaled(kept, bonded).couplings))
+            if bonded < 1:
+                runtime_terms.append(RuntimeTerms(kept.sites, kept.couplings, bonded))
+
         return CompiledMachine(
-            self.n_spins, unit_groups, live, varying, self.varying, self.preferred_engine
+            n_spins=self.n_spins,
+            unit_groups=unit_groups,
+            runtime_terms=runtime_terms,
+            varying_terms=varying_terms,
+            varying=self.varying,
+            preferred_engine=self.preferred_engine,
         )
 
 
-@dataclass(frozen=True, eq=False)
-class CompiledMachine:
-    """A whole machine: its units, bonds included, and the terms that a kernel must still read."""
-
-    n_spins: int
-    unit_groups: list[UnitGroup]
-    runtime_terms: list["RuntimeTerms"]
-    varying_terms: Polynomial
-    varying: tuple[VaryingPart, ...]
-    preferred_engine: Literal["general", "lattice"] | None = None
-
-    @property
-    def all_bonded(self) -> bool:
-        """Whether bonds leave nothing open."""
-        return all(part.bonded == 1 for part in self.runtime_terms)
-
-    @property
-    def reads(self) -> int:
-        """The spins and outcomes that a sweep reads."""
-        tables = [
-            *(unit_group.cells for unit_group in self.unit_groups),
-            *(part.sites for part in self.runtime_terms),
-        ]
-        return sum(table.size for table in tables) + sum(len(part.sites) for part in self.varying)
-
-
-class RuntimeTerms(NamedTuple):
-    """Terms that the kernel must read: they vary, or bonds leave part of them open."""
-
-    sites: Array
-    constant: Array
-    bonded: float
-
-
-def _fraction(terms: Terms, bonds: float, ghost: bool) -> float:
-    return bonds if ghost or terms.order % 2 == 0 else 0.0
+def _bonded_fraction(terms: Terms, bonds: float, ghost: bool) -> float:
+    if terms.order % 2 == 1 and not ghost:
+        return 0.0
+    return bonds

@@ -1,99 +1,139 @@
-"""Solving for the weight W that gives a layer its share, as in Eqs. (5) and (7) of Wang (2017)."""
+"""Dividing a layer's share of a term among the layer's units.
 
-from typing import NamedTuple
+A unit *covers* a term if the term lies in the unit's cell, and summing the unit out gives a
+coefficient on the term's sites. The layer's share of each term is divided equally among the units
+that cover it. A unit has only one weight W, so it cannot match each of its parts separately. It
+matches their sum, and any mismatch on a single term stays in the remainder.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import expit
 
-from bmexplore.errors import NotApplicable
 from bmexplore.kernels.jit import Array
+from bmexplore.machine.activation import Activation, from_targets
+from bmexplore.machine.cell_states import characters, sites_at
+from bmexplore.machine.tabulate import FeatureTable
+from bmexplore.machine.ties import normalised
+from bmexplore.model.model import Model
+from bmexplore.model.terms import Polynomial, Terms, find_terms, number_rows
 
-_BRACKETS = 2.0 ** np.arange(-12, 25, 0.5)
-_BISECTIONS = 56
+#: A unit reaches a subset of its cell if it has a coefficient there for some W and b. These values
+#: have nothing special about them, so no coefficient vanishes by accident.
+_GENERIC_WEIGHT = 2.39
+_GENERIC_BIAS = -0.61
 
-
-class Activation(NamedTuple):
-    """A unit's tables, (kind, state). `off` is kept apart from `on`, as it may be tiny."""
-
-    on: Array
-    off: Array
-    softplus: Array  # what summing h out adds to log p(s), up to a constant
-    energy: Array  # W·F, which an active unit passes down
-
-
-def from_weights(values: Array, weights: Array, biases: Array) -> Activation:
-    energy = weights[:, None] * values
-    if np.isposinf(biases).all():
-        return Activation(np.ones_like(energy), np.zeros_like(energy), energy, energy)
-    total = energy + biases[:, None]
-    return Activation(expit(total), expit(-total), _softplus(energy, biases[:, None]), energy)
+#: Which terms some units cover. For each subset of a cell's positions, it holds the index of the
+#: term that each unit covers there, or −1 if that unit covers none.
+_Coverage = dict[int, Array]
 
 
-def from_shares(values: Array, probe: Array, targets: Array, biases: Array) -> Activation:
-    """Choose W so that Σ probe · softplus(W·F + b) = target for each kind; of two roots, W > 0.
+@dataclass(frozen=True, eq=False)
+class SolvedUnits:
+    """The units of one variant, sorted into kinds, with the tables of each kind.
 
-    The largest magnitude in each row of `values` is 1.
+    Attributes:
+        kinds: The kind of each unit.
+        patterns: The pattern of couplings of each kind, as numbered in the `FeatureTable`.
+        activation: The tables of each kind.
     """
-    if np.isneginf(biases).all():
-        return _at_minus_infinity(values, probe, targets)
-    if np.isposinf(biases).all():
-        weights = _ratio(targets, (probe * values).sum(axis=1))
-    else:
-        weights = _first_root(values, probe, targets, biases)
-        missing = np.isnan(weights)
-        weights[missing] = -_first_root(
-            -values[missing], probe[missing], targets[missing], biases[missing]
-        )
-    return from_weights(values, _feasible(weights), biases)
+
+    kinds: Array
+    patterns: Array
+    activation: Activation
 
 
-def _softplus(energy: Array, biases: Array) -> Array:
-    """Less max(b, 0), which would otherwise swallow the digits of W·F."""
-    return np.logaddexp(-np.maximum(biases, 0), energy + np.minimum(biases, 0))
+def reached_terms(tables: Sequence[FeatureTable], model: Model) -> list[str]:
+    """Return the names of the terms of which a layer with these variants can take a share.
+
+    The first name is the layer's default. Terms of higher order come first, except that terms
+    whose couplings are all zero come last.
+    """
+    names = []
+    for name, terms in model.terms.items():
+        if any(_coverage(table, terms) for table in tables):
+            names.append(name)
+
+    def rank(name: str) -> tuple[bool, int]:
+        terms = model.terms[name]
+        all_zero = not terms.couplings.any()
+        return all_zero, -terms.order
+
+    return sorted(names, key=rank)
 
 
-def _at_minus_infinity(values: Array, probe: Array, targets: Array) -> Activation:
-    """Only the states of largest W·F can activate, and softplus is one height on them."""
-    softplus = np.full(values.shape, np.nan)
-    for signed in (-values, values):
-        top = signed >= signed.max(axis=1, keepdims=True) - 1e-12
-        heights = _ratio(targets, (probe * top).sum(axis=1))
-        softplus = np.where(heights[:, None] >= 0, heights[:, None] * top, softplus)
-    _feasible(softplus)
-    return Activation(-np.expm1(-softplus), np.exp(-softplus), softplus, np.zeros_like(softplus))
+def solve_for_share(
+    tables: Sequence[FeatureTable],
+    biases: Sequence[Array],
+    *,
+    terms: Terms,
+    share: float,
+    remainder: Polynomial,
+    presence: float,
+) -> list[SolvedUnits]:
+    """Return, for each variant, the units whose weights give the layer its share.
+
+    Args:
+        tables: The table of each variant.
+        biases: For each variant, the bias of each unit.
+        terms: The model's terms of which the layer takes a share.
+        share: The fraction that the layer takes of what the remainder has on those terms.
+        remainder: The fixed part of the remainder that earlier layers have left.
+        presence: The probability that a given unit takes part in a step. It is below 1 where each
+            cell draws one of several variants.
+    """
+    # The arrays over terms have one entry more, which the index −1 of "no term" selects.
+    coefficients = np.append(remainder.couplings_on(terms.sites), 0.0)
+    n_entries = len(coefficients)
+    coverages = [_coverage(table, terms) for table in tables]
+
+    # Count the units that cover each term in an average step.
+    units_per_term = np.zeros(n_entries)
+    for coverage in coverages:
+        for indices in coverage.values():
+            units_per_term += presence * np.bincount(indices % n_entries, minlength=n_entries)
+    part_per_unit = share * np.abs(coefficients) / np.maximum(units_per_term, presence)
+
+    return [
+        _solve_variant(table, bias, coverage, coefficients, part_per_unit)
+        for table, bias, coverage in zip(tables, biases, coverages, strict=True)
+    ]
 
 
-def _first_root(values: Array, probe: Array, targets: Array, biases: Array) -> Array:
-    """The smallest W ≥ 0 that meets each target, or NaN. All kinds are bisected at once."""
-
-    def reached(weights: Array) -> Array:
-        softplus = _softplus(weights[:, None] * values, biases[:, None])
-        return ((probe * softplus).sum(axis=1) - targets) * np.sign(targets) >= 0
-
-    low, high = np.zeros(len(targets)), np.where(targets == 0, 0.0, np.nan)
-    for bracket in _BRACKETS:
-        open_ = np.isnan(high)
-        if not open_.any():
-            break
-        found = reached(np.full(len(targets), bracket))
-        low = np.where(open_ & ~found, bracket, low)
-        high = np.where(open_ & found, bracket, high)
-    missing = np.isnan(high)
-    high[missing] = low[missing]
-    for _ in range(_BISECTIONS):
-        middle = (low + high) / 2
-        found = reached(middle)
-        low, high = np.where(found, low, middle), np.where(found, middle, high)
-    return np.where(missing, np.nan, high)
+def _coverage(table: FeatureTable, terms: Terms) -> _Coverage:
+    """Return which of `terms` the units cover. Subsets on which no unit covers any are left out."""
+    softplus = np.logaddexp(0, _GENERIC_WEIGHT * normalised(table.values) + _GENERIC_BIAS)
+    reaches = np.abs(softplus @ characters(table.width)) > 1e-9  # (pattern, subset)
+    coverage = {}
+    for subset in np.flatnonzero(reaches.any(axis=0)).tolist():
+        if subset.bit_count() != terms.order:
+            continue
+        indices = find_terms(terms, sites_at(table.cells, subset))
+        indices = np.where(reaches[table.patterns, subset], indices, -1)
+        if (indices >= 0).any():
+            coverage[subset] = indices
+    return coverage
 
 
-def _ratio(targets: Array, slopes: Array) -> Array:
-    """target / slope; 0 for no target, and NaN for a target that no slope reaches."""
-    out = np.where(targets == 0, 0.0, np.nan)
-    return np.divide(targets, slopes, out=out, where=np.abs(slopes) > 1e-12)
+def _solve_variant(
+    table: FeatureTable, biases: Array, coverage: _Coverage, coefficients: Array, parts: Array
+) -> SolvedUnits:
+    """Solve one variant. For each term, `parts` holds the magnitude that one unit takes."""
+    subsets = list(coverage)
+    term_indices = list(coverage.values())
+    # The reshape matters for a variant that covers nothing, whose list of indices is empty.
+    shape = (len(subsets), len(table.cells))
+    signs = np.sign(coefficients[term_indices]).reshape(shape)
+    targets = parts[term_indices].reshape(shape).sum(axis=0)
 
+    # Units that would solve the same equation are of one kind, so W is solved once per kind.
+    kinds, example_units = number_rows([table.patterns, targets, biases, *signs])
+    patterns = table.patterns[example_units]
 
-def _feasible(solution: Array) -> Array:
-    if np.isnan(solution).any():
-        raise NotApplicable("no weight W gives this share at this bias")
-    return solution
+    # The projector adds up a polynomial's coefficients on the covered subsets, each with the sign
+    # of its term. Terms of opposite signs therefore add up, and do not cancel.
+    projector = signs[:, example_units].T @ characters(table.width)[subsets] / 2**table.width
+    values = normalised(table.values)[patterns]
+    activation = from_targets(values, projector, targets[example_units], biases[example_units])
+    return SolvedUnits(kinds, patterns, activation)

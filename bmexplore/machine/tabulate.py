@@ -1,126 +1,157 @@
-"""Features as tables over a cell's states, with the ties that keep them.
+"""Turning a feature's Python functions into tables over the states of a cell.
 
-Bit j of a state is set where the spin at position j is down. A subset of positions is a bit mask
-too, so that a Hadamard matrix turns a table into the coefficients of a polynomial.
+A feature sees only the spins and the couplings of its cell. Cells in which it sees the same
+couplings are said to have the same *pattern*, and they share one table. On a uniform lattice the
+feature is therefore called for the states of a single cell, however large the lattice is.
 """
 
 import itertools
 import math
-from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cache
 from numbers import Real
-from typing import NamedTuple
 
 import numpy as np
 
-from bmexplore.errors import BrokenTies, FaultyPlugin, NotApplicable, blaming
+from bmexplore.errors import FaultyPlugin, NotApplicable, blaming
 from bmexplore.kernels.jit import Array
+from bmexplore.machine.cell_states import spins_of
 from bmexplore.machine.features import Cell, Feature, Groups
+from bmexplore.machine.ties import Ties, check_ties, normalised, ties_for_groups
 from bmexplore.memory import require_memory
 from bmexplore.model.model import MAX_CELL_WIDTH, Model, Positions, negative_energy
 from bmexplore.model.terms import number_rows, site_table
 
-#: A feature is called once per state of each distinct cell, in Python.
+#: The most calls of a feature that a table may need. There is one per state of each pattern.
 MAX_CALLS = 200_000
-_BYTES_PER_ENTRY = 50  # roughly, while a layer is solved
-
-
-class Ties(NamedTuple):
-    """A partition of a cell into groups that may flip and sites that the ghost holds."""
-
-    free: tuple[Positions, ...]
-    held: Positions
-
-    def edges(self, width: int) -> list[tuple[int, int]]:
-        groups = (*self.free, (*self.held, width))
-        return [edge for group in groups for edge in itertools.pairwise(group)]
+#: Roughly the memory that solving a layer takes, for each site of each cell.
+_BYTES_PER_SITE = 50
 
 
 @dataclass(frozen=True, eq=False)
 class FeatureTable:
-    """A feature's values and ties, once per shape: a class of cells that it cannot tell apart."""
+    """A feature's values and ties in every state of every cell.
+
+    Attributes:
+        cells: The sites, shaped (cell, position).
+        patterns: The number of each cell's pattern of couplings.
+        values: F, shaped (pattern, state).
+        ties: For each way to tie a cell, the probability that an active unit chooses it, shaped
+            (pattern, state). It is empty for a feature that passes down.
+    """
 
     cells: Array
-    shapes: Array  # per cell
-    values: Array  # (shape, state)
-    ties: dict[Ties, Array]  # the probability of these ties, (shape, state)
+    patterns: Array
+    values: Array
+    ties: dict[Ties, Array]
+
+    @property
+    def width(self) -> int:
+        """The number of sites in a cell."""
+        return self.cells.shape[1]
 
 
-@cache
-def characters(width: int) -> Array:
-    """Π s over each subset in each state. The matrix is symmetric."""
-    states = np.arange(2**width)
-    return 1.0 - 2 * (np.bitwise_count(states[:, None] & states) & 1)
-
-
-def positions_of(subset: int) -> Positions:
-    return tuple(j for j in range(subset.bit_length()) if subset >> j & 1)
-
-
-def spins_of(state: int, width: int) -> Positions:
-    return tuple(1 - 2 * (state >> j & 1) for j in range(width))
-
-
-def tabulate(feature: Feature, model: Model, label: str, freezes: bool) -> FeatureTable:
+def checked_cells(
+    given: Array, model: Model, label: str, *, max_width: int, bytes_per_site: int
+) -> Array:
+    """Return a plugin's cells as a table of sites, once they are known to fit model and memory."""
     with blaming(label):
-        cells = site_table(feature.cells, "its cells")
+        cells = site_table(given, "its cells")
     width = cells.shape[1]
-    if width > MAX_CELL_WIDTH:
-        raise NotApplicable(f"{label} has cells of {width} sites; the limit is {MAX_CELL_WIDTH}")
-    if not len(cells) or cells.max() >= model.n_spins:
+    if width > max_width:
+        raise NotApplicable(f"{label} has cells of {width} sites; the limit is {max_width}")
+    if len(cells) == 0 or cells.max() >= model.n_spins:
         raise FaultyPlugin(f"{label} must have cells, on sites below {model.n_spins}")
-    require_memory(_BYTES_PER_ENTRY * cells.size, label, "ask for a smaller model")
-    couplings = {
-        positions: column
-        for terms in negative_energy(model)
-        for positions in itertools.combinations(range(width), terms.order)
-        if (column := model.couplings(cells.take(positions, axis=1))).any()
-    }
-    # Most features read only the couplings' signs, and then even a glass has few shapes.
-    reader = _Reader(feature, label, width, couplings, freezes)
+    require_memory(bytes_per_site * cells.size, label, "ask for a smaller model")
+    return cells
+
+
+def tabulate(feature: Feature, model: Model, label: str, *, freezes: bool) -> FeatureTable:
+    """Return the table of a feature on a model, with checked ties if the feature `freezes`.
+
+    `label` holds the words by which errors name the feature.
+    """
+    cells = checked_cells(
+        feature.cells, model, label, max_width=MAX_CELL_WIDTH, bytes_per_site=_BYTES_PER_SITE
+    )
+    couplings = _couplings_in_cells(cells, model)
+    tabulator = _Tabulator(feature, cells, couplings, label, freezes)
     with blaming(label):
-        table = reader.table(cells, [column < 0 for column in couplings.values()])
-        return reader.table(cells, list(couplings.values())) if reader.read_magnitudes else table
+        # Most features read only the signs of couplings, and then even a glass has few patterns.
+        # So the first attempt tells cells apart by their signs alone.
+        table = tabulator.table([column < 0 for column in couplings.values()])
+        if tabulator.has_read_magnitudes:
+            table = tabulator.table(list(couplings.values()))
+    return table
+
+
+def _couplings_in_cells(cells: Array, model: Model) -> dict[Positions, Array]:
+    """Return J in every cell, for each set of positions on which some cell has a term."""
+    couplings = {}
+    for terms in negative_energy(model):
+        for positions in itertools.combinations(range(cells.shape[1]), terms.order):
+            column = model.couplings(cells.take(positions, axis=1))
+            if column.any():
+                couplings[positions] = column
+    return couplings
 
 
 @dataclass
-class _Reader:
+class _Tabulator:
+    """Calls a feature's functions, and notes whether they read more of a coupling than its sign."""
+
     feature: Feature
-    label: str
-    width: int
+    cells: Array
     couplings: dict[Positions, Array]
+    label: str
     freezes: bool
-    read_magnitudes: bool = False
+    has_read_magnitudes: bool = False
 
-    def table(self, cells: Array, keys: list[Array]) -> FeatureTable:
-        shapes, examples = number_rows(keys or [np.zeros(len(cells))])
-        size = (len(examples), 2**self.width)
-        if math.prod(size) > MAX_CALLS:
+    @property
+    def width(self) -> int:
+        return self.cells.shape[1]
+
+    def table(self, columns: list[Array]) -> FeatureTable:
+        """Return the table in which cells share a pattern if they agree in all `columns`."""
+        if not columns:
+            columns = [np.zeros(len(self.cells))]
+        patterns, example_cells = number_rows(columns)
+        n_patterns = len(example_cells)
+        n_states = 2**self.width
+        if n_patterns * n_states > MAX_CALLS:
             raise NotApplicable(
-                f"{self.label} meets {size[0]:,} distinct cells; "
-                f"the limit is {MAX_CALLS // size[1]:,}"
+                f"{self.label} meets {n_patterns:,} distinct cells; "
+                f"the limit is {MAX_CALLS // n_states:,}"
             )
-        values = np.empty(size)
-        ties: dict[Ties, Array] = defaultdict(lambda: np.zeros(size))
-        for shape, example in enumerate(examples):
-            states = [self._cell(state, example) for state in range(size[1])]
-            values[shape] = [self._value(cell) for cell in states]
-            scaled = unit_scaled(values[shape])
-            for state, cell in enumerate(states if self.freezes else []):
-                choices = self._groups(cell)
-                for groups in choices:
-                    ties[self._ties(groups, scaled, state)][shape, state] += 1 / len(choices)
-        for each, probability in ties.items():
-            self._check(each, probability, values)
-        return FeatureTable(cells, shapes, values, dict(ties))
 
-    def _cell(self, state: int, example: int) -> Cell:
+        values = np.empty((n_patterns, n_states))
+        probability_of: dict[Ties, Array] = {}
+        for pattern, row in enumerate(example_cells):
+            cell_in_each_state = [self._cell(row, state) for state in range(n_states)]
+            values[pattern] = [self._value(cell) for cell in cell_in_each_state]
+            if not self.freezes:
+                continue
+            scaled = normalised(values[pattern])
+            for state, cell in enumerate(cell_in_each_state):
+                choices = self._choices_of_groups(cell)
+                for groups in choices:
+                    ties = ties_for_groups(groups, scaled, state, self.width, self.label)
+                    if ties not in probability_of:
+                        probability_of[ties] = np.zeros_like(values)
+                    probability_of[ties][pattern, state] += 1 / len(choices)
+
+        for ties, probability in probability_of.items():
+            check_ties(ties, probability, values, self.width, self.label)
+        return FeatureTable(self.cells, patterns, values, probability_of)
+
+    def _cell(self, row: int, state: int) -> Cell:
+        """Return the cell in this row of `cells`, in this state."""
+
         def coupling(positions: Sequence[int], sign_only: bool) -> float:
-            self.read_magnitudes |= not sign_only
+            if not sign_only:
+                self.has_read_magnitudes = True
             column = self.couplings.get(tuple(sorted(positions)))
-            return 0.0 if column is None else float(column[example])
+            return 0.0 if column is None else float(column[row])
 
         return Cell(spins_of(state, self.width), coupling)
 
@@ -132,58 +163,15 @@ class _Reader:
             )
         return float(value)
 
-    def _groups(self, cell: Cell) -> Sequence[Groups]:
+    def _choices_of_groups(self, cell: Cell) -> Sequence[Groups]:
+        """Return the equally likely lists of groups that an active unit may tie."""
         groups = self.feature.groups
         if groups is None:
-            return [[range(self.width)]]
+            whole_cell = [range(self.width)]
+            return [whole_cell]
         choices = groups(cell) if callable(groups) else [groups]
         if not choices:
             raise FaultyPlugin(
                 f"{self.label} gives no choice of groups for the spins {tuple(cell)}"
             )
         return choices
-
-    def _ties(self, groups: Groups, values: Array, state: int) -> Ties:
-        listed = [position for group in groups for position in group]
-        if len(set(listed)) < len(listed) or not set(listed) <= set(range(self.width)):
-            raise FaultyPlugin(
-                f"{self.label}: the groups {groups} must not overlap, "
-                f"and hold positions 0 to {self.width - 1}"
-            )
-        parts = [tuple(sorted(group)) for group in groups if len(group)]
-        parts += [(position,) for position in range(self.width) if position not in listed]
-        free = [part for part in parts if _same(values[state ^ _mask(part)], values[state])]
-        held = sorted(position for part in parts if part not in free for position in part)
-        return Ties(tuple(sorted(free)), tuple(held))
-
-    def _check(self, ties: Ties, probability: Array, values: Array) -> None:
-        """Flips must keep F and the chance of these ties. One group at a time reaches them all."""
-        states, scaled = np.arange(values.shape[1]), unit_scaled(values)
-        for group in ties.free:
-            flipped = states ^ _mask(group)
-            wrong = ~(
-                _same(scaled[:, flipped], scaled) & _same(probability[:, flipped], probability)
-            )
-            for shape, state in np.argwhere(wrong & (probability > 0)).tolist():
-                other = int(flipped[state])
-                raise BrokenTies(
-                    f"{self.label}: the spins {spins_of(state, self.width)} have "
-                    f"F = {values[shape, state]:g} and get the free groups {ties.free} with "
-                    f"probability {probability[shape, state]:.3g}, but flipping {group} gives "
-                    f"{spins_of(other, self.width)} with F = {values[shape, other]:g} and "
-                    f"probability {probability[shape, other]:.3g}"
-                )
-
-
-def _mask(positions: Positions) -> int:
-    return sum(1 << position for position in positions)
-
-
-def unit_scaled(values: Array) -> Array:
-    """Each table over its largest magnitude, so that tolerances do not depend on the units of F."""
-    largest = np.abs(values).max(axis=-1, keepdims=True)
-    return values / np.where(largest > 0, largest, 1)
-
-
-def _same(a: Array, b: Array) -> Array:
-    return abs(a - b) <= 1e-12

@@ -1,4 +1,4 @@
-"""From a layer's tabulated features to unit_groups of units, and to what they take from log π."""
+"""Compiling a layer of features into unit groups, and into what they take from log π."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -7,157 +7,152 @@ import numpy as np
 
 from bmexplore.errors import InputError, NotApplicable, unknown
 from bmexplore.kernels.jit import Array
-from bmexplore.machine import shares
+from bmexplore.machine.activation import from_weights
+from bmexplore.machine.cell_states import polynomial_coefficients
 from bmexplore.machine.features import Member
-from bmexplore.machine.layers import Layer
-from bmexplore.machine.tabulate import FeatureTable, characters, positions_of, unit_scaled
+from bmexplore.machine.layers import Layer, bias_of, draw_of, share_of
+from bmexplore.machine.shares import SolvedUnits, reached_terms, solve_for_share
+from bmexplore.machine.tabulate import FeatureTable
 from bmexplore.machine.unit_groups import Outcome, UnitGroup
 from bmexplore.model.model import Model
-from bmexplore.model.terms import Polynomial, find_terms, number_rows
+from bmexplore.model.terms import Polynomial, Terms, number_rows
 
 
 @dataclass(frozen=True, eq=False)
-class Units:
-    """A unit_group, and the polynomial that each outcome adds to the remainder."""
+class CompiledUnits:
+    """A unit group, together with its effect on the remainder.
 
-    unit_group: UnitGroup
-    changes: Array  # (kind, outcome, subset of the cell)
+    Attributes:
+        group: The units, with their outcomes and probabilities.
+        changes: The polynomial that a unit adds to the remainder, as coefficients shaped
+            (kind, outcome, subset of the cell).
+    """
 
-
-def reached_terms(tables: Sequence[FeatureTable], model: Model) -> list[str]:
-    """The names of the terms on which a layer can take a share; the default is first."""
-    names = [name for name in model.terms if any(_covered(table, model, name) for table in tables)]
-    return sorted(names, key=lambda n: (not model.terms[n].couplings.any(), -model.terms[n].order))
+    group: UnitGroup
+    changes: Array
 
 
 def layer_units(
-    layer: Layer, member: Member, tables: Sequence[FeatureTable], model: Model, left: Polynomial
-) -> list[Units]:
-    """The units of the variants in use. `left` is the fixed part of the remainder so far."""
-    per_cell = (layer.draw or member.draw) == "cell" and len(tables) > 1
-    bias = member.bias if layer.bias is None else layer.bias
+    layer: Layer,
+    member: Member,
+    tables: Sequence[FeatureTable],
+    model: Model,
+    remainder: Polynomial,
+) -> list[CompiledUnits]:
+    """Return the units of a layer: a group for each variant, or one if cells draw their variants.
+
+    Args:
+        layer: The layer's settings.
+        member: The member of the feature set that the layer selects.
+        tables: The tables of the variants that are in use together.
+        model: The model.
+        remainder: The fixed part of the remainder that earlier layers have left.
+    """
+    draws_per_cell = draw_of(layer, member) == "cell" and len(tables) > 1
+    bias = bias_of(layer, member)
     if member.passes_down and np.isinf(bias).any():
         raise NotApplicable("a layer that passes down needs a finite bias")
-    biases = _per_unit(bias, tables, "bias")
+    biases = _values_per_unit(bias, tables, "bias")
+
     if layer.weight is None:
-        solved = _by_shares(layer, tables, biases, model, left, 1 / len(tables) if per_cell else 1)
-    elif np.isneginf(bias).any():
-        raise InputError("a layer with a raw weight needs a bias above -inf")
+        solutions = solve_for_share(
+            tables,
+            biases,
+            terms=_terms_to_share(layer, tables, model),
+            share=share_of(layer),
+            remainder=remainder,
+            presence=1 / len(tables) if draws_per_cell else 1,
+        )
     else:
-        solved = []
-        for table, w, b in zip(
-            tables, _per_unit(layer.weight, tables, "weight"), biases, strict=True
-        ):
-            kinds, first = number_rows([table.shapes, w, b])
-            values = table.values[table.shapes[first]]
-            solved.append((kinds, first, shares.from_weights(values, w[first], b[first])))
-    units = [
-        _units(table, *solution, member.passes_down)
-        for table, solution in zip(tables, solved, strict=True)
+        if np.isneginf(bias).any():
+            raise InputError("a layer with a raw weight needs a bias above -inf")
+        weights = _values_per_unit(layer.weight, tables, "weight")
+        solutions = [
+            _with_raw_weights(table, unit_weights, unit_biases)
+            for table, unit_weights, unit_biases in zip(tables, weights, biases, strict=True)
+        ]
+
+    variants = [
+        _compile_variant(table, solved, member.passes_down)
+        for table, solved in zip(tables, solutions, strict=True)
     ]
-    return [_one_per_cell(units)] if per_cell else units
+    if draws_per_cell:
+        return [_merge_variants(variants)]
+    return variants
 
 
-def _per_unit(
+def _values_per_unit(
     value: float | tuple[float, ...], tables: Sequence[FeatureTable], name: str
 ) -> list[Array]:
+    """Return an array for each variant, with a value for each of its units."""
     ends = np.cumsum([len(table.cells) for table in tables])
-    if isinstance(value, tuple) and len(value) != ends[-1]:
-        raise NotApplicable(f"the layer has {ends[-1]} units but {len(value)} values of {name}")
-    return np.split(np.broadcast_to(value, ends[-1]), ends[:-1])
+    n_units = ends[-1]
+    if isinstance(value, tuple) and len(value) != n_units:
+        raise NotApplicable(f"the layer has {n_units} units but {len(value)} values of {name}")
+    # A single number is broadcast, so that it takes no memory on a large lattice.
+    return np.split(np.broadcast_to(value, n_units), ends[:-1])
 
 
-def _covered(table: FeatureTable, model: Model, name: str) -> dict[int, Array]:
-    """For each subset that the units reach: the index of the named term there, or −1, per cell."""
-    terms, width = model.terms[name], table.cells.shape[1]
-    # A unit reaches a subset if it has a coefficient there for some W and b. These will do.
-    reach = (
-        np.abs(np.logaddexp(0, 2.39 * unit_scaled(table.values) - 0.61) @ characters(width)) > 1e-9
-    )
-    covered = {}
-    for subset in np.flatnonzero(reach.any(axis=0)).tolist():
-        if subset.bit_count() == terms.order:
-            index = find_terms(terms, table.cells.take(positions_of(subset), axis=1))
-            covered[subset] = np.where(reach[table.shapes, subset], index, -1)
-    return {subset: index for subset, index in covered.items() if (index >= 0).any()}
-
-
-def _by_shares(
-    layer: Layer,
-    tables: Sequence[FeatureTable],
-    biases: list[Array],
-    model: Model,
-    left: Polynomial,
-    presence: float,
-) -> list[tuple[Array, Array, shares.Activation]]:
-    """Each unit matches the sum, over the named terms that it covers, of its part of each."""
+def _terms_to_share(layer: Layer, tables: Sequence[FeatureTable], model: Model) -> Terms:
     reached = reached_terms(tables, model)
     if not reached:
         raise NotApplicable("the feature reaches none of the model's terms; give it a raw weight")
     name = layer.term or reached[0]
     if name not in reached:
         raise NotApplicable(unknown("term for this feature on this model", name, reached))
-    # One entry more, for the index −1 of a subset that holds no such term.
-    coefficients = np.append(left.couplings_on(model.terms[name].sites), 0.0)
-    covered = [_covered(table, model, name) for table in tables]
-    cover = np.zeros(len(coefficients))
-    for each in covered:
-        for index in each.values():
-            cover += presence * np.bincount(index % len(cover), minlength=len(cover))
-    share = 1.0 if layer.share is None else layer.share
-    parts = share * np.abs(coefficients) / np.maximum(cover, presence)
-    solved = []
-    for table, each, bias in zip(tables, covered, biases, strict=True):
-        signs = np.sign(coefficients[list(each.values())]).reshape(len(each), len(bias))
-        targets = parts[list(each.values())].reshape(signs.shape).sum(axis=0)
-        kinds, first = number_rows([table.shapes, targets, bias, *signs])
-        hadamard = characters(table.cells.shape[1])
-        probe = signs[:, first].T @ hadamard[list(each)] / len(hadamard)
-        values = unit_scaled(table.values)[table.shapes[first]]
-        solved.append(
-            (kinds, first, shares.from_shares(values, probe, targets[first], bias[first]))
-        )
-    return solved
+    return model.terms[name]
 
 
-def _units(
-    table: FeatureTable, kinds: Array, first: Array, unit: shares.Activation, passes_down: bool
-) -> Units:
-    outcomes, probabilities, changes = [Outcome(0)], [unit.off], [-unit.softplus]
+def _with_raw_weights(table: FeatureTable, weights: Array, biases: Array) -> SolvedUnits:
+    kinds, example_units = number_rows([table.patterns, weights, biases])
+    patterns = table.patterns[example_units]
+    activation = from_weights(table.values[patterns], weights[example_units], biases[example_units])
+    return SolvedUnits(kinds, patterns, activation)
+
+
+def _compile_variant(table: FeatureTable, solved: SolvedUnits, passes_down: bool) -> CompiledUnits:
+    """List the outcomes of one variant's units, with their probabilities and changes.
+
+    Whatever its outcome, a unit takes its softplus out of the remainder. An active unit also has
+    the energy W·F. If the unit passes down, that energy goes into the remainder. Otherwise the
+    unit's ties keep the energy constant, and the remainder need not hold it.
+    """
+    activation = solved.activation
+    outcomes = [Outcome(level=0)]
+    probabilities = [activation.off]
+    changes = [-activation.softplus]
+
     if passes_down:
-        outcomes.append(Outcome(1))
-        probabilities.append(unit.on)
-        changes.append(unit.energy - unit.softplus)
-    for ties, chance in table.ties.items():
-        probability = unit.on * chance[table.shapes[first]]
+        outcomes.append(Outcome(level=1))
+        probabilities.append(activation.on)
+        changes.append(activation.energy - activation.softplus)
+
+    for ties, probability_if_on in table.ties.items():
+        probability = activation.on * probability_if_on[solved.patterns]
         if probability.any():
-            outcomes.append(Outcome(1, ties))
+            outcomes.append(Outcome(level=1, ties=ties))
             probabilities.append(probability)
-            changes.append(-unit.softplus)
-    hadamard = characters(table.cells.shape[1])
-    unit_group = UnitGroup(table.cells, kinds, outcomes, np.stack(probabilities, axis=-1))
-    return Units(unit_group, np.stack(changes, axis=1) @ hadamard / len(hadamard))
+            changes.append(-activation.softplus)
+
+    group = UnitGroup(table.cells, solved.kinds, outcomes, np.stack(probabilities, axis=-1))
+    return CompiledUnits(group, polynomial_coefficients(np.stack(changes, axis=1), table.width))
 
 
-def _one_per_cell(variants: list[Units]) -> Units:
-    """One many-valued unit per cell, whose outcome holds the variant drawn and its h."""
-    unit_groups = [units.unit_group for units in variants]
-    if not all(
-        np.array_equal(unit_group.cells, unit_groups[0].cells) for unit_group in unit_groups
-    ):
+def _merge_variants(variants: Sequence[CompiledUnits]) -> CompiledUnits:
+    """Return one unit per cell, whose outcome says both which variant is drawn and its value."""
+    cells = variants[0].group.cells
+    if not all(np.array_equal(variant.group.cells, cells) for variant in variants):
         raise NotApplicable('draw = "cell" needs variants that sit on the same cells')
-    kinds, first = number_rows(unit_group.kinds for unit_group in unit_groups)
-    outcomes = [
-        outcome._replace(variant=index)
-        for index, unit_group in enumerate(unit_groups)
-        for outcome in unit_group.outcomes
-    ]
-    probabilities = np.concatenate(
-        [unit_group.probabilities[unit_group.kinds[first]] for unit_group in unit_groups], -1
-    )
-    changes = np.concatenate(
-        [units.changes[units.unit_group.kinds[first]] for units in variants], 1
-    )
-    return Units(
-        UnitGroup(unit_groups[0].cells, kinds, outcomes, probabilities / len(unit_groups)), changes
-    )
+    kinds, example_units = number_rows(variant.group.kinds for variant in variants)
+
+    outcomes: list[Outcome] = []
+    probabilities = []
+    changes = []
+    for number, variant in enumerate(variants):
+        kinds_in_variant = variant.group.kinds[example_units]
+        outcomes.extend(outcome._replace(variant=number) for outcome in variant.group.outcomes)
+        probabilities.append(variant.group.probabilities[kinds_in_variant] / len(variants))
+        changes.append(variant.changes[kinds_in_variant])
+
+    group = UnitGroup(cells, kinds, outcomes, np.concatenate(probabilities, axis=-1))
+    return CompiledUnits(group, np.concatenate(changes, axis=1))

@@ -1,4 +1,4 @@
-"""The tables of a member's variants."""
+"""The checked tables of a member's variants."""
 
 from typing import Any
 
@@ -9,10 +9,15 @@ from bmexplore.model.model import Model
 
 
 def variant_tables(member: Member, model: Model, label: str) -> list[Any]:
-    """For each variant, its checked cells if it holds graphs, and else its FeatureTable."""
-    return [
-        graph_cells(each, model, label)
-        if isinstance(each, CellGraphs)
-        else tabulate(each, model, label, not member.passes_down)
-        for each in member.variants
-    ]
+    """Return one table for each variant of a member.
+
+    The table of a `Feature` is its `FeatureTable`. The table of `CellGraphs` is its array of cells.
+    `label` holds the words by which errors name the member.
+    """
+    tables: list[Any] = []
+    for variant in member.variants:
+        if isinstance(variant, CellGraphs):
+            tables.append(graph_cells(variant, model, label))
+        else:
+            tables.append(tabulate(variant, model, label, freezes=not member.passes_down))
+    return tables

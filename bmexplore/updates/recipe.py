@@ -1,4 +1,7 @@
-"""A machine spelt out: which cells, what is frozen, and with what probability."""
+"""An algorithm spelt out as text: which cells, what is tied, and with what probability.
+
+A reader can implement the algorithm from its recipe, without bmexplore.
+"""
 
 import itertools
 from collections import defaultdict
@@ -7,19 +10,23 @@ from collections.abc import Iterator
 import numpy as np
 
 from bmexplore.kernels.jit import Array
-from bmexplore.machine.remainder import CompiledMachine
-from bmexplore.machine.tabulate import spins_of
+from bmexplore.machine.cell_states import spins_of
+from bmexplore.machine.remainder import CompiledMachine, RuntimeTerms
 from bmexplore.machine.unit_groups import Outcome, UnitGroup
 from bmexplore.model.model import Model, negative_energy
-from bmexplore.updates.rules import Algorithm, MachineRule, described, machines_of
+from bmexplore.updates.algorithm import Algorithm
+from bmexplore.updates.machine_rule import MachineRule, machines_of
+from bmexplore.updates.update_rule import describe_rule
 
-_KINDS_SHOWN = 4
+_MOST_KINDS_SHOWN = 4
+_LEAST_PROBABILITY_SHOWN = 1e-9
 _NOTATION = (
     "In the tables, [+−++] gives the spins at a cell's positions 0, 1, 2, 3, and (01)(23)=0.4 "
     "means that with probability 0.4 position 0 is tied to 1, and 2 to 3. What is not listed ties "
     "nothing. g is the ghost, whose cluster never flips. Ties join sites into clusters."
 )
-_SETTINGS = {
+#: The note on each of these settings ends the recipe of a rule that changes the setting.
+_NOTES_ON_SETTINGS = {
     "antithetic": "Antithetic, a: with probability a, a unit is not drawn afresh. Rank its "
     "outcomes by their number of ties, given the present spins; draw u uniformly within the "
     "quantiles of the last outcome's rank; and take an outcome of the rank at 1 − u.",
@@ -29,84 +36,157 @@ _SETTINGS = {
 
 
 def recipe(algorithm: Algorithm, model: Model) -> list[str]:
-    """Lines that hold every probability of a step, on this model at its temperature."""
-    lines, notes = [], []
-    for number, rule in enumerate(algorithm.moves, 1):
-        lines.append(f"Move {number}: {described(rule, model)}.")
-        machines = machines_of(rule, model) if isinstance(rule, MachineRule) else []
-        for index, machine in enumerate(machines, 1):
-            lines += [f"Variant {index} of {len(machines)}:"] * (len(machines) > 1)
-            lines += _machine(machine, model)
-        changed = rule.model_dump(exclude_defaults=True)
-        notes += [_NOTATION, *(v for k, v in _SETTINGS.items() if k in changed)] * bool(machines)
-    return [*lines, *dict.fromkeys(notes)]
+    """Return lines that give the probabilities of a step, on this model at its temperature."""
+    lines = []
+    notes = []
+    for move_number, rule in enumerate(algorithm.moves, start=1):
+        lines.append(f"Move {move_number}: {describe_rule(rule, model)}.")
+        if not isinstance(rule, MachineRule):
+            continue
+        machines = machines_of(rule, model)
+        for variant_number, machine in enumerate(machines, start=1):
+            if len(machines) > 1:
+                lines.append(f"Variant {variant_number} of {len(machines)}:")
+            lines.extend(_machine_lines(machine, model))
+        for note in _notes(rule):
+            if note not in notes:
+                notes.append(note)
+    return lines + notes
 
 
-def _machine(machine: CompiledMachine, model: Model) -> Iterator[str]:
-    for index, unit_group in enumerate(machine.unit_groups):
-        kinds, first, counts = np.unique(unit_group.kinds, return_index=True, return_counts=True)
-        for kind, row, count in zip(kinds[:_KINDS_SHOWN], first, counts, strict=False):
-            sites = unit_group.cells[row]
-            where = f"such as the sites {_sites(sites, model)}"
-            if unit_group.by_parity:
-                (sign,) = np.flatnonzero(unit_group.probabilities[kind, :, 1] > 0)[:1]
-                yield (
-                    f"  {count:,} bonds, {where}: if the product of the spins is {'+−'[sign]}1, "
-                    f"tie {_ties(unit_group.outcomes[1])} with probability "
-                    f"{unit_group.probabilities[kind, sign, 1]:.6g}."
-                )
-            else:
-                yield f"  {count:,} cells, {where}, with {_couplings(sites, model)}:"
-                yield from _table(unit_group, kind, _passed_down(machine, index, row))
-        if len(kinds) > _KINDS_SHOWN:
-            yield f"  Likewise on {len(kinds) - _KINDS_SHOWN:,} more kinds, with other couplings."
+def _notes(rule: MachineRule) -> Iterator[str]:
+    yield _NOTATION
+    changed_settings = rule.model_dump(exclude_defaults=True)
+    for setting, note in _NOTES_ON_SETTINGS.items():
+        if setting in changed_settings:
+            yield note
+
+
+def _machine_lines(machine: CompiledMachine, model: Model) -> Iterator[str]:
+    for group_index in range(len(machine.unit_groups)):
+        yield from _unit_group_lines(machine, group_index, model)
     for terms in machine.runtime_terms:
-        yield (
-            f"  {len(terms.sites):,} terms, such as c = {terms.constant[0]:.6g} on the sites "
-            f"{_sites(terms.sites[0], model)}, stay in log π with what is added to them; if "
-            f"satisfied, each is tied with probability 1 − exp(−{2 * terms.bonded:.6g}·|c|)."
-        )
+        yield _runtime_terms_line(terms, model)
 
 
-def _table(unit_group: UnitGroup, kind: int, added: dict[int, list[str]]) -> Iterator[str]:
-    table, width = unit_group.probabilities[kind], unit_group.cells.shape[1]
-    even = np.allclose(table, table[::-1], rtol=1e-9, atol=0)
-    rows = defaultdict(list)
-    for state in range(0, len(table), 1 + even):
-        chances: dict[str, float] = defaultdict(float)
-        for number, outcome in enumerate(unit_group.outcomes):
-            chances[_ties(outcome) + f"h{number}" * bool(added)] += table[state, number]
-        text = ", ".join(f"{name}={p:.6g}" for name, p in chances.items() if name and p > 1e-9)
-        rows[text].append("".join("+−"[spin < 0] for spin in spins_of(state, width)))
-    for text, states in rows.items():
+def _unit_group_lines(machine: CompiledMachine, group_index: int, model: Model) -> Iterator[str]:
+    """Describe the first few kinds of a unit group, each by way of its first unit."""
+    group = machine.unit_groups[group_index]
+    kinds, first_units, counts = np.unique(group.kinds, return_index=True, return_counts=True)
+    n_shown = min(len(kinds), _MOST_KINDS_SHOWN)
+    for index in range(n_shown):
+        kind = kinds[index]
+        unit = first_units[index]
+        sites = group.cells[unit]
+        example = f"such as the sites {_sites_text(sites, model)}"
+        if group.by_parity:
+            yield f"  {counts[index]:,} bonds, {example}: {_bond_text(group, kind)}."
+        else:
+            yield f"  {counts[index]:,} cells, {example}, with {_couplings_text(sites, model)}:"
+            passed_down = _passed_down(machine, group_index, unit)
+            yield from _table_lines(group, kind, names_outcomes=bool(passed_down))
+            for outcome_number, changes in passed_down.items():
+                yield f"    h{outcome_number} adds {', '.join(changes)}"
+    if len(kinds) > n_shown:
+        yield f"  Likewise on {len(kinds) - n_shown:,} more kinds, with other couplings."
+
+
+def _bond_text(bonds: UnitGroup, kind: int) -> str:
+    """Say when a bond ties. Its outcome 1 ties, and can be drawn at only one of the parities."""
+    if_positive, if_negative = bonds.probabilities[kind, :, 1]
+    product = "+1" if if_positive > 0 else "−1"
+    return (
+        f"if the product of the spins is {product}, tie {_ties_text(bonds.outcomes[1])} "
+        f"with probability {max(if_positive, if_negative):.6g}"
+    )
+
+
+def _runtime_terms_line(terms: RuntimeTerms, model: Model) -> str:
+    return (
+        f"  {len(terms.sites):,} terms, such as c = {terms.constant[0]:.6g} on the sites "
+        f"{_sites_text(terms.sites[0], model)}, stay in log π with what is added to them; if "
+        f"satisfied, each is tied with probability 1 − exp(−{2 * terms.bonded:.6g}·|c|)."
+    )
+
+
+def _table_lines(group: UnitGroup, kind: int, names_outcomes: bool) -> Iterator[str]:
+    """List the probabilities of one kind. States with the same probabilities share a line."""
+    table = group.probabilities[kind]  # (state, outcome)
+    width = group.cells.shape[1]
+
+    # Reversing the order of the states flips all spins. If that changes nothing, show only the
+    # states whose first spin is up, which have even numbers, and mark them with ±.
+    if np.allclose(table, table[::-1], rtol=1e-9, atol=0):
+        states = range(0, len(table), 2)
+        mark = "±"
+    else:
+        states = range(len(table))
+        mark = ""
+
+    states_by_text = defaultdict(list)
+    for state in states:
+        text = _probabilities_text(group, table[state], names_outcomes)
+        signs = "".join("+" if spin > 0 else "−" for spin in spins_of(state, width))
+        states_by_text[text].append(f"{mark}[{signs}]")
+    for text, state_names in states_by_text.items():
         if text:
-            yield f"    {'±' * even}{(' ' + '±' * even).join(f'[{s}]' for s in states)}: {text}"
-    for number, changes in added.items():
-        yield f"    h{number} adds {', '.join(changes)}"
+            yield f"    {' '.join(state_names)}: {text}"
 
 
-def _passed_down(machine: CompiledMachine, unit_group: int, row: int) -> dict[int, list[str]]:
-    cell, added = machine.unit_groups[unit_group].cells[row].tolist(), defaultdict(list)
-    for part in (part for part in machine.varying if part.unit_group == unit_group):
-        name = "".join(str(cell.index(site)) for site in part.sites[row])
-        for number, change in enumerate(part.changes[part.kinds[row]]):
-            added[number].append(f"{change.round(12) + 0:.6g} to c{name}")
-    return added
+def _probabilities_text(group: UnitGroup, probabilities: Array, names_outcomes: bool) -> str:
+    """Return text such as "(01)(23)=0.4, (0123)=0.1". Outcomes that read the same are summed."""
+    totals: dict[str, float] = defaultdict(float)
+    for number, outcome in enumerate(group.outcomes):
+        name = _ties_text(outcome)
+        if names_outcomes:
+            name += f"h{number}"
+        totals[name] += probabilities[number]
+    entries = [
+        f"{name}={total:.6g}"
+        for name, total in totals.items()
+        if name and total > _LEAST_PROBABILITY_SHOWN
+    ]
+    return ", ".join(entries)
 
 
-def _ties(outcome: Outcome) -> str:
-    groups = [*outcome.ties.free, (*outcome.ties.held, "g")]
-    return "".join(f"({''.join(map(str, group))})" for group in groups if len(group) > 1)
+def _passed_down(machine: CompiledMachine, group_index: int, unit: int) -> dict[int, list[str]]:
+    """For each outcome of a unit, list what it adds to coefficients, such as "0.5 to c01"."""
+    cell = machine.unit_groups[group_index].cells[unit].tolist()
+    changes_by_outcome = defaultdict(list)
+    for part in machine.varying:
+        if part.unit_group != group_index:
+            continue
+        positions = "".join(str(cell.index(site)) for site in part.sites[unit])
+        for outcome_number, change in enumerate(part.changes[part.kinds[unit]]):
+            rounded = change.round(12) + 0.0  # Adding zero turns −0 into 0.
+            changes_by_outcome[outcome_number].append(f"{rounded:.6g} to c{positions}")
+    return changes_by_outcome
 
 
-def _sites(sites: Array, model: Model) -> str:
-    return ", ".join(str(site if model.labels is None else model.labels[site]) for site in sites)
+def _ties_text(outcome: Outcome) -> str:
+    """Return text such as "(01)(23g)", which leaves out the sites that are tied to nothing."""
+    ghost_group = (*outcome.ties.held, "g")
+    text = ""
+    for group in (*outcome.ties.free, ghost_group):
+        if len(group) > 1:
+            text += "(" + "".join(str(position) for position in group) + ")"
+    return text
 
 
-def _couplings(sites: Array, model: Model) -> str:
-    names = defaultdict(list)
+def _sites_text(sites: Array, model: Model) -> str:
+    if model.labels is None:
+        return ", ".join(str(site) for site in sites)
+    return ", ".join(str(model.labels[site]) for site in sites)
+
+
+def _couplings_text(sites: Array, model: Model) -> str:
+    """Return the couplings inside a cell, as in "J01 = J23 = 1, J0123 = 0.2"."""
+    names_by_value = defaultdict(list)
     for terms in negative_energy(model):
         for positions in itertools.combinations(range(len(sites)), terms.order):
-            if coupling := model.couplings(sites[None, positions])[0]:
-                names[f"{coupling:.6g}"].append("J" + "".join(map(str, positions)))
-    return ", ".join(" = ".join([*each, value]) for value, each in names.items()) or "no terms"
+            coupling = model.couplings(sites[None, positions])[0]
+            if coupling != 0:
+                name = "J" + "".join(str(position) for position in positions)
+                names_by_value[f"{coupling:.6g}"].append(name)
+    equations = [" = ".join([*names, value]) for value, names in names_by_value.items()]
+    return ", ".join(equations) or "no terms"

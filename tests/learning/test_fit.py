@@ -8,12 +8,14 @@ from scipy.optimize import approx_fprime
 from scipy.special import softmax
 
 import bmexplore
-from bmexplore import Hamiltonian, InputError, Layer, Model
-from bmexplore.learning.clusters import ClusterFamily, marginal_machine
+from bmexplore import Hamiltonian, InputError, Layer, LearnedClustersRule, Model
+from bmexplore.learning.clusters import ClusterFamily
+from bmexplore.learning.marginal import marginal_of
 from bmexplore.learning.restricted import RestrictedFamily
 from bmexplore.sampling.exact import Enumeration
 from bmexplore.storage.files import read_algorithm
 from bmexplore_plugins import Conjunction, LinkSum, Parity
+from bmexplore_plugins.learned import LearnedGibbs
 from helpers import REGISTRY, model_of, one_row
 
 RNG = np.random.default_rng(1)
@@ -90,11 +92,11 @@ def test_gradients_are_right_and_a_fit_is_the_machine_that_it_writes(shared):
     layers = [Layer(features=LinkSum()), Layer(features=Conjunction(), member="plaquette:01+03")]
     states, w = rng.choice(np.int8([-1, 1]), (9, 16)), rng.normal(size=9)
     for family in RestrictedFamily(model, 3, shared, 1), ClusterFamily(model, layers, 2, shared):
-        theta, data = rng.normal(0, 0.5, len(family.start)), family.read(states)
+        theta, data = rng.normal(0, 0.5, len(family.start)), family.prepare(states)
         log_p, gradient = family.evaluate(theta, data)
         slopes = approx_fprime(theta, lambda x, f=family, d=data: w @ f.evaluate(x, d)[0])
         assert gradient(w) == pytest.approx(slopes, abs=1e-3)
-    written = marginal_machine(model, **family.values(theta))[0].evaluate(states.T.copy())
+    written = marginal_of(model, **family.rule_fields(theta)).log_p.evaluate(states.T.copy())
     assert np.ptp(written - log_p) < 1e-9
 
 
@@ -154,3 +156,50 @@ def test_bad_input_names_its_cause(options, cause):
     np.save("pickled.npy", np.array([{}]))
     with pytest.raises(InputError, match=cause):
         bmexplore.fit(MACHINE, **{"features": "pairs", "seed": 1, **options})
+
+
+class OwnPairs(LearnedClustersRule):
+    name = "own-pairs"
+    features = "own"
+
+
+class OwnPairsAlone(LearnedClustersRule):
+    name = "own-pairs-alone"
+    features = "alone"
+    takes_layers = False
+
+
+class NotForFit(LearnedClustersRule):
+    name = "not-for-fit"
+
+
+def fit_with_own_rules(features):
+    plugins = [OwnPairs, OwnPairsAlone, NotForFit]
+    return bmexplore.fit(MACHINE, {}, features, states=STATES[:500], seed=1, plugins=plugins)
+
+
+def test_a_plugins_learned_rule_is_fitted_like_the_built_in_one():
+    own = fit_with_own_rules(["own", "parity"])
+    built_in = fit_with_own_rules(["pairs", "parity"])
+    assert type(own.algorithm.moves[0]) is OwnPairs
+    assert dict(own.algorithm.moves[0]) == dict(built_in.algorithm.moves[0])
+    assert own.couplings.equals(built_in.couplings)
+
+
+def test_a_learned_rule_says_for_itself_whether_it_takes_layers():
+    assert len(fit_with_own_rules("alone").couplings) == 21
+    with pytest.raises(InputError, match="alone cannot be fitted together"):
+        fit_with_own_rules(["alone", "parity"])
+
+
+def test_a_learned_rule_that_names_no_features_is_not_offered_by_fit():
+    with pytest.raises(InputError, match=r"cell-graph, pairs, linear, own, alone$"):
+        fit_with_own_rules([])
+
+
+def test_transposed_weights_get_a_hint():
+    biases = {"visible_biases": np.zeros(5), "hidden_biases": np.zeros(3), "vartype": "spin"}
+    with pytest.raises(ValueError, match=r"make \(5, 3\); .* give their transpose"):
+        LearnedGibbs(weights=np.zeros((3, 5)), **biases)
+    with pytest.raises(ValueError, match=r"make \(5, 3\)(?!;)"):
+        LearnedGibbs(weights=np.zeros((4, 3)), **biases)

@@ -2,6 +2,7 @@
 
 import dataclasses
 import math
+import pickle
 import re
 from pathlib import Path
 
@@ -10,6 +11,7 @@ import pytest
 
 import bmexplore
 from bmexplore import Algorithm, InputError, Layer, Model, NotApplicable, UpdateRule
+from bmexplore.learning.restricted import BlockGibbs
 from bmexplore.model.model import opaque_energies
 from bmexplore.sampling.checks import check_distribution
 from bmexplore.sampling.exact import Enumeration
@@ -71,6 +73,20 @@ def test_a_bad_fit_is_exact_and_a_correction_that_is_a_tenth_off_is_not(name):
 @pytest.mark.parametrize("name", PLAIN)
 def test_other_rules_honour_an_opaque_weight(name):
     assert passes(PLAIN[name])
+
+
+def test_block_gibbs_goes_on_unchanged_from_a_pickled_state():
+    rng = np.random.default_rng(1)
+    move = BlockGibbs(rng.normal(0, 0.2, (40, 4)), rng.normal(size=40), rng.normal(size=4))
+    state = move.start(rng)
+    spins = np.ones(40, np.int8)
+    move.advance(state, spins, 3)
+    saved_move, saved_state, saved_spins = pickle.loads(pickle.dumps((move, state, spins)))
+    move.advance(state, spins, 5)
+    assert not np.array_equal(spins, saved_spins)
+    saved_move.advance(saved_state, saved_spins, 5)
+    assert np.array_equal(spins, saved_spins)
+    assert move.engine == "numpy"
 
 
 def test_verify_passes_a_fitted_update_on_the_fermion_model():

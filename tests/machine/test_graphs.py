@@ -19,7 +19,7 @@ from bmexplore import (
 )
 from bmexplore.machine import cell_graphs as graphs
 from bmexplore.machine import linear_program as programme
-from bmexplore.machine.tabulate import characters
+from bmexplore.machine.cell_states import characters
 from bmexplore.machine.unit_groups import Outcome, UnitGroup, transitions
 from bmexplore.updates.recipe import recipe
 from bmexplore.updates.rules import machines_of
@@ -37,7 +37,7 @@ def layer(member, **values):
 )
 def test_a_cell_has_the_known_number_of_graphs(width, partitions, count):
     assert len(programme.partitions(width)) == partitions
-    assert programme.graph_numbers(width).max() + 1 == count
+    assert programme.count_graphs(width) == count
 
 
 @settings(max_examples=60)
@@ -46,7 +46,7 @@ def test_a_graph_has_one_weight_in_all_its_states_at_any_temperature(seed, width
     rng = np.random.default_rng(seed)
     even = np.bitwise_count(np.arange(2**width)) % 2 == 0
     log_w = scale * rng.integers(-2, 3, 2**width) * even @ characters(width)
-    table = programme.chances(tuple(log_w), rng.uniform(0.5, 4))
+    table = programme.partition_probabilities(tuple(log_w), rng.uniform(0.5, 4))
     assert table.min() >= 0
     assert table.sum(axis=0) == pytest.approx(1, abs=1e-12)
     numbers = programme.graph_numbers(width)
@@ -84,8 +84,8 @@ def test_graphs_share_a_model_with_other_layers():
 
 
 def test_graphs_weighted_for_a_temperature_three_percent_off_are_rejected(monkeypatch):
-    solved = graphs._solved
-    monkeypatch.setattr(graphs, "_solved", lambda table, exponent: solved(1.03 * table, exponent))
+    solve = graphs._solve_kinds
+    monkeypatch.setattr(graphs, "_solve_kinds", lambda log_w, *rest: solve(1.03 * log_w, *rest))
     model = small_model("j1-j2", T=3.0)
     assert not distribution(move_of(MultiCluster(layers=[layer("plaquette")]), model), model).passed
 

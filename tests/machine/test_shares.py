@@ -7,13 +7,13 @@ import pytest
 from scipy.special import logit
 
 from bmexplore import Layer, NotApplicable
+from bmexplore.machine.stack import remainders_after
 from bmexplore_plugins import CellEnergy, Conjunction, LinkSum, Parity
-from bmexplore_plugins.rules import MultiCluster
 from helpers import model_of
 
 
 def remainder(model, *layers):
-    return MultiCluster(layers=layers)._remainders(model)[0]
+    return remainders_after(layers, model)[0]
 
 
 def activation(left):
