@@ -1,4 +1,4 @@
-"""The errors that bmexplore raises on purpose."""
+"""The errors that bmexplore raises on purpose, and the wording that they share."""
 
 import difflib
 import os
@@ -14,7 +14,11 @@ class InputError(ValueError):
 
 
 class NotApplicable(InputError):
-    """An algorithm, a rule or a feature set does not apply to this model."""
+    """An algorithm, a rule or a feature set does not apply to this model.
+
+    A plugin raises it with the reason as its message. The algorithm's row then has the status
+    `not-applicable`, and the other algorithms still run.
+    """
 
 
 class FaultyPlugin(NotApplicable):
@@ -29,36 +33,48 @@ class NoWinner(RuntimeError):
     """A search ended with no algorithm that it can vouch for."""
 
 
+class ForeignError(RuntimeError):
+    """Stands in for another exception that cannot be passed on. The message describes that one."""
+
+
 def cause_of(error: BaseException) -> str:
-    """An error in a plugin's code, and the last line outside bmexplore and libraries."""
-    others = (str(Path(__file__).parent) + os.sep, sysconfig.get_path("stdlib"), "<frozen")
-    frames = [
-        frame
-        for frame in traceback.extract_tb(error.__traceback__)
-        if not frame.filename.startswith(others) and "site-packages" not in frame.filename
-    ]
-    where = "".join(f" ({Path(frame.filename).name}, line {frame.lineno})" for frame in frames[-1:])
-    return (
-        str(error) if isinstance(error, InputError) else f"{type(error).__name__}: {error}{where}"
-    )
+    """Return a line that describes an error, with the place in a plugin's code that raised it."""
+    if isinstance(error, InputError | ForeignError):
+        return str(error)
+    text = f"{type(error).__name__}: {error}"
+    for frame in reversed(traceback.extract_tb(error.__traceback__)):
+        if _is_users_file(frame.filename):
+            return f"{text} ({Path(frame.filename).name}, line {frame.lineno})"
+    return text
+
+
+def _is_users_file(filename: str) -> bool:
+    """Return whether a file lies outside bmexplore, Python's own library and other libraries."""
+    bmexplore_folder = str(Path(__file__).parent) + os.sep
+    if filename.startswith((bmexplore_folder, sysconfig.get_path("stdlib"), "<frozen")):
+        return False
+    return "site-packages" not in filename
 
 
 @contextmanager
 def blaming(plugin: str) -> Iterator[None]:
-    """Around a call of a plugin's code: whatever goes wrong in it names the plugin."""
+    """Turn whatever goes wrong in a plugin's code into a FaultyPlugin that names the plugin.
+
+    That includes a call of `sys.exit`, which would otherwise end the user's whole run.
+    """
     try:
         yield
     except (NotApplicable, MemoryError):
         raise
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         raise FaultyPlugin(f"{plugin}: {cause_of(error)}") from error
 
 
 def unknown(what: str, name: object, valid: Iterable[str]) -> str:
-    """A message for a misspelt name, with the nearest valid one."""
-    names = {option.lower(): option for option in valid}
-    if not names:
+    """Return the message for a misspelt name. It suggests the nearest of the `valid` names."""
+    by_lower_case = {option.lower(): option for option in valid}
+    if not by_lower_case:
         return f"unknown {what} {name!r}; there are none to choose from"
-    nearest = difflib.get_close_matches(str(name).lower(), names, n=1, cutoff=0.4)
-    hint = f" did you mean {names[nearest[0]]!r}?" if nearest else ""
-    return f"unknown {what} {name!r};{hint} Choose from: {', '.join(names.values())}"
+    nearest = difflib.get_close_matches(str(name).lower(), by_lower_case, n=1, cutoff=0.4)
+    hint = f" did you mean {by_lower_case[nearest[0]]!r}?" if nearest else ""
+    return f"unknown {what} {name!r};{hint} Choose from: {', '.join(by_lower_case.values())}"

@@ -11,12 +11,17 @@ from bmexplore.errors import InputError, unknown
 
 @dataclass(frozen=True)
 class Search:
-    """Marks a parameter as searchable: `Annotated[float, Search(0, 1, exact=(0, 1))]`.
+    """Marks a rule's parameter as searchable: `Annotated[float, Search(0, 1, exact=(0, 1))]`.
 
-    The search tries the `exact` values first, and tunes between `low` and `high` if they are
-    given. On a `Literal` or a `bool`, a bare `Search()` offers every choice. `when(values, model)`
-    says, from the values of the fields before it, whether the parameter has any effect;
-    `alone` says that it has none unless its rule is the only move of a step.
+    On a `Literal` or a `bool`, a bare `Search()` offers every choice.
+
+    Args:
+        low: The lower end of the range in which the search tunes the parameter.
+        high: The upper end of that range. Without a range, only the `exact` values are tried.
+        exact: The values that the search tries first.
+        when: A function `when(values, model)` that says whether the parameter has any effect.
+            `values` holds the values of the fields that are declared before this one.
+        alone: Set this if the parameter has no effect unless its rule is a step's only move.
     """
 
     low: float | None = None
@@ -27,7 +32,7 @@ class Search:
 
 
 class Parameters(BaseModel):
-    """An immutable set of checked values."""
+    """An immutable set of checked values. A subclass declares them as annotated fields."""
 
     model_config = ConfigDict(
         frozen=True, extra="forbid", allow_inf_nan=False, arbitrary_types_allowed=True
@@ -35,7 +40,8 @@ class Parameters(BaseModel):
 
     @field_validator("*", mode="before")
     @classmethod
-    def _no_truth_as_number(cls, value: Any, info: ValidationInfo) -> Any:
+    def _refuse_bool_as_number(cls, value: Any, info: ValidationInfo) -> Any:
+        """Without this check, pydantic would read `T = true` as `T = 1`."""
         annotation = cls.model_fields[str(info.field_name)].annotation
         if isinstance(value, bool) and _is_numeric(annotation):
             raise ValueError("should be a number")
@@ -43,7 +49,9 @@ class Parameters(BaseModel):
 
 
 def _is_numeric(annotation: Any) -> bool:
-    return annotation in (int, float) or any(map(_is_numeric, get_args(annotation)))
+    if annotation in (int, float):
+        return True
+    return any(_is_numeric(part) for part in get_args(annotation))
 
 
 class Plugin(Parameters):
@@ -56,7 +64,19 @@ _Checked = TypeVar("_Checked", bound=Parameters)
 
 
 def check(kind: type[_Checked], values: Mapping[str, Any], where: str) -> _Checked:
-    """Validate `values`, or raise one InputError that names `where`, the key and the cause."""
+    """Make an instance of a class of parameters from a user's values.
+
+    Args:
+        kind: The class, whose fields say which keys and values are allowed.
+        values: The user's values. Text such as "8" is converted to the field's type.
+        where: The start of an error's message, such as "the model ising".
+
+    Returns:
+        The instance, with defaults for the fields that `values` leaves out.
+
+    Raises:
+        InputError: If a key is unknown or missing, or a value is not allowed.
+    """
     try:
         return kind.model_validate(values)
     except ValidationError as error:
@@ -64,27 +84,35 @@ def check(kind: type[_Checked], values: Mapping[str, Any], where: str) -> _Check
 
 
 def explain(error: ValidationError, kind: type[Parameters] = Parameters) -> str:
-    # A misspelt key also makes a required one go missing; the misspelling is the cause.
-    problem = min(error.errors(), key=lambda found: found["type"] != "extra_forbidden")
+    """Return one line that names the key and the cause of an error in the values of a `kind`."""
+    problems = error.errors()
+    # A misspelt key also makes a required key go missing. The misspelling is the cause.
+    misspellings = [problem for problem in problems if problem["type"] == "extra_forbidden"]
+    if misspellings:
+        return unknown("key", str(misspellings[0]["loc"][0]), kind.model_fields)
+
+    problem = problems[0]
     message = problem["msg"].removeprefix("Value error, ").removeprefix("Input ")
-    if not problem["loc"]:
+    if not problem["loc"]:  # The check concerns several keys together.
         return message
-    key, value = str(problem["loc"][0]), problem["input"]
-    if problem["type"] == "extra_forbidden":
-        return unknown("key", key, kind.model_fields)
+    key = str(problem["loc"][0])
     if problem["type"] == "missing":
         return f"{key} is required"
+    value = problem["input"]
     annotation = kind.model_fields[key].annotation if key in kind.model_fields else None
     if get_origin(annotation) is Literal:
-        return unknown(key, value, map(str, get_args(annotation)))
+        return unknown(key, value, [str(choice) for choice in get_args(annotation)])
     return f"{key} = {value!r:.80}: {message}"
 
 
 def parse_assignments(assignments: list[str]) -> dict[str, str]:
+    """Return the keys and values of texts such as "L=8". The values stay text."""
     values: dict[str, str] = {}
     for assignment in assignments:
-        key, equals, value = (part.strip() for part in assignment.partition("="))
-        if not (key and equals and value):
+        key, _, value = assignment.partition("=")
+        key = key.strip()
+        value = value.strip()
+        if not key or not value:
             raise InputError(f"{assignment!r} should have the form KEY=VALUE")
         if key in values:
             raise InputError(f"{key} is given twice")

@@ -1,126 +1,158 @@
 """Finding plugins, and turning names and values into the objects that they stand for."""
 
 import importlib.metadata
-import itertools
 import logging
 import os
 import re
-from collections.abc import Callable, Mapping, Sequence
-from functools import partial
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args, get_origin
 
-import pluggy
-
-from bmexplore import hookspecs
 from bmexplore.errors import InputError, cause_of, unknown
+from bmexplore.hookspecs import KINDS, class_of, classes_offered_by, kind_of
 from bmexplore.machine.features import FeatureSet
 from bmexplore.machine.layers import Layer
 from bmexplore.model.family import ModelFamily
 from bmexplore.parameters import check
-from bmexplore.plugin_files import import_module_at, modules_at
-from bmexplore.updates.rules import Algorithm, MachineRule, NamedAlgorithm, UpdateRule
+from bmexplore.plugin_files import import_module_at, is_built_in_entry_point, modules_at
+from bmexplore.updates.rules import Algorithm, MachineRule, NamedAlgorithm, UpdateRule, layers_of
 
 _log = logging.getLogger("bmexplore")
 
-#: Each kind of plugin: its hook and its base class.
-KINDS: dict[str, tuple[str, type]] = {
-    "model": ("register_models", ModelFamily),
-    "feature set": ("register_feature_sets", FeatureSet),
-    "update rule": ("register_update_rules", UpdateRule),
-    "algorithm": ("register_algorithms", NamedAlgorithm),
-}
+#: TOML has no null. So a rule's table lists, under this key, the fields that are None although
+#: their default is not. No field's name can begin with an underscore.
+_NONE_KEY = "_none"
 
 
 class Registry:
-    """The installed plugins, and `extra` ones: paths, classes, or objects that implement hooks.
+    """The plugin classes that a command can use, by kind and name.
 
     A plugin that is broken, or takes a name that is in use, is reported and left out.
+
+    Args:
+        extra: Plugins to load beside the installed ones. Each is a path, a plugin class, or an
+            object that implements hooks.
+        quiet: Whether to keep silent about the plugins that are left out.
+
+    Attributes:
+        extra: The extra plugins, and the classes adopted since. A worker that is given these
+            builds an equal registry.
+        classes: For each key of KINDS, the classes by name.
+        sources: For each pair of a kind and a name, the package or file that gave the class.
     """
 
     def __init__(self, extra: Sequence[object] = (), quiet: bool = False) -> None:
-        given = extra if isinstance(extra, list | tuple) else [extra]
-        self.extra = tuple(
-            Path(x).resolve() if isinstance(x, str | os.PathLike) else x for x in given
-        )
+        self.extra = tuple(plugin_list(extra))
         self.classes: dict[str, dict[str, Any]] = {kind: {} for kind in KINDS}
         self.sources: dict[tuple[str, str], str] = {}
         self._faults: list[str] = []
-        files = [file for x in self.extra if isinstance(x, Path) for file in modules_at(x)]
-        points = importlib.metadata.entry_points(group="bmexplore")
-        # Our own come first, so that nobody's plugin can change what a built-in name means.
-        for point in sorted(points, key=lambda p: (not _is_built_in(p), p.name)):
-            # An author's working copy takes the place of the installed one.
-            if _is_built_in(point) or point.module not in {file.stem for file in files}:
-                source = f"{point.dist.name} {point.dist.version}" if point.dist else point.name
-                self._load(point.load, source)
-        for file in files:
-            self._load(partial(import_module_at, file), file.name, needs_hooks=file in self.extra)
-        for each in self.extra:
-            if not isinstance(each, Path):
-                self._load(lambda: each, getattr(each, "__name__", type(each).__name__))  # noqa: B023
-        for fault in () if quiet else self._faults:
-            _log.warning("%s", fault)
 
-    def _load(self, load: Callable[[], object], source: str, needs_hooks: bool = True) -> None:
+        paths = [plugin for plugin in self.extra if isinstance(plugin, Path)]
+        files = [file for path in paths for file in modules_at(path)]
+        self._load_installed(replaced={file.stem for file in files})
+        for file in files:
+            with self._noting_faults(file.name):
+                # A file that was only found in a folder may be a helper, which has no hooks.
+                self._add_all(import_module_at(file), file.name, needs_hooks=file in paths)
+        for plugin in self.extra:
+            if not isinstance(plugin, Path):
+                source = getattr(plugin, "__name__", type(plugin).__name__)
+                with self._noting_faults(source):
+                    self._add_all(plugin, source)
+        if not quiet:
+            for fault in self._faults:
+                _log.warning("%s", fault)
+
+    def _load_installed(self, replaced: set[str]) -> None:
+        """Load the installed plugins, except the modules that an author's working copy replaces."""
+        points = importlib.metadata.entry_points(group="bmexplore")
+        by_name = sorted(points, key=lambda point: point.name)
+        built_in = [point for point in by_name if is_built_in_entry_point(point)]
+        others = [point for point in by_name if not is_built_in_entry_point(point)]
+        # Our own come first, so that nobody's plugin can change what a built-in name means.
+        for point in built_in + [point for point in others if point.module not in replaced]:
+            source = f"{point.dist.name} {point.dist.version}" if point.dist else point.name
+            with self._noting_faults(source):
+                self._add_all(point.load(), source)
+
+    @contextmanager
+    def _noting_faults(self, source: str) -> Iterator[None]:
         try:
-            offered = _classes_of(load())
-            if needs_hooks and offered is None:
-                raise InputError("it has no function that is marked @bmexplore.hookimpl")
+            yield
         except (Exception, SystemExit) as error:
             self._faults.append(f"the plugin {source} is left out: {cause_of(error)}")
-            return
-        for found in offered or ():
-            try:
-                self._add(found, source)
-            except InputError as error:
-                self._faults.append(f"{found.__name__} of the plugin {source} is left out: {error}")
 
-    def _add(self, found: type, source: str) -> str:
-        kind = next(kind for kind, (_, base) in KINDS.items() if issubclass(found, base))
-        name = getattr(found, "name", None)
+    def _add_all(self, plugin: object, source: str, needs_hooks: bool = True) -> None:
+        offered = classes_offered_by(plugin)
+        if offered is None and needs_hooks:
+            raise InputError("it has no function that is marked @bmexplore.hookimpl")
+        for plugin_class in offered or ():
+            try:
+                self._add(plugin_class, source)
+            except InputError as error:
+                class_name = plugin_class.__name__
+                self._faults.append(f"{class_name} of the plugin {source} is left out: {error}")
+
+    def _add(self, plugin_class: type, source: str) -> None:
+        kind = kind_of(plugin_class)
+        assert kind is not None
+        name = getattr(plugin_class, "name", None)
         if not isinstance(name, str) or not re.fullmatch(r"[^\s:,=]+", name):
             raise InputError(f"its name must be text without spaces or any of :,= not {name!r}")
-        if missing := sorted(getattr(found, "__abstractmethods__", ())):
+        if missing := sorted(getattr(plugin_class, "__abstractmethods__", ())):
             raise InputError(f"the {kind} {name!r} must define {', '.join(missing)}")
-        if self.classes[kind].setdefault(name, found) is not found:
+        if issubclass(plugin_class, UpdateRule) and "rule" in plugin_class.model_fields:
+            raise InputError(
+                f"the {kind} {name!r} has a field named 'rule', but in an algorithm file that "
+                "key holds the rule's own name; rename the field"
+            )
+        if name not in self.classes[kind]:
+            self.classes[kind][name] = plugin_class
+            self.sources[kind, name] = source
+        elif self.classes[kind][name] is not plugin_class:
             raise InputError(f"{self.sources[kind, name]} already has the {kind} {name!r}")
-        self.sources.setdefault((kind, name), source)
-        return name
 
     def adopt(self, plugin: object) -> str:
-        """Register the class of an object that a user hands over, and return its name."""
-        found = plugin if isinstance(plugin, type) else type(plugin)
-        if not issubclass(found, tuple(base for _, base in KINDS.values())):
+        """Register a class that a user hands over, or the class of an object. Return its name."""
+        plugin_class: Any = class_of(plugin)
+        kind = kind_of(plugin_class)
+        if kind is None:
             raise InputError(f"{plugin!r:.80} is no model, feature set, rule or algorithm")
-        if isinstance(plugin, FeatureSet) and vars(plugin) != vars(found()):
+        if isinstance(plugin, FeatureSet) and vars(plugin) != vars(plugin_class()):
             raise InputError(f"the feature set {plugin.name} must take no arguments")
-        if not any(found in each.values() for each in self.classes.values()):
+        if plugin_class not in self.classes[kind].values():
             try:
-                self._add(found, found.__name__)
+                self._add(plugin_class, plugin_class.__name__)
             except InputError as error:
-                raise InputError(f"the plugin {found.__name__}: {error}") from None
-            self.extra += (found,)
-        return str(found.name)  # type: ignore[attr-defined]
+                raise InputError(f"the plugin {plugin_class.__name__}: {error}") from None
+            self.extra += (plugin_class,)
+        return str(plugin_class.name)
 
     def adopt_parts(self, algorithm: Algorithm) -> None:
-        for rule in algorithm.moves:
-            for part in [rule, *(layer.features for layer in getattr(rule, "layers", ()))]:
-                self.adopt(part)
+        """Register the classes of all the rules and feature sets in an algorithm."""
+        for rule in all_rules(algorithm):
+            self.adopt(rule)
+            for layer in layers_of(rule):
+                self.adopt(layer.features)
 
     def find(self, kind: str, name: object) -> Any:
+        """Return the class of this kind and name, or raise an InputError that lists the names."""
         if not isinstance(name, str) or name not in self.classes[kind]:
+            # The class may belong to a plugin that was left out.
             raise InputError("; ".join([unknown(kind, name, self.classes[kind]), *self._faults]))
         return self.classes[kind][name]
 
     def is_feature_set(self, name: str) -> bool:
-        """Whether, as an algorithm's name, this stands for a layer of a feature set."""
+        """Return whether, as an algorithm's name, `name` stands for a layer of a feature set."""
         return name in self.classes["feature set"] and name not in self.classes["algorithm"]
 
     def is_built_in(self, kind: str, name: str) -> bool:
+        """Return whether the class of this kind and name came with bmexplore."""
         return self.sources[kind, name].startswith("bmexplore ")
 
     def versions(self) -> dict[str, Any]:
+        """Return the versions of the main packages and the plugins' sources, for the record."""
         packages = ("bmexplore", "numpy", "numba", "optuna", "scipy")
         return {
             "packages": {name: importlib.metadata.version(name) for name in packages},
@@ -128,72 +160,123 @@ class Registry:
         }
 
     def plain_machine(self) -> type[MachineRule]:
-        return next(k for k in self.classes["update rule"].values() if issubclass(k, MachineRule))
+        """Return the first registered rule that describes a machine."""
+        rules = self.classes["update rule"].values()
+        return next(rule for rule in rules if issubclass(rule, MachineRule))
 
     def layer_alone(self, features: str, values: Mapping[str, Any]) -> Algorithm:
-        """The first machine rule, as it is by default, with this one layer."""
-        rule = self.plain_machine().name
-        return Algorithm([self._rule({"rule": rule, "layers": [{**values, "features": features}]})])
+        """Return the plain machine rule with one layer, of this feature set and these values."""
+        layer = {**values, "features": features}
+        return Algorithm([self._rule({"rule": self.plain_machine().name, "layers": [layer]})])
 
     def model(self, name: str, values: Mapping[str, Any]) -> ModelFamily:
+        """Return the named model with these parameters, which are checked."""
         return check(self.find("model", name), values, f"the model {name}")
 
     def algorithm(self, data: Mapping[str, Any]) -> Algorithm | NamedAlgorithm:
-        """The inverse of `dump_algorithm`."""
+        """Return the algorithm that `dump_algorithm` turned into `data`. Its values are checked."""
         if "moves" in data:
-            return Algorithm([self._rule(move) for move in _tables(data["moves"], "moves")])
+            return Algorithm([self._rule(table) for table in _tables(data["moves"], "moves")])
         name = data["name"]
         if self.is_feature_set(name):
             return self.layer_alone(name, data["values"])
         return check(self.find("algorithm", name), data["values"], f"the algorithm {name}")
 
-    def _rule(self, values: dict[str, Any]) -> UpdateRule:
-        kind = self.find("update rule", _take(values, "rule", "a move"))
-        if "layers" in values:
-            values["layers"] = [self._layer(each) for each in _tables(values["layers"], "layers")]
-        return check(kind, values, f"the rule {kind.name}")
+    def _rule(self, table: Mapping[str, Any]) -> UpdateRule:
+        values = dict(table)
+        rule_class = self.find("update rule", _take(values, "rule", "a move"))
+        for key, field in rule_class.model_fields.items():
+            if key in values:
+                values[key] = self._field_value(key, values[key], field.annotation)
+        none_fields = values.pop(_NONE_KEY, [])
+        if not isinstance(none_fields, list):
+            raise InputError(f"{_NONE_KEY} must be a list of keys, not {none_fields!r:.80}")
+        for key in none_fields:
+            values.setdefault(str(key), None)
+        return check(rule_class, values, f"the rule {rule_class.name}")
 
-    def _layer(self, values: dict[str, Any]) -> Layer:
+    def _field_value(self, key: str, value: Any, annotation: Any) -> Any:
+        """Turn the tables in a rule's field into layers or rules, if it is declared to hold any."""
+        held_classes = _layer_or_rule_classes(annotation)
+        if not held_classes:
+            return value
+        if isinstance(value, list | tuple) or get_origin(annotation) in (tuple, list, Sequence):
+            return [self._held(table, held_classes[0]) for table in _tables(value, key)]
+        if isinstance(value, Mapping):
+            return self._held(value, held_classes[0])
+        return value
+
+    def _held(self, table: Mapping[str, Any], declared: type) -> Layer | UpdateRule:
+        if issubclass(declared, Layer):
+            return self._layer(table)
+        # If the field is declared as one particular rule, its table need not name that rule.
+        if issubclass(declared, UpdateRule) and hasattr(declared, "name") and "rule" not in table:
+            return self._rule({"rule": declared.name, **table})
+        return self._rule(table)
+
+    def _layer(self, table: Mapping[str, Any]) -> Layer:
+        values = dict(table)
         features = self.find("feature set", _take(values, "features", "a layer"))()
         return check(Layer, {"features": features, **values}, f"a layer of {features.name}")
 
 
+def all_rules(algorithm: Algorithm) -> list[UpdateRule]:
+    """Return an algorithm's rules, with the rules that they wrap at any depth."""
+    rules = []
+    unvisited = list(algorithm.moves)
+    while unvisited:
+        rule = unvisited.pop(0)
+        rules.append(rule)
+        for _, value in rule:
+            items = value if isinstance(value, tuple | list) else [value]
+            unvisited += [item for item in items if isinstance(item, UpdateRule)]
+    return rules
+
+
 def dump_algorithm(algorithm: Algorithm | NamedAlgorithm) -> dict[str, Any]:
-    """An algorithm as names and plain values."""
+    """Return an algorithm as names and plain values, for a file or for a worker."""
     if isinstance(algorithm, NamedAlgorithm):
         return {"name": algorithm.name, "values": algorithm.model_dump()}
-    return {"moves": [{"rule": r.name, **r.model_dump(exclude_none=True)} for r in algorithm.moves]}
+    return {"moves": [_dump_rule(rule) for rule in algorithm.moves]}
 
 
-def _tables(value: object, key: str) -> list[dict[str, Any]]:
-    if not isinstance(value, list | tuple) or not all(isinstance(x, Mapping) for x in value):
-        raise InputError(f"{key} must be a list of tables, written [[...]], not {value!r:.80}")
-    return [dict(each) for each in value]
+def _dump_rule(rule: UpdateRule) -> dict[str, Any]:
+    table = {"rule": rule.name, **rule.model_dump(exclude_none=True)}
+    for key, field in type(rule).model_fields.items():
+        value = getattr(rule, key)
+        # pydantic dumps a wrapped rule as its declared class, without its name or its own fields.
+        if isinstance(value, UpdateRule):
+            table[key] = _dump_rule(value)
+        elif isinstance(value, tuple | list) and value and isinstance(value[0], UpdateRule):
+            table[key] = [_dump_rule(wrapped) for wrapped in value]
+        elif value is None and field.default is not None:
+            table.setdefault(_NONE_KEY, []).append(key)
+    return table
+
+
+def plugin_list(plugins: object) -> list[object]:
+    """Return a user's plugins as a list, with absolute paths. One plugin may be given alone."""
+    given = plugins if isinstance(plugins, list | tuple) else [plugins]
+    return [Path(each).resolve() if isinstance(each, str | os.PathLike) else each for each in given]
+
+
+def _layer_or_rule_classes(annotation: Any) -> list[type]:
+    """Return the classes of layers and rules in an annotation such as `tuple[Layer, ...]`."""
+    if get_origin(annotation) is not None:
+        return [each for part in get_args(annotation) for each in _layer_or_rule_classes(part)]
+    if isinstance(annotation, type) and issubclass(annotation, Layer | UpdateRule):
+        return [annotation]
+    return []
+
+
+def _tables(value: object, key: str) -> Sequence[Mapping[str, Any]]:
+    if isinstance(value, list | tuple) and all(isinstance(item, Mapping) for item in value):
+        return value
+    raise InputError(f"{key} must be a list of tables, written [[...]], not {value!r:.80}")
 
 
 def _take(values: dict[str, Any], key: str, owner: str) -> Any:
+    """Remove a required key from `values`, and return its value."""
     if key not in values:
         raise InputError(f"{owner} needs the key {key!r}; it has {', '.join(values) or 'none'}")
     return values.pop(key)
-
-
-def _is_built_in(point: importlib.metadata.EntryPoint) -> bool:
-    return getattr(point.dist, "name", "") == "bmexplore"
-
-
-def _classes_of(plugin: object) -> list[type] | None:
-    """What a plugin's hooks return, or None if it has none. A class stands for itself."""
-    found = plugin if isinstance(plugin, type) else type(plugin)
-    if issubclass(found, tuple(base for _, base in KINDS.values())):
-        return [found]
-    manager = pluggy.PluginManager("bmexplore")
-    manager.add_hookspecs(hookspecs)
-    manager.register(plugin)
-    manager.check_pending()
-    classes = []
-    for hook, base in KINDS.values():
-        for each in itertools.chain(*getattr(manager.hook, hook)()):
-            if not (isinstance(each, type) and issubclass(each, base)):
-                raise TypeError(f"{hook} gave {each!r}, not a subclass of {base.__name__}")
-            classes.append(each)
-    return classes if manager.get_hookcallers(plugin) else None

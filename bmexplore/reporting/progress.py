@@ -5,7 +5,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from rich import progress as bars
+import rich.progress
 from rich.console import Console
 
 from bmexplore.execution.jobs import Progress
@@ -15,35 +15,51 @@ _SECONDS_BETWEEN_LINES = 5
 
 @contextmanager
 def show_progress(enabled: bool) -> Iterator[Progress]:
+    """Give a function `report(stage, done, total)` that shows progress, if that is `enabled`."""
     if not enabled:
-        yield lambda stage, done, total: None
+        yield _show_nothing
     elif sys.stderr.isatty():
-        columns = (bars.BarColumn(), bars.MofNCompleteColumn(), bars.TimeRemainingColumn())
-        label = bars.TextColumn("{task.description}", markup=False)
-        with bars.Progress(
-            label, *columns, console=Console(stderr=True), transient=True
-        ) as display:
-            yield _Bars(display)
+        display = rich.progress.Progress(
+            rich.progress.TextColumn("{task.description}", markup=False),
+            rich.progress.BarColumn(),
+            rich.progress.MofNCompleteColumn(),
+            rich.progress.TimeRemainingColumn(),
+            console=Console(stderr=True),
+            transient=True,
+        )
+        with display:
+            yield _ProgressBars(display)
     else:
-        yield _Lines()
+        yield _ProgressLines()
 
 
-class _Bars:
-    def __init__(self, display: bars.Progress) -> None:
+def _show_nothing(stage: str, done: int, total: int | None) -> None:
+    pass
+
+
+class _ProgressBars:
+    """Draws one bar for each stage."""
+
+    def __init__(self, display: rich.progress.Progress) -> None:
         self._display = display
-        self._tasks: dict[str, bars.TaskID] = {}
+        self._bars: dict[str, rich.progress.TaskID] = {}
 
     def __call__(self, stage: str, done: int, total: int | None) -> None:
-        if stage not in self._tasks:
-            self._tasks[stage] = self._display.add_task(stage, total=total)
-        self._display.update(self._tasks[stage], completed=done, total=total)
+        if stage not in self._bars:
+            self._bars[stage] = self._display.add_task(stage, total=total)
+        self._display.update(self._bars[stage], completed=done, total=total)
 
 
-class _Lines:
+class _ProgressLines:
+    """Prints a line every few seconds, as suits a log file."""
+
     def __init__(self) -> None:
-        self._last = time.monotonic()
+        self._last_printed = time.monotonic()
 
     def __call__(self, stage: str, done: int, total: int | None) -> None:
-        if time.monotonic() - self._last >= _SECONDS_BETWEEN_LINES:
-            self._last = time.monotonic()
-            print(f"{stage} {done}{f'/{total}' if total else ''}", file=sys.stderr, flush=True)
+        now = time.monotonic()
+        if now - self._last_printed < _SECONDS_BETWEEN_LINES:
+            return
+        self._last_printed = now
+        count = f"{done}/{total}" if total else str(done)
+        print(f"{stage} {count}", file=sys.stderr, flush=True)

@@ -29,6 +29,7 @@ def python(*arguments, **options):
     return done.stdout
 
 
+@pytest.mark.slow
 def test_the_tutorial(run, quick_search):
     page = (ROOT / "docs/plugins.md").read_text(encoding="utf-8")
     Path("mine.py").write_text("\n".join(re.findall(r"```python\n(.*?)```", page, re.S)))
@@ -41,6 +42,7 @@ def test_the_tutorial(run, quick_search):
     runpy.run_path("mine.py")["test_aligned_bonds"]()
 
 
+@pytest.mark.slow
 def test_a_new_plugin_passes_its_tests_runs_its_study_and_installs(run):
     assert run("new-plugin my-idea")[0] == 0
     assert "2 passed" in python("-m", "pytest", cwd="my-idea")
@@ -68,6 +70,7 @@ def test_a_new_plugin_passes_its_tests_runs_its_study_and_installs(run):
         assert cause in err
 
 
+@pytest.mark.slow
 def test_classes_that_no_worker_can_import_reach_it():
     """As in a notebook, they are defined in __main__."""
     code = """
@@ -161,6 +164,7 @@ def test_a_faulty_feature_gets_a_row_that_names_it(cells, value, cause):
     assert table["status"][1] == "ok"
 
 
+@pytest.mark.slow
 def test_every_member_is_exact_on_a_bare_graph(monkeypatch):
     monkeypatch.setattr(checks, "REPLICAS", 20_000)
     rng = np.random.default_rng(0)
