@@ -1,63 +1,85 @@
 """What a user asks for, checked before any work: a target, its parameters and algorithms."""
 
-import contextlib
 import itertools
 import logging
 import math
-import os
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, TypeVar
 
 import loky
 from pydantic import Field
 
-from bmexplore.errors import FaultyPlugin, InputError, NotApplicable
-from bmexplore.machine.features import FeatureSet
+from bmexplore.errors import InputError, NotApplicable
+from bmexplore.inputs.algorithms import AnyAlgorithm, label_algorithms
+from bmexplore.inputs.targets import Target, open_target, path_parameters
 from bmexplore.model.family import ModelFamily, build_model
-from bmexplore.model.hamiltonian import Hamiltonian
-from bmexplore.model.model import Model, has_couplings
-from bmexplore.model.object_model import ObjectModel
 from bmexplore.parameters import Parameters, check
-from bmexplore.registry import Registry
 from bmexplore.sampling.clusters import CLUSTER_COLUMNS
 from bmexplore.sampling.measurement import COLUMNS, YIELDING_COLUMNS
-from bmexplore.storage.files import (
-    RunOptions,
-    SearchOptions,
-    Seed,
-    StudyFile,
-    read_algorithm,
-    read_study,
-)
-from bmexplore.updates.rules import (
-    Algorithm,
-    LabelledAlgorithms,
-    MachineRule,
-    NamedAlgorithm,
-    UpdateRule,
-    resolve,
-)
+from bmexplore.storage.default_algorithms import applicable, named_defaults
+from bmexplore.storage.files import RunOptions, SearchOptions, Seed
+from bmexplore.updates.rules import LabelledAlgorithms, resolve
+
+__all__ = [
+    "AnyAlgorithm",
+    "Request",
+    "Target",
+    "applicable",
+    "check_common",
+    "label_algorithms",
+    "named_defaults",
+]
 
 _log = logging.getLogger("bmexplore")
 
-Target = str | os.PathLike[str] | Hamiltonian | Model | ModelFamily | type[ModelFamily]
-AnyAlgorithm = str | os.PathLike[str] | Algorithm | NamedAlgorithm | UpdateRule | FeatureSet | type
+#: The most models that one grid may have.
 MAX_GRID = 10_000
-_OTHER_COLUMNS = ("algorithm", "model", "check", "trial", "stage", "description")
+#: A model's parameters are columns of the tables too, so they cannot have these names.
+_RESERVED_NAMES = {
+    *COLUMNS,
+    *CLUSTER_COLUMNS,
+    *("algorithm", "model", "check", "trial", "stage", "description"),
+}.difference(YIELDING_COLUMNS)
+_TEMPERATURE_KEYS = ("T", "beta")
+
+_Options = TypeVar("_Options", bound=Parameters)
 
 
-class _Common(Parameters):
+class CommonOptions(Parameters):
+    """The options that every command takes."""
+
     seed: Seed | None = None
     jobs: Annotated[int, Field(ge=1, le=256)] = Field(default_factory=loky.cpu_count)
 
 
-def check_common(seed: int | None, jobs: int | None) -> _Common:
-    return _options(_Common, {}, seed=seed, jobs=jobs)
+def check_common(seed: int | None, jobs: int | None) -> CommonOptions:
+    """Return the checked seed and number of jobs. Without `jobs`, all cores are used."""
+    return _merged_options(CommonOptions, {}, {"seed": seed, "jobs": jobs})
 
 
 class Request:
-    """Arguments that are given win over the study file, which wins over the defaults."""
+    """The arguments of one command, joined with its study file and its plugins.
+
+    Arguments that are given win over the study file, which wins over the defaults. Each method
+    returns one checked part of the request, or raises an InputError.
+
+    Args:
+        target: A model's name, a study file, or a Python object that describes a model.
+        parameters: The model's parameters. A list of values makes a grid.
+        plugins: Plugins to load beside the installed ones and those of the study file.
+        seed: The seed, or None for that of the study file.
+        jobs: The number of cores to use, or None for all.
+
+    Attributes:
+        file: The study file. For any other target it holds only the model, and has no path.
+        registry: The plugin classes that the command can use.
+        overrides: The model's parameters that were given as arguments.
+        seed: The seed, or None if neither the arguments nor the study file give one.
+        jobs: The number of cores to use.
+        jobs_given: Whether the user chose that number.
+    """
 
     def __init__(
         self,
@@ -67,150 +89,94 @@ class Request:
         seed: int | None,
         jobs: int | None,
     ) -> None:
-        self.file, self.registry = _open(target, plugins)
-        kind = self.registry.find("model", self.file.model)
-        reserved = {*_OTHER_COLUMNS, *CLUSTER_COLUMNS, *COLUMNS} - set(YIELDING_COLUMNS)
-        if taken := set(kind.model_fields) & reserved:
+        self.file, self.registry = open_target(target, plugins)
+        family_class = self.registry.find("model", self.file.model)
+        if reserved := _RESERVED_NAMES.intersection(family_class.model_fields):
             raise InputError(
-                f"the model {kind.name} has a parameter named like the column {min(taken)!r}"
+                f"the model {family_class.name} has a parameter named like the column "
+                f"{min(reserved)!r}"
             )
         self.overrides = dict(parameters or {})
-        replaced = {"T", "beta"} if {"T", "beta"} & set(self.overrides) else set()
-        kept = {key: value for key, value in self.file.parameters.items() if key not in replaced}
-        for key, declared in kind.model_fields.items():
-            if self.file.path and key in kept and declared.annotation is Path:
-                kept[key] = [self.file.path.parent / str(each) for each in _values(kept[key])]
-        self._parameters = kept | self.overrides
+        self._parameters = self._parameters_of_file(family_class) | self.overrides
         common = check_common(self.file.seed if seed is None else seed, jobs)
-        self.seed, self.jobs, self.jobs_given = common.seed, common.jobs, jobs is not None
+        self.seed = common.seed
+        self.jobs = common.jobs
+        self.jobs_given = jobs is not None
+
+    def _parameters_of_file(self, family_class: type[ModelFamily]) -> dict[str, Any]:
+        parameters = dict(self.file.parameters)
+        # An argument for either T or beta replaces whichever of the two the file has.
+        if any(key in self.overrides for key in _TEMPERATURE_KEYS):
+            for key in _TEMPERATURE_KEYS:
+                parameters.pop(key, None)
+        # A path in a study file is relative to that file.
+        for key in path_parameters(family_class):
+            if key in parameters and self.file.path is not None:
+                folder = self.file.path.parent
+                parameters[key] = [folder / str(path) for path in _as_list(parameters[key])]
+        return parameters
 
     def grid(self) -> list[ModelFamily]:
-        """One model for each combination of the parameters' values."""
-        axes = {key: _values(value) for key, value in self._parameters.items()}
-        size = math.prod(map(len, axes.values()))
+        """Return one model for each combination of the parameters' values.
+
+        What the models say about themselves, such as what was read from a file, is logged.
+        """
+        axes = {key: _as_list(value) for key, value in self._parameters.items()}
+        size = math.prod(len(values) for values in axes.values())
         if not 0 < size <= MAX_GRID:
             raise InputError(f"the parameters make {size:,} models; it must be 1 to {MAX_GRID:,}")
-        families = [
-            self.registry.model(self.file.model, dict(zip(axes, point, strict=True)))
-            for point in itertools.product(*axes.values())
-        ]
-        for line in dict.fromkeys(family.describe() for family in families):
-            if line:
-                _log.info("%s", line)
+        families = []
+        for combination in itertools.product(*axes.values()):
+            values = dict(zip(axes, combination, strict=True))
+            families.append(self.registry.model(self.file.model, values))
+        distinct_descriptions = dict.fromkeys(family.describe() for family in families)
+        for description in distinct_descriptions:
+            if description:
+                _log.info("%s", description)
         return families
 
     def family(self) -> ModelFamily:
+        """Return the one model, for a command that takes no grid."""
         for key, value in self._parameters.items():
-            if len(_values(value)) > 1:
+            if len(_as_list(value)) > 1:
                 raise InputError(f"{key} has several values, but only compare takes a grid")
         return self.grid()[0]
 
     def search_options(self, **given: Any) -> SearchOptions:
-        return _options(SearchOptions, self.file.search, **given)
+        """Return the study file's [search] options, overridden by those given that are not None."""
+        return _merged_options(SearchOptions, self.file.search, given)
 
     def run_options(self, **given: Any) -> RunOptions:
-        return _options(RunOptions, self.file.run, **given)
+        """Return the study file's [run] options, overridden by those given that are not None."""
+        return _merged_options(RunOptions, self.file.run, given)
 
     def algorithms(self, given: Sequence[AnyAlgorithm], family: ModelFamily) -> LabelledAlgorithms:
-        """Those given, else the study file's, by label. Their values are checked on `family`."""
-        base = self.file.path.parent if self.file.path and not given else Path()
-        labelled = label_algorithms(given or self.run_options().algorithms, self.registry, base)
-        model = build_model(family.smaller())
+        """Return the given algorithms by label, or else those of the study file, if it has any.
+
+        A named algorithm passes its values on to its rules, which may refuse them. So each
+        algorithm is tried on a small instance of `family`.
+        """
+        if given:
+            labelled = label_algorithms(given, self.registry)
+        else:
+            base = Path() if self.file.path is None else self.file.path.parent
+            labelled = label_algorithms(self.run_options().algorithms, self.registry, base)
+        small_model = build_model(family.smaller())
         for algorithm in labelled.values():
-            with contextlib.suppress(NotApplicable):
-                resolve(algorithm, model)
+            with suppress(NotApplicable):  # The algorithm's row will say so.
+                resolve(algorithm, small_model)
         return labelled
 
 
-def _open(target: Target, plugins: Sequence[object]) -> tuple[StudyFile, Registry]:
-    if isinstance(target, str | os.PathLike):
-        text, registry = os.fspath(target), Registry(plugins, quiet=True)
-        if text.lower().endswith(".toml"):
-            file = read_study(Path(text))
-            listed = [Path(text).parent / each for each in file.plugins]
-            return file, Registry([*listed, *registry.extra])
-        if text not in registry.classes["model"] and os.path.isfile(text):
-            readers = [
-                n for n, kind in registry.classes["model"].items() if "path" in kind.model_fields
-            ]
-            ways = " or ".join(f"`{name} -p path={text}`" for name in readers)
-            raise InputError(f"{text} is no study file (.toml); for a model's file, write {ways}")
-        return StudyFile(model=text), Registry(plugins)
-    registry = Registry(plugins)
-    if isinstance(target, Hamiltonian | Model):
-        return StudyFile(model=registry.adopt(ObjectModel), parameters={"source": target}), registry
-    if isinstance(target, ModelFamily):
-        values = {key: [value] for key, value in target if key in target.model_fields_set}
-        return StudyFile(model=registry.adopt(target), parameters=values), registry
-    if isinstance(target, type) and issubclass(target, ModelFamily):
-        return StudyFile(model=registry.adopt(target)), registry
-    raise InputError(
-        f"a {type(target).__name__} is no target; make a bmexplore.Hamiltonian of it, "
-        "or give a model's name or a study file"
-    )
+def _as_list(value: Any) -> list[Any]:
+    """Return the values of one parameter, which may be given as a single value."""
+    if isinstance(value, Iterable) and not isinstance(value, str | Mapping):
+        return list(value)
+    return [value]
 
 
-def _adopted(given: object, registry: Registry) -> Algorithm | NamedAlgorithm:
-    """An algorithm from a Python object, with the classes in it made known to workers."""
-    if isinstance(given, type) and issubclass(given, UpdateRule | NamedAlgorithm):
-        given = check(given, {}, given.__name__)
-    given = Algorithm([given]) if isinstance(given, UpdateRule) else given
-    if isinstance(given, Algorithm):
-        registry.adopt_parts(given)
-        return given
-    name = registry.adopt(given)
-    if isinstance(given, NamedAlgorithm):
-        return given
-    return registry.layer_alone(name, {})
-
-
-def label_algorithms(
-    given: Sequence[AnyAlgorithm], registry: Registry, base: Path = Path()
-) -> LabelledAlgorithms:
-    labelled: LabelledAlgorithms = {}
-    for number, each in enumerate([given] if isinstance(given, str) else given, 1):
-        if isinstance(each, str | os.PathLike):
-            label = os.fspath(each)
-            algorithm = read_algorithm(label, registry, base)
-        else:
-            label = f"{getattr(each, 'name', 'algorithm')} #{number}"
-            algorithm = _adopted(each, registry)
-        if label in labelled:
-            raise InputError(f"the algorithm {label} is given twice")
-        labelled[label] = algorithm
-    return labelled
-
-
-def named_defaults(registry: Registry) -> LabelledAlgorithms:
-    """Every named algorithm that needs no values."""
-    return {
-        name: kind()
-        for name, kind in registry.classes["algorithm"].items()
-        if not any(field.is_required() for field in kind.model_fields.values())
-    }
-
-
-def applicable(registry: Registry, family: ModelFamily, baselines_only: bool) -> LabelledAlgorithms:
-    """Those of `named_defaults` that apply to this model."""
-    model, found = build_model(family), {}
-    can_freeze = model.log_weight is None or has_couplings(model)
-    for name, algorithm in named_defaults(registry).items():
-        if registry.find("algorithm", name).baseline or not baselines_only:
-            try:
-                rules = resolve(algorithm, model).moves
-                if can_freeze or not any(isinstance(rule, MachineRule) for rule in rules):
-                    found[name] = algorithm
-            except FaultyPlugin as error:
-                _log.warning("left out: %s", error)
-            except NotApplicable:
-                continue
-    return found
-
-
-def _values(value: Any) -> list[Any]:
-    several = isinstance(value, Iterable) and not isinstance(value, str | Mapping)
-    return list(value) if several else [value]
-
-
-def _options(kind: type[Any], stored: Mapping[str, Any], **given: Any) -> Any:
-    return check(kind, {**stored, **{k: v for k, v in given.items() if v is not None}}, "option")
+def _merged_options(
+    kind: type[_Options], from_file: Mapping[str, Any], given: Mapping[str, Any]
+) -> _Options:
+    overrides = {key: value for key, value in given.items() if value is not None}
+    return check(kind, {**from_file, **overrides}, "option")

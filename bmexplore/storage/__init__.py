@@ -1,1 +1,14 @@
-"""Study files, algorithm files and result folders."""
+"""Study files, algorithm files and result folders.
+
+formats             The format versions, and reading TOML and JSON.
+writing             Writing a file whole or not at all.
+study_files         Study files, and the options that they hold.
+algorithm_files     Algorithm files, and algorithms that are given by name.
+default_algorithms  The algorithms that are run when none is named.
+folders             Locking a folder, and checking that it holds the work that is asked for.
+fingerprints        Noticing that a model, a plugin or a data file was edited.
+model_digests       The fingerprint of a model's content.
+source_digests      The fingerprint of a plugin's code.
+comparisons         The folder of a comparison.
+database            The database of a study.
+"""
