@@ -1,12 +1,13 @@
 """Shortcuts for tests that run a search."""
 
-from bmexplore.execution import workers
+from bmexplore.execution import children
 from bmexplore.reporting import study_page
 from bmexplore.sampling import checks
 
 
 def without_workers(monkeypatch):
-    monkeypatch.setattr(workers._Children, "run", lambda _, task, timeout: workers._perform(task))
+    """Makes each job run in the thread that would have handed it to a child process."""
+    monkeypatch.setattr(children.Children, "run", lambda _, task, timeout: children.perform(task))
 
 
 def be_quick(monkeypatch):

@@ -63,6 +63,7 @@ def stop_when(process, condition, how=signal.SIGKILL):
     return message
 
 
+@pytest.mark.slow
 def test_a_study_ends_the_same_after_kills_and_ctrl_c_and_on_other_workers(quick_search):
     whole = bmexplore.search("ising", TINY, out="whole", seed=1, trials=30, jobs=2, without=WITHOUT)
     assert {"neighbour", "tpe"} <= set(whole.trials["stage"])
@@ -87,6 +88,7 @@ def test_a_study_ends_the_same_after_kills_and_ctrl_c_and_on_other_workers(quick
     assert "unfinished" not in Path("study/report.html").read_text(encoding="utf-8")
 
 
+@pytest.mark.slow
 def test_a_trial_that_hangs_or_dies_is_recorded_and_the_study_goes_on():
     # Kernels are compiled beforehand, so that no sound trial comes near the timeout.
     options = {"seed": 1, "jobs": 2, "without": list(REGISTRY.classes["feature set"])}
@@ -104,6 +106,7 @@ def test_a_trial_that_hangs_or_dies_is_recorded_and_the_study_goes_on():
     assert result.best
 
 
+@pytest.mark.slow
 def test_a_full_disk_corrupts_nothing(quick_search):
     first = bmexplore.search("ising", TINY, out="study", seed=1, trials=4, jobs=1, without=WITHOUT)
     room = Path("study/study.db").stat().st_size + 4096
@@ -123,6 +126,7 @@ def test_a_full_disk_corrupts_nothing(quick_search):
     assert more.trials[REPEATABLE][:4].equals(first.trials[REPEATABLE])
 
 
+@pytest.mark.slow
 def test_a_killed_grid_goes_on_from_its_rows(run):
     stop_when(started(GRID), lambda: len([*Path("grid/rows").glob("[0-9]*")]) >= 2)
     kept = {int(f.stem): json.loads(f.read_text()) for f in Path("grid/rows").glob("[0-9]*")}
@@ -148,12 +152,12 @@ def test_a_killed_grid_goes_on_from_its_rows(run):
 
 
 def test_a_stored_grid_of_format_1_opens_and_a_newer_one_is_refused():
-    shutil.copytree(HERE / "format1" / "grid", "grid")
+    shutil.copytree(HERE.parent / "study" / "format1" / "grid", "grid")
     stored = pd.read_csv("grid/comparison.csv")
     arguments = ("ising", {"L": 4}, ["wolff", "metropolis"])
     timings = bmexplore.compare(*arguments, out="grid")["ns_per_spin"]
     assert timings.tolist() == pytest.approx(stored["ns_per_spin"].tolist())
     definition = Path("grid/grid.json")
-    definition.write_text(definition.read_text().replace('"format": 1', '"format": 2'))
-    with pytest.raises(InputError, match="newer than 1"):
+    definition.write_text(definition.read_text().replace('"format": 1', '"format": 3'))
+    with pytest.raises(InputError, match="format 3, newer than 2"):
         bmexplore.compare(*arguments, out="grid")

@@ -8,7 +8,6 @@ import threading
 import time
 from pathlib import Path
 
-import distributed
 import pytest
 
 import bmexplore
@@ -16,6 +15,7 @@ from bmexplore import InputError
 from bmexplore.execution import workers
 from bmexplore.plugin_files import packed
 from bmexplore.registry import Registry
+from execution.clusters import local_cluster
 
 TINY = {"L": 3, "T": 3.0}
 REPEATABLE = ["algorithm", "energy", "tau", "status"]
@@ -34,20 +34,14 @@ def register_feature_sets():
 """
 
 
+@pytest.mark.slow
 def test_a_cluster_gives_the_results_of_local_workers_though_one_is_killed(quick_search):
     Path("mine.py").write_text(PLUGIN)
     options = {"seed": 1, "plugins": ["mine.py"], "jobs": 2}
     without = {"trials": 9, "without": ["parity", "conjunction", "link-sum", "cell-graph"]}
     grid = ("ising", {"L": [4, 6]}, ["aligned", "wolff"])
     local = bmexplore.search("ising", TINY, out="local", **options, **without)
-    with distributed.LocalCluster(
-        n_workers=2,
-        threads_per_worker=1,
-        host="127.0.0.1",
-        dashboard_address=None,
-        scheduler_kwargs={"dashboard_address": "127.0.0.1:0"},
-        worker_dashboard_address="127.0.0.1:0",
-    ) as cluster:
+    with local_cluster(n_workers=2) as cluster:
         address, killed = cluster.scheduler_address, []
 
         def kill_a_busy_worker():
