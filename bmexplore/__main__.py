@@ -1,3 +1,5 @@
+"""Runs the command line for `python -m bmexplore`."""
+
 from bmexplore.cli.main import main
 
 main()

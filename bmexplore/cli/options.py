@@ -1,5 +1,6 @@
-"""The arguments that commands share. Values are checked by the functions that they reach."""
+"""The arguments that several commands share. The functions that they reach check the values."""
 
+import os
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
@@ -8,6 +9,8 @@ from typer import Argument, Option
 
 
 class Style(StrEnum):
+    """The ways to print a table."""
+
     table = "table"
     csv = "csv"
     json = "json"
@@ -43,3 +46,14 @@ Storage = Annotated[
     str | None, Option(metavar="URL", help="A database for the trials. Default: the folder's own.")
 ]
 Scheduler = Annotated[str | None, Option(metavar="ADDRESS", help="Run on this Dask cluster.")]
+
+
+def parameter_values(assignments: list[str] | None) -> dict[str, str | list[str]]:
+    """Return the values of the `-p KEY=VALUE` options. Commas make a list, except in a path."""
+    from bmexplore.parameters import parse_assignments
+
+    values: dict[str, str | list[str]] = {}
+    for key, text in parse_assignments(assignments or []).items():
+        is_list = "," in text and not os.path.exists(text)
+        values[key] = text.split(",") if is_list else text
+    return values

@@ -8,12 +8,14 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from bmexplore.kernels import jit
 from bmexplore.sampling import chains
 
 REQUIRED = """algorithm L T n_spins energy energy_err binder binder_err tau tau_err slowest
 tau_energy tau_energy_err sweeps_per_step acceptance ns_per_spin seconds_per_sample status"""
 
 
+@pytest.mark.slow
 def test_search_from_the_shell():
     line = "search plaquette-ising -p L=4 -p K=0.5 --trials 6 --seed 1 --jobs 1 --format json"
     command = [sys.executable, "-m", "bmexplore", *line.split()]
@@ -117,6 +119,8 @@ def test_list_shows_each_kind_of_plugin(run):
 )
 def test_bad_input_exits_2_with_one_message_before_any_work(run, monkeypatch, line, cause):
     monkeypatch.delattr(chains.Chains, "burn")
+    # The first process to compile a kernel says so. That line is no second error message.
+    monkeypatch.setattr(jit.NOTICE, "given", True)
     Path("mine.csv").write_text("my results")
     code, out, err = run(line)
     assert (code, out, len(err.splitlines())) == (2, "", 1), err
