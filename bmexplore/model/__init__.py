@@ -1,1 +1,1 @@
-"""Spin models: terms, cells and lattices."""
+"""Spin models: their terms, cells and lattices, and the files and objects that they come from."""

@@ -1,6 +1,8 @@
 """A user's own energy function, with their labels, variable type and sign."""
 
 import functools
+import math
+import numbers
 import os
 from collections.abc import Hashable, Mapping, Sequence
 from pathlib import Path
@@ -9,57 +11,80 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from bmexplore.errors import InputError
+from bmexplore.errors import InputError, unknown
 from bmexplore.kernels.jit import Array
 from bmexplore.model import objects
 from bmexplore.model.cells import find_cells
-from bmexplore.model.listing import CONVENTIONS, Listing, in_spins, settle_convention, summed
+from bmexplore.model.conventions import CONVENTIONS, settle_convention
+from bmexplore.model.expansion import in_spins, summed
+from bmexplore.model.formats import BARE_FORMS, read_listing
+from bmexplore.model.formats.model_file import ModelFile
+from bmexplore.model.listing import Listing, Part, warn_about_similar_labels
+from bmexplore.model.matrices import listing_of_boltzmann_machine
 from bmexplore.model.model import Model, Vartype
-from bmexplore.model.readers import read_listing
+from bmexplore.model.terms import Polynomial
 
-_NAMES = {1: "field", 2: "link", 3: "triplet", 4: "quartet"}
-_PIECE_SITES, _WHOLE_SITES = 12, 16
+_NAME_OF_ORDER = {1: "field", 2: "link", 3: "triplet", 4: "quartet"}
+#: `verify` enumerates a model of up to this many sites as a whole.
+_MAX_WHOLE_SITES = 16
+#: Of a larger model, `verify` enumerates a piece of this many sites.
+_PIECE_SITES = 12
 
 
 class Hamiltonian:
     """H as a polynomial in labelled variables. Make one with a `from_` method.
 
-    It is a target for any command, with the parameter `T` or `beta`. `str()` says what was read.
+    A Hamiltonian is a target for any command, with the parameter `T` or `beta`. `str()` says what
+    was read.
+
+    Args:
+        listing: The terms, as one of the `from_` methods has collected them.
+        source: The text with which `str()` begins, such as the name of a file.
+
+    Attributes:
+        labels: The names of the variables, in the order that they have in a state.
+        vartype: "spin" if the variables are ±1, and "binary" if they are 0 or 1.
+        temperature: 1 if the source describes a distribution, as a Boltzmann machine does.
+            Otherwise it is None, and a command needs `T` or `beta`.
     """
 
     def __init__(self, listing: Listing, source: str = "") -> None:
-        convention, given = CONVENTIONS[listing.convention], summed(listing)
-        spins, constant = in_spins(given, convention)
+        convention = CONVENTIONS[listing.convention]
+        as_given = summed(listing)
+        polynomial, constant = in_spins(as_given, convention)
         self.labels: tuple[Hashable, ...] = tuple(listing.labels)
-        self.vartype: Vartype = convention.vartype
-        #: 1 for what describes a distribution, such as a Boltzmann machine; else None.
+        self.vartype: Vartype = listing.original.vartype if listing.original else convention.vartype
         self.temperature = listing.temperature
-        self._constant, self._polynomial = constant + listing.constant, spins
-        self._terms = {_NAMES.get(each.order, f"order-{each.order}"): each for each in spins}
-        orders = [f"{len(t.sites):,} of order {t.order}" for t in given if len(t.sites)]
-        self._text = "; ".join(
-            [
-                f"{source}{len(self.labels):,} variables",
-                f"terms: {', '.join(orders) or 'none'}",
-                f"{convention.formula} ({listing.convention})",
-                *[f"a constant {listing.constant:.9g} is added"] * bool(listing.constant),
-                *listing.notes,
-            ]
-        )
+        self._constant = constant + listing.constant
+        self._polynomial = polynomial
+        self._terms = {
+            _NAME_OF_ORDER.get(terms.order, f"order-{terms.order}"): terms for terms in polynomial
+        }
+        self._description = source + _describe(listing, as_given)
 
     @staticmethod
     def from_terms(terms: Any, convention: str | None = None) -> "Hamiltonian":
-        """From a dict such as `{("a", "b"): 1.0, "a": 0.5, (): 3.0}`, or from arrays.
+        """Make a Hamiltonian from a dict of terms, or from arrays.
 
-        Arrays are a pair `(sites, weights)` with a row of sites per term, or a list of such pairs.
+        Args:
+            terms: A dict such as `{("a", "b"): 1.0, "a": 0.5, (): 3.0}`, a pair `(sites, weights)`
+                with a row of labels for each term, or a list of such pairs. The weight of `()` is
+                added to H as it stands, whatever the sign of the convention.
+            convention: What the weights mean, such as "physics" or "qubo". It must be given.
+
+        Returns:
+            The Hamiltonian. Its labels are sorted if they can be.
+
+        Raises:
+            InputError: If a term is wrong or ambiguous, as `"(0, 1)"` and, for spins, `(i, i)` are.
         """
         convention = settle_convention(convention)
         if isinstance(terms, Mapping):
-            return Hamiltonian(objects.of_terms(terms.items(), convention))
-        parts = terms if isinstance(terms, list) else [terms]
-        if not all(isinstance(part, tuple) and len(part) == 2 for part in parts):
+            return _from_user(objects.listing_of_dict(terms, convention))
+        arrays = terms if isinstance(terms, list) else [terms]
+        if not all(isinstance(pair, tuple) and len(pair) == 2 for pair in arrays):
             raise InputError("terms must be a dict, a tuple (sites, weights), or a list of those")
-        return Hamiltonian(objects.of_arrays(parts, convention))
+        return _from_user(objects.listing_of_arrays(arrays, convention))
 
     @staticmethod
     def from_boltzmann(
@@ -70,50 +95,132 @@ class Hamiltonian:
         vartype: Vartype,
         labels: Sequence[Hashable] | None = None,
     ) -> "Hamiltonian":
-        """H = −Σ_{i<j} W_ij x_i x_j − Σ b_i x_i, for a symmetric or triangular W, dense or sparse.
+        """Make the Hamiltonian of a Boltzmann machine, H = −Σ_{i<j} W_ij x_i x_j − Σ b_i x_i.
 
-        With `hidden_biases`, W is (visible, hidden), and the hidden units follow the visible ones.
+        Args:
+            weights: W, dense or scipy sparse. It is symmetric or triangular, with a zero diagonal.
+                For a restricted machine it is shaped (visible, hidden).
+            biases: b, for each unit or for each visible unit. The default is zero.
+            hidden_biases: The biases of the hidden units. Give them for a restricted machine.
+            vartype: "binary" for units that are 0 or 1, and "spin" for units that are ±1.
+            labels: The names of the units. By default the units are numbered from 0.
+
+        Returns:
+            The Hamiltonian, whose temperature is 1. Hidden units follow the visible ones.
+
+        Raises:
+            InputError: If the shapes do not fit, or a number is not finite.
         """
-        return Hamiltonian(objects.of_boltzmann(weights, biases, hidden_biases, vartype, labels))
+        listing = listing_of_boltzmann_machine(weights, biases, hidden_biases, vartype, labels)
+        return _from_user(listing)
 
     @staticmethod
     def from_networkx(
         graph: Any, convention: str | None = None, *, weight: str = "weight", field: str = "field"
     ) -> "Hamiltonian":
-        """`weight` and `field` name attributes of edges and nodes. Bare edges have weight 1."""
-        return Hamiltonian(objects.of_graph(graph, settle_convention(convention), weight, field))
+        """Make a Hamiltonian from a networkx graph, with a variable for each node.
+
+        Args:
+            graph: The graph. If no edge has any attribute, every edge has the weight 1.
+            convention: What the weights mean, such as "physics" or "maxcut". It must be given.
+            weight: The attribute of an edge that holds its weight.
+            field: The attribute of a node that holds its field, if it has one.
+
+        Returns:
+            The Hamiltonian. Its labels are the nodes, in the graph's order.
+
+        Raises:
+            InputError: If some edges lack the weight, or an edge joins a spin to itself.
+        """
+        convention = settle_convention(convention)
+        return _from_user(objects.listing_of_graph(graph, convention, weight, field))
 
     @staticmethod
     def from_dimod(model: Any) -> "Hamiltonian":
-        """From a BinaryQuadraticModel or a BinaryPolynomial."""
-        return Hamiltonian(objects.of_dimod(model))
+        """Make a Hamiltonian from a model of dimod's.
+
+        Args:
+            model: A BinaryQuadraticModel or a BinaryPolynomial.
+
+        Returns:
+            The Hamiltonian, whose energies are the same as the model's, offset included.
+
+        Raises:
+            InputError: If `model` is anything else.
+        """
+        return _from_user(objects.listing_of_dimod_model(model))
 
     @staticmethod
-    def from_file(path: str | os.PathLike[str], convention: str | None = None) -> "Hamiltonian":
-        """From a file of terms, a NumPy matrix or a UAI file. Some declare their convention."""
+    def from_file(
+        path: str | os.PathLike[str],
+        convention: str | None = None,
+        *,
+        form: str | None = None,
+        scale: float | None = None,
+    ) -> "Hamiltonian":
+        """Read a Hamiltonian from a file. docs/models.md lists the forms that are read.
+
+        Args:
+            path: The file. Nothing in it is ever unpickled or evaluated.
+            convention: What the weights mean. It may be left out if the file declares it.
+            form: "terms", "edges" or "matrix", for a file of bare columns. By default such a file
+                is read as terms, and refused where that reading is doubtful.
+            scale: A factor that multiplies H, constant included.
+
+        Returns:
+            The Hamiltonian.
+
+        Raises:
+            InputError: If the file cannot be read, is ambiguous or is past a size limit.
+        """
+        if form is not None and form not in list(BARE_FORMS):
+            raise InputError(unknown("form", form, BARE_FORMS))
+        if scale is not None and not _is_finite_number(scale):
+            raise InputError(f"scale must be a finite number, not {scale!r}")
         try:
             status = os.stat(path)
             version = (status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
-            return _read(Path(path), convention, version)
+            return _read_once(Path(path), convention, form, scale, version)
         except OSError as error:
             raise InputError(f"cannot read {path}: {error.strerror}") from None
         except InputError as error:
             raise InputError(f"{path}: {error}") from None
 
     def __repr__(self) -> str:
-        return self._text
+        return self._description
 
     def energy(self, states: ArrayLike) -> Array:
-        """H of each state. The last axis holds the variables, in the order of `labels`."""
-        values, low = np.asarray(states), -1 if self.vartype == "spin" else 0
-        if values.shape[-1:] != (len(self.labels),) or not np.isin(values, (low, 1)).all():
-            raise InputError(f"a state is {len(self.labels)} values, each {low} or 1")
-        spins = np.where(values == 1, np.int8(1), np.int8(-1)).reshape(-1, len(self.labels))
+        """Compute H in the given states.
+
+        Args:
+            states: Values ±1, or 0 and 1, as `vartype` says. The last axis holds the variables,
+                in the order of `labels`.
+
+        Returns:
+            The total energy of each state, shaped as `states` without its last axis.
+
+        Raises:
+            InputError: If a state has the wrong length or other values.
+        """
+        values = np.asarray(states)
+        n_variables = len(self.labels)
+        low = -1 if self.vartype == "spin" else 0
+        if values.shape[-1:] != (n_variables,) or not np.isin(values, (low, 1)).all():
+            raise InputError(f"a state is {n_variables} values, each {low} or 1")
+        spins = np.where(values == 1, np.int8(1), np.int8(-1)).reshape(-1, n_variables)
         total = self._polynomial.evaluate(np.ascontiguousarray(spins.T))
         return (self._constant - total).reshape(values.shape[:-1])
 
     def model(self, beta: float) -> Model:
-        """As a model in spins, with the cells that its graph has."""
+        """Build the model that the samplers run.
+
+        Args:
+            beta: The inverse temperature.
+
+        Returns:
+            The model in spins, with the cells that its graph has. Its order parameter is the
+            overlap of two replicas.
+        """
         return Model(
             len(self.labels),
             beta,
@@ -126,18 +233,23 @@ class Hamiltonian:
         )
 
     def piece(self) -> "Hamiltonian":
-        """Itself if it is small; else the terms among a dozen neighbouring sites, for `verify`."""
-        if len(self.labels) <= _WHOLE_SITES:
+        """Cut out a piece that is small enough for `verify` to enumerate.
+
+        Returns:
+            This Hamiltonian, if it has at most 16 variables. Otherwise a Hamiltonian in spins, of
+            the terms among a dozen neighbouring sites.
+        """
+        if len(self.labels) <= _MAX_WHOLE_SITES:
             return self
-        tables = [*self._cells.values(), *(each.sites for each in reversed(self._terms.values()))]
-        inside = _neighbourhood(tables, len(self.labels))
-        number = np.cumsum(inside) - 1
-        parts = [
-            (number[each.sites[rows]], each.couplings[rows])
-            for each in self._polynomial
-            for rows in [inside[each.sites].all(axis=1)]
-        ]
-        labels = [self.labels[site] for site in np.flatnonzero(inside)]
+        highest_order_first = [terms.sites for terms in reversed(self._terms.values())]
+        tables = [*self._cells.values(), *highest_order_first]
+        is_inside = _neighbourhood(tables, len(self.labels))
+        index_in_piece = np.cumsum(is_inside) - 1
+        parts = []
+        for terms in self._polynomial:
+            rows = is_inside[terms.sites].all(axis=1)
+            parts.append(Part(index_in_piece[terms.sites[rows]], terms.couplings[rows]))
+        labels = [self.labels[site] for site in np.flatnonzero(is_inside)]
         return Hamiltonian(Listing(labels, parts, "physics", temperature=self.temperature))
 
     @functools.cached_property
@@ -145,26 +257,69 @@ class Hamiltonian:
         return find_cells(self._terms, len(self.labels))
 
 
+def _from_user(listing: Listing, source: str = "") -> Hamiltonian:
+    warn_about_similar_labels(listing.labels)
+    return Hamiltonian(listing, source)
+
+
+def _is_finite_number(value: object) -> bool:
+    return isinstance(value, numbers.Real) and not isinstance(value, bool) and math.isfinite(value)
+
+
 @functools.lru_cache(maxsize=2)
-def _read(path: Path, convention: str | None, version: object) -> Hamiltonian:
-    """A command builds its model many times."""
-    return Hamiltonian(read_listing(path, convention), f"{path.name}: ")
+def _read_once(
+    path: Path, convention: str | None, form: str | None, scale: float | None, version: object
+) -> Hamiltonian:
+    """Read a file, and keep the result, because a command builds its model many times.
+
+    `version` is only a key of the cache. It changes whenever the file does.
+    """
+    listing = read_listing(ModelFile(path, convention, form))
+    if scale is not None:
+        listing = listing.scaled(float(scale), f"H is multiplied by the scale {float(scale):.9g}")
+    return _from_user(listing, f"{path.name}: ")
+
+
+def _describe(listing: Listing, as_given: Polynomial) -> str:
+    """Say in one line what was read: the variables, the terms, the formula and the notes."""
+    clauses = [f"{len(listing.labels):,} variables"]
+    if listing.original is not None:
+        clauses.append(listing.original.description)
+    else:
+        counts = []
+        for terms in as_given:
+            if len(terms.sites) > 0:
+                counts.append(f"{len(terms.sites):,} of order {terms.order}")
+        clauses.append(f"terms: {', '.join(counts) or 'none'}")
+        clauses.append(f"{CONVENTIONS[listing.convention].formula} ({listing.convention})")
+        if listing.constant != 0:
+            clauses.append(f"a constant {listing.constant:.9g} is added")
+    return "; ".join([*clauses, *listing.notes])
 
 
 def _neighbourhood(tables: Sequence[Array], n_sites: int) -> Array:
-    """A row of each table, and then whichever rows add the fewest sites, while there is room."""
-    inside = np.zeros(n_sites, bool)
+    """Choose up to `_PIECE_SITES` neighbouring sites, and return a mask of them.
 
-    def add(table: Array, grow: bool) -> None:
-        missing = (~inside[table]).sum(axis=1)
-        row = np.where(grow & (missing == 0), n_sites, missing).argmin()
-        if inside.sum() + missing[row] <= _PIECE_SITES:
-            inside[table[row]] = True
+    Each table has a row of sites per cell or term. The piece first takes one row of each table, so
+    that it has every kind of cell and term. It then grows by the rows that add the fewest sites.
+    """
+    is_inside = np.zeros(n_sites, bool)
+
+    def take_nearest_row(table: Array, must_grow: bool) -> None:
+        new_sites = (~is_inside[table]).sum(axis=1)
+        distances = new_sites.copy()
+        if must_grow:
+            distances[new_sites == 0] = n_sites
+        row = distances.argmin()
+        if is_inside.sum() + new_sites[row] <= _PIECE_SITES:
+            is_inside[table[row]] = True
 
     for table in tables:
-        add(table, grow=False)
-    for table in [*tables] * _PIECE_SITES:
-        if inside.sum() < _PIECE_SITES:
-            add(table, grow=True)
-    inside[0] |= not inside.any()
-    return inside
+        take_nearest_row(table, must_grow=False)
+    for _ in range(_PIECE_SITES):
+        for table in tables:
+            if is_inside.sum() < _PIECE_SITES:
+                take_nearest_row(table, must_grow=True)
+    if not is_inside.any():  # The model has no terms, or only terms that are too long.
+        is_inside[0] = True
+    return is_inside

@@ -1,176 +1,196 @@
-"""Listings from Python objects. networkx and dimod are used through their objects alone."""
+"""Listings from Python objects. networkx and dimod are used without being imported."""
 
+import re
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Mapping, Sequence
-from contextlib import suppress
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
 
 from bmexplore.errors import InputError, unknown
 from bmexplore.kernels.jit import Array
-from bmexplore.model.listing import Listing, require_few_terms
+from bmexplore.model.conventions import CONVENTION_OF_DIMOD_VARTYPE, CONVENTIONS
+from bmexplore.model.listing import Listing, Part, require_few_terms
 
-_BOLTZMANN = {"spin": "physics", "binary": "boltzmann"}
-DECLARED_BY_VARTYPE = {"SPIN": "dimod", "BINARY": "qubo"}
-_ASYMMETRY = 1e-6  # what single precision leaves
+#: Text that spells a whole term, such as "(0, 1)", "[0, 1]", "a,b" or "0 1".
+_SPELT_TERM = re.compile(r"\(.*\)|\[.*\]|\w+(\s*,\s*\w+)+|[0-9]+([\s;]+[0-9]+)+")
 
 
-def numbers(values: Any, what: str) -> Array:
+def real_numbers(values: Any, what: str) -> Array:
+    """Return `values` as an array of floats. `what` names them if they are not real numbers."""
     try:
         array = np.asarray(values)
-        if array.dtype.kind not in "biufO":
+        if array.dtype.kind not in "biufO":  # Bools, integers, floats and Python objects can do.
             raise TypeError(f"they are {array.dtype}")
         return array.astype(float, copy=False)
-    except (TypeError, ValueError) as error:
+    except (TypeError, ValueError, OverflowError) as error:
         raise InputError(f"{what} must be real numbers: {error}") from None
 
 
-def of_terms(
-    terms: Iterable[tuple[Any, Any]],
-    convention: str,
-    constant: float = 0.0,
-    labels: Sequence[Hashable] | None = None,
-) -> Listing:
-    """From pairs of a key and a weight."""
-    by_order: dict[int, tuple[list[Hashable], list[Any]]] = defaultdict(lambda: ([], []))
-    for key, weight in terms:
-        sites = key if isinstance(key, tuple | frozenset) else (key,)
-        flat, weights = by_order[len(sites)]
-        flat += sites
-        weights.append(weight)
-    constant += numbers(by_order.pop(0, ([], []))[1], "weights").sum()
-    parts = [
-        (np.fromiter(flat, object, len(flat)).reshape(-1, order), weights)
-        for order, (flat, weights) in by_order.items()
-    ]
-    return of_arrays(parts, convention, constant, labels)
+def listing_of_dict(terms: Mapping[Any, Any], convention: str) -> Listing:
+    """Return the listing of a dict whose keys are tuples of labels, or single labels."""
+    _refuse_keys_that_spell_terms(terms)
+    return listing_of_items(terms.items(), convention)
 
 
-def of_arrays(
-    parts: Sequence[tuple[Any, Any]],
-    convention: str,
-    constant: float = 0.0,
-    labels: Sequence[Hashable] | None = None,
-) -> Listing:
-    """From pairs of a table of labels and its weights. By default labels are sorted."""
-    tables, weights = [], []
-    for sites, values in parts:
-        table, values = np.asarray(sites), numbers(values, "weights")
-        if (
-            table.ndim not in (1, 2)
-            or 0 in table.shape[1:]
-            or values.shape not in ((), table.shape[:1])
-        ):
+def _refuse_keys_that_spell_terms(terms: Mapping[Any, Any]) -> None:
+    """JSON turns the key (0, 1) into "(0, 1)", which would be read as a field on a new site."""
+    suspects = [key for key in terms if isinstance(key, str) and _SPELT_TERM.fullmatch(key.strip())]
+    if not suspects:
+        return
+    known_labels: set[Hashable] = set()
+    for key in terms:
+        if isinstance(key, tuple | frozenset):
+            known_labels.update(key)
+    for key in suspects:
+        if key not in known_labels:
             raise InputError(
-                f"sites shaped {table.shape} and weights shaped {values.shape} do not fit: "
-                "give a row of sites and a weight for each term"
+                f"the key {key!r} is text, but looks like a term; write the term as a tuple, or "
+                f"read a JSON file with from_file. If it is one site's label, write ({key!r},)"
             )
-        tables.append(table.reshape(len(table), -1) if len(table) else np.empty((0, 1), int))
-        weights.append(np.broadcast_to(values, len(table)))
-    require_few_terms(sum(map(len, tables)))
-    found = [pd.factorize(table.ravel()) for table in tables]
-    if any((codes < 0).any() for codes, _ in found):
-        raise InputError("a site's label is None or NaN")
-    if labels is None:
-        labels = list(dict.fromkeys(label for _, seen in found for label in seen.tolist()))
-        with suppress(TypeError):  # labels that have no order stay as they came
-            labels = sorted(labels)  # type: ignore[type-var]
-    place = {label: index for index, label in enumerate(labels)}
-    indices = [
-        np.array([place[label] for label in seen.tolist()], int)[codes].reshape(table.shape)
-        for table, (codes, seen) in zip(tables, found, strict=True)
-    ]
-    return Listing(labels, [*zip(indices, weights, strict=True)], convention, constant)
 
 
-def entries(matrix: Any) -> sparse.coo_array:
-    dense = not sparse.issparse(matrix)
-    matrix = numbers(matrix, "the matrix's entries") if dense else matrix
-    if matrix.ndim != 2:
-        raise InputError(f"the weights must be a matrix, not shaped {matrix.shape}")
-    require_few_terms(int(np.count_nonzero(matrix) if dense else matrix.nnz) // 2)
-    found = sparse.coo_array(matrix)
-    for index in np.flatnonzero(~np.isfinite(numbers(found.data, "the matrix's entries")))[:1]:
-        raise InputError(f"the entry ({found.row[index]}, {found.col[index]}) is not finite")
-    return found.astype(float)
-
-
-def pairs_of(matrix: sparse.coo_array) -> tuple[Array, Array]:
-    """Each pair of a symmetric or triangular matrix once, and the diagonal."""
-    if matrix.shape[0] != matrix.shape[1]:
-        raise InputError(f"the matrix must be square, not shaped {matrix.shape}")
-    upper, lower = sparse.triu(matrix, 1).tocsr(), sparse.tril(matrix, -1).T.tocsr()
-    both = bool(upper.count_nonzero() and lower.count_nonzero())
-    gap = abs(upper - lower).tocoo()
-    if both and gap.nnz and gap.max() > _ASYMMETRY * abs(upper).max():
-        i, j = gap.row[gap.data.argmax()], gap.col[gap.data.argmax()]
-        raise InputError(
-            f"the matrix is neither symmetric nor triangular: ({i}, {j}) is {upper[i, j]:g} "
-            f"and ({j}, {i}) is {lower[i, j]:g}"
-        )
-    pairs = ((upper + lower) / (1 + both) + sparse.diags_array(matrix.diagonal())).tocoo()
-    return np.stack(pairs.coords, axis=1), pairs.data
-
-
-def of_boltzmann(
-    weights: Any, biases: Any, hidden_biases: Any, vartype: str, labels: Any
+def listing_of_items(
+    items: Iterable[tuple[Any, Any]],
+    convention: str,
+    constant: float = 0.0,
+    labels: Sequence[Hashable] | None = None,
 ) -> Listing:
-    if vartype not in _BOLTZMANN:
-        raise InputError(unknown("vartype", vartype, _BOLTZMANN))
-    matrix = entries(weights)
-    rows, columns = matrix.shape
-    fields = _one_each(0.0 if biases is None else biases, rows, "biases")
-    if hidden_biases is not None:
-        fields = np.append(fields, _one_each(hidden_biases, columns, "hidden_biases"))
-        links = np.stack([matrix.row, rows + matrix.col], axis=1), matrix.data
-    elif rows != columns or matrix.diagonal().any():
+    """Return the listing of (key, weight) items. A key is a tuple of labels, or one label.
+
+    The weight of the empty tuple is added to `constant`.
+    """
+    sites_by_order: dict[int, list[Hashable]] = defaultdict(list)
+    weights_by_order: dict[int, list[Any]] = defaultdict(list)
+    for key, weight in items:
+        sites = key if isinstance(key, tuple | frozenset) else (key,)
+        sites_by_order[len(sites)].extend(sites)
+        weights_by_order[len(sites)].append(weight)
+    constant += real_numbers(weights_by_order.pop(0, []), "weights").sum()
+    arrays = []
+    for order, weights in weights_by_order.items():
+        # np.array would unpack the labels that are tuples themselves, and np.fromiter does not.
+        table = np.fromiter(sites_by_order[order], object).reshape(-1, order)
+        arrays.append((table, weights))
+    return listing_of_arrays(arrays, convention, constant, labels)
+
+
+def listing_of_arrays(
+    arrays: Sequence[tuple[Any, Any]],
+    convention: str,
+    constant: float = 0.0,
+    labels: Sequence[Hashable] | None = None,
+) -> Listing:
+    """Return the listing of (sites, weights) pairs, where `sites` has a row of labels per term.
+
+    The variables are `labels`, or else the labels in the tables, sorted if they can be.
+    """
+    labelled_parts = [_checked_part(sites, weights) for sites, weights in arrays]
+    require_few_terms(sum(len(part.sites) for part in labelled_parts))
+    codes_by_part = []
+    labels_by_part = []
+    for part in labelled_parts:
+        flat_codes, distinct_labels = pd.factorize(part.sites.ravel())
+        if (flat_codes < 0).any():
+            raise InputError("a site's label is None or NaN")
+        codes_by_part.append(flat_codes.reshape(part.sites.shape))
+        labels_by_part.append(distinct_labels.tolist())
+
+    if labels is None:
+        labels = _sorted_union(labels_by_part)
+    index_of = {label: index for index, label in enumerate(labels)}
+    parts = []
+    for part, codes, own_labels in zip(labelled_parts, codes_by_part, labels_by_part, strict=True):
+        index_of_code = np.array([index_of[label] for label in own_labels], int)
+        parts.append(Part(index_of_code[codes], part.weights))
+    listing = Listing(labels, parts, convention, constant)
+    refuse_squared_spins(listing)
+    return listing
+
+
+def _checked_part(sites: Any, weights: Any) -> Part:
+    """Return a part whose sites are still labels, with a row and a weight for each term."""
+    try:
+        table = np.asarray(sites)
+    except ValueError:
         raise InputError(
-            f"weights shaped {matrix.shape} must be square with a zero diagonal; "
-            "for a restricted machine give hidden_biases"
+            "the rows of sites differ in length; give one pair (sites, weights) for each order"
+        ) from None
+    values = real_numbers(weights, "weights")
+    is_table = table.ndim == 1 or (table.ndim == 2 and table.shape[1] > 0)
+    if not is_table or values.shape not in ((), table.shape[:1]):
+        raise InputError(
+            f"sites shaped {table.shape} and weights shaped {values.shape} do not fit: "
+            "give a row of sites and a weight for each term"
         )
-    else:
-        links = pairs_of(matrix)
-    labels = range(len(fields)) if labels is None else list(labels)
-    if not len(labels) == len(set(labels)) == len(fields):
-        raise InputError(f"labels must name the {len(fields)} units, each differently")
-    parts = [links, (np.flatnonzero(fields)[:, None], fields[fields != 0])]
-    return Listing(labels, parts, _BOLTZMANN[vartype], temperature=1.0)
+    if len(table) == 0:
+        return Part(np.empty((0, 1), int), np.empty(0))
+    return Part(table.reshape(len(table), -1), np.broadcast_to(values, len(table)))
 
 
-def _one_each(values: Any, count: int, what: str) -> Array:
-    array = numbers(values, what)
-    if array.shape not in ((), (count,)):
-        raise InputError(f"{what} must be {count} numbers, not shaped {array.shape}")
-    return np.broadcast_to(array, count)
+def _sorted_union(label_lists: Iterable[list[Any]]) -> list[Hashable]:
+    union: dict[Any, None] = {}
+    for labels in label_lists:
+        union.update(dict.fromkeys(labels))
+    try:
+        return sorted(union)
+    except TypeError:  # Labels that have no order stay as they came.
+        return list(union)
 
 
-def of_graph(graph: Any, convention: str, weight: str, field: str) -> Listing:
+def refuse_squared_spins(listing: Listing) -> None:
+    """Refuse a term (i, i) of spins. Some programs mean a field by it, and others s² = 1."""
+    if CONVENTIONS[listing.convention].vartype != "spin":
+        return
+    for part in listing.parts:
+        if part.sites.shape[1] < 2:
+            continue
+        is_ambiguous = (part.sites == part.sites[:, :1]).all(axis=1) & (part.weights != 0)
+        if is_ambiguous.any():
+            sites = part.sites[is_ambiguous.argmax()]
+            raise InputError(
+                f"{listing.name_of_term(sites)} repeats a site, which could mean a field or "
+                "s² = 1; give a field as a term of one site, and a constant as the term ()"
+            )
+
+
+def listing_of_graph(graph: Any, convention: str, weight: str, field: str) -> Listing:
+    """Return the listing of a networkx graph. `weight` and `field` name its attributes."""
     edges = list(graph.edges(data=weight))
-    bare = [edge[:2] for edge in edges if edge[2] is None]
-    if bare and len(bare) < len(edges):
-        raise InputError(f"the edge {bare[0]} has no {weight!r}, though others have")
-    if bare and (keys := {key for *_, data in graph.edges(data=True) for key in data}):
-        raise InputError(unknown("edge attribute", weight, map(str, keys)))
-    terms: list[tuple[Any, Any]] = [((a, b), 1.0 if bare else w) for a, b, w in edges]
-    terms += [((node,), w) for node, w in graph.nodes(data=field) if w is not None]
-    return of_terms(terms, convention, labels=list(graph.nodes))
+    unweighted = [(a, b) for a, b, value in edges if value is None]
+    if unweighted:
+        if len(unweighted) < len(edges):
+            raise InputError(f"the edge {unweighted[0]} has no {weight!r}, though others have")
+        attributes: set[str] = set()
+        for _, _, data in graph.edges(data=True):
+            attributes.update(str(key) for key in data)
+        if attributes:
+            raise InputError(unknown("edge attribute", weight, attributes))
+
+    items: list[tuple[Any, Any]] = []
+    for a, b, value in edges:
+        items.append(((a, b), 1.0 if value is None else value))
+    for node, value in graph.nodes(data=field):
+        if value is not None:
+            items.append(((node,), value))
+    return listing_of_items(items, convention, labels=list(graph.nodes))
 
 
-def of_dimod(model: Any) -> Listing:
+def listing_of_dimod_model(model: Any) -> Listing:
+    """Return the listing of a dimod BinaryQuadraticModel or BinaryPolynomial."""
     vartype = getattr(getattr(model, "vartype", None), "name", None)
-    if vartype not in DECLARED_BY_VARTYPE:
+    if vartype not in CONVENTION_OF_DIMOD_VARTYPE:
         raise InputError(
             f"a {type(model).__name__} is not a dimod binary quadratic model or binary polynomial"
         )
-    if isinstance(model, Mapping):
-        return of_terms(model.items(), DECLARED_BY_VARTYPE[vartype])
+    convention = CONVENTION_OF_DIMOD_VARTYPE[vartype]
+    if isinstance(model, Mapping):  # A BinaryPolynomial maps sets of labels to weights.
+        return listing_of_items(model.items(), convention)
     labels = list(model.variables)
-    fields, (rows, columns, weights), offset = model.to_numpy_vectors(labels)
+    fields, (heads, tails, weights), offset = model.to_numpy_vectors(labels)
     parts = [
-        (np.stack([rows, columns], axis=1).astype(int), numbers(weights, "weights")),
-        (np.flatnonzero(fields)[:, None], numbers(fields[fields != 0], "weights")),
+        Part(np.stack([heads, tails], axis=1).astype(int), real_numbers(weights, "weights")),
+        Part.of_fields(real_numbers(fields, "weights")),
     ]
-    return Listing(labels, parts, DECLARED_BY_VARTYPE[vartype], float(offset))
+    return Listing(labels, parts, convention, float(offset))

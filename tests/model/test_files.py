@@ -1,5 +1,3 @@
-import itertools
-import math
 from pathlib import Path
 
 import numpy as np
@@ -10,33 +8,12 @@ from scipy import sparse
 
 import bmexplore
 from bmexplore import Hamiltonian, InputError
-from bmexplore.model import listing, readers
+from bmexplore.model import listing
+from bmexplore.model.formats import model_file
+from model.model_files import all_states, assert_means, read
 
 ROWS = [(1, 2, 1.5), (2, 3, -0.25), (3, 7, 1e-3), (7, 1, 2.0), (2, 2, 0.5)]
 CLEAN = "1 2 1.5\n2 3 -0.25\n3 7 1e-3\n7 1 2\n2 2 0.5\n"
-
-
-def read(text, convention="physics"):
-    Path("model.txt").write_bytes(text.encode() if isinstance(text, str) else text)
-    return Hamiltonian.from_file("model.txt", convention)
-
-
-def all_states(h):
-    values = (-1, 1) if h.vartype == "spin" else (0, 1)
-    return [*itertools.product(values, repeat=len(h.labels))]
-
-
-def assert_means(h, rows, sign=-1, pairs=1):
-    """H in every state is what the rows say, summed in the plainest way."""
-    states = all_states(h)
-    due = [
-        sum(
-            sign * w * (pairs if len({*sites}) == 2 else 1) * math.prod(at[s] for s in {*sites})
-            for *sites, w in rows
-        )
-        for at in (dict(zip(h.labels, state, strict=True)) for state in states)
-    ]
-    assert h.energy(states) == pytest.approx(due, abs=1e-9)
 
 
 @pytest.mark.parametrize(
@@ -201,7 +178,7 @@ def test_a_uai_network_keeps_its_weights_with_their_constant():
 
 def test_past_a_limit_comes_a_refusal(monkeypatch):
     with open("huge.txt", "wb") as file:
-        file.truncate(readers.MAX_BYTES + 1)
+        file.truncate(model_file.MAX_BYTES + 1)
     with pytest.raises(InputError, match="limit of 256 MiB"):
         Hamiltonian.from_file("huge.txt", "physics")
     with pytest.raises(InputError, match="2\\^k for each"):

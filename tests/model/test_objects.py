@@ -75,6 +75,17 @@ def test_a_graph_keeps_its_nodes_and_arrays_equal_a_dict():
         assert h.energy(spins) == pytest.approx(-2 * a * b + b * c - 0.5 * d)
 
 
+@pytest.mark.parametrize("convention", ["physics", "dimod", "boltzmann", "qubo"])
+def test_the_constant_is_added_to_h_under_every_convention(convention):
+    assert Hamiltonian.from_terms({"a": 0.0, (): 3.0}, convention).energy([1]) == 3
+
+
+def test_keys_that_are_not_ambiguous_are_read():
+    assert Hamiltonian.from_terms({(0, 0): 2}, "qubo").energy([[0], [1]]).tolist() == [0, 2]
+    h = Hamiltonian.from_terms({("(0, 1)", "x[0,1]"): 1, "(0, 1)": 2, "x[0,1]": 4}, "qubo")
+    assert h.energy([[1, 0], [0, 1], [1, 1]]).tolist() == [2, 4, 7]
+
+
 @pytest.mark.parametrize("terms", [{"a": 0.5}, {("a", "b"): 0.0}])
 def test_the_smallest_models_run(terms):
     h = Hamiltonian.from_terms(terms, "physics")
@@ -90,6 +101,16 @@ def test_the_smallest_models_run(terms):
         (lambda: Hamiltonian.from_terms({(0, 1): np.nan}, "qubo"), r"term \(0, 1\) is nan"),
         (lambda: Hamiltonian.from_terms({(0, 1): "one"}, "qubo"), "real numbers"),
         (lambda: Hamiltonian.from_terms({}, "qubo"), "no variables"),
+        (lambda: Hamiltonian.from_terms({"(0, 1)": 1}, "qubo"), "looks like a term"),
+        (lambda: Hamiltonian.from_terms({"0,1": 1}, "qubo"), "looks like a term"),
+        (lambda: Hamiltonian.from_terms({(0, 0): 1}, "physics"), "a field or s² = 1"),
+        (lambda: Hamiltonian.from_terms(([[0, 0]], [1]), "dimod"), "a field or s² = 1"),
+        (lambda: Hamiltonian.from_networkx(nx.Graph([(0, 0)]), "maxcut"), "a field or s² = 1"),
+        (lambda: Hamiltonian.from_terms({(0, 1, 2): 1}, "quadratic-form"), "is for pairs"),
+        (
+            lambda: Hamiltonian.from_boltzmann(np.ones((2, 3)), [0] * 3, [0] * 2, vartype="spin"),
+            "transpose",
+        ),
         (lambda: Hamiltonian.from_terms(([[0, 1]], [1, 2]), "qubo"), "do not fit"),
         (lambda: Hamiltonian.from_boltzmann(np.eye(2), vartype="spin"), "zero diagonal"),
         (lambda: Hamiltonian.from_boltzmann(np.zeros((2, 2)), [1], vartype="spin"), "2 numbers"),
