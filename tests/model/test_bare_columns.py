@@ -170,6 +170,7 @@ def test_under_quadratic_form_both_directions_of_an_edge_add():
         ("1 2 1\n2 3\n", "line 2.*every edge has a weight"),
         ("1 2 1 2001\n", "no other cells"),
         ("1,2,1\n2,3,\n", "line 2"),
+        ("u,v,weight\n1,2,\n2,3,\n", "no edge has one"),
         ("weight,u,v\n1,2,3\n", "last column"),
         (",source,target\n0,1,2\n", "number the rows"),
         ("1 2\n2 3\n2 1\n", "line 3.*once or twice"),

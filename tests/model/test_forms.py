@@ -308,6 +308,8 @@ REFUSED = [
     ("{(0, 1): 1, (0, 1): 2}", "given twice"),
     ('{"(0, 1)": 1, "(1, 2)": 2', "not valid JSON"),
     ('{"(0, 1)": 1, "offset": 2}', "'offset' is neither a tuple"),
+    ('// couplings\n{"(0, 1)": 1}', "neither JSON nor"),
+    ("% mine\n" + MARKET + "coordinate real general\n2 2 1\n1 2 1\n", "its first line should be"),
     ('{"0-1": 1}', "neither a tuple"),
     ('{"(0, 1)": "strong"}', "no number"),
     ('{"(0, 1)": NaN}', "is nan"),

@@ -99,7 +99,10 @@ FORMATS: list[Format | Unreadable] = [
     ),
     Format("a UAI file", text_begins(r"(MARKOV|BAYES)\s+\d"), read_uai),
     Format(
-        "a Matrix Market file", text_begins(r"(?i)%+MatrixMarket"), read_matrix_market, "matrix"
+        "a Matrix Market file",
+        top_line_begins(r"(?i:%+MatrixMarket)"),
+        read_matrix_market,
+        "matrix",
     ),
     Format("a qbsolv file", top_line_begins(r"p[ \t,;]+qubo\b"), read_qbsolv, "terms"),
     Format("a DIMACS graph", problem_line("edges?|col|sp"), read_dimacs_graph, "edges"),

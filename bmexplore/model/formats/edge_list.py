@@ -8,7 +8,7 @@ from bmexplore.errors import InputError
 from bmexplore.model.conventions import CONVENTIONS, settle_convention
 from bmexplore.model.formats.columns import parse_sites, parse_weights
 from bmexplore.model.formats.graphs import each_edge_once
-from bmexplore.model.formats.headers import check_header
+from bmexplore.model.formats.headers import check_header, is_site_name, is_weight_name
 from bmexplore.model.formats.model_file import ModelFile
 from bmexplore.model.formats.preamble import (
     Preamble,
@@ -26,7 +26,7 @@ from bmexplore.model.listing import Listing, Part
 _NETWORKX_ATTRIBUTES = re.compile(r"\{(?:'weight': ([^\s,}]+))?\}[ \t]*$", re.MULTILINE)
 
 #: The headers that are not mistaken for an edge between two named vertices.
-_HEADERS = [["source", "target"], ["src", "dst"], ["from", "to"], ["head", "tail"]]
+_HEADERS = [{"source", "target"}, {"src", "dst"}, {"from", "to"}, {"head", "tail"}]
 
 
 def read_edge_list(file: ModelFile) -> Listing:
@@ -45,6 +45,7 @@ def read_edge_list(file: ModelFile) -> Listing:
     if width == 3:
         weights = parse_weights(body, cells[:, 2], "its third cell should be a finite weight")
     else:
+        _refuse_empty_weight_column(rows, preamble)
         weights = np.ones(len(body))
     sites = parse_sites(cells[:, :2].ravel())
     if not sites.are_integers:
@@ -55,6 +56,14 @@ def read_edge_list(file: ModelFile) -> Listing:
     kind = "edges with weights" if width == 3 else "edges of weight 1"
     notes = [kind, *preamble.notes(rows), *variables.notes, *edge_notes]
     return Listing(variables.labels, [edges], convention, notes=notes)
+
+
+def _refuse_empty_weight_column(rows: Rows, preamble: Preamble) -> None:
+    if preamble.header_row is None:
+        return
+    names = rows[preamble.header_row]
+    if len(names) == 3 and is_site_name(names[0]) and is_weight_name(names[2]):
+        raise rows.fault(preamble.header_row, "it names a column of weights, but no edge has one")
 
 
 def _refuse_stray_rows(body: Rows, labels: list[str]) -> None:
@@ -84,8 +93,7 @@ def _is_heading(rows: Rows, row: int) -> bool:
     last_row = rows[len(rows) - 1]
     if len(cells) != 2 or is_number(last_row[-1]):
         return True
-    names = [cell.lower() for cell in cells]
-    if names in _HEADERS:
+    if {cell.lower() for cell in cells} in _HEADERS:
         return True
     if row == 0 and len(rows) > 1:
         raise rows.fault(

@@ -13,7 +13,7 @@ _TOP = 2**20
 DIMACS_COMMENTS = r"(?:[ \t]*(?:[cC#%].*)?\n)*+[ \t]*"
 _DICT_START = re.compile(
     r"""
-    (?: \s | \#.* )*+               # Python comments
+    (?: \s | (?:\#|//|```).* )*+    # comments, or the fence of a pasted block
     (?: \w+ \s* = \s* )?            # as in `Q = {...}`
     (?: defaultdict\( [^{\n]* )?    # as Python prints a defaultdict
     \{ (?: [^{}]*: | \s*\}\s*\Z )   # a first key with its colon, or an empty dict
