@@ -1,4 +1,8 @@
-"""The cells of a bare graph, from its terms alone."""
+"""Finding the cells of a model that has no lattice, from its terms alone.
+
+A four-cycle is a row of four sites in the order in which its links join them. Its chords are the
+two diagonals: the pair at positions 0 and 2, and the pair at positions 1 and 3.
+"""
 
 from collections.abc import Mapping
 
@@ -10,38 +14,60 @@ from bmexplore.kernels.rows import RowIndex
 from bmexplore.model.model import MAX_CELL_WIDTH
 from bmexplore.model.terms import Polynomial, Terms
 
-#: Four-cycles with no chord, with the chord 0-2, and with both.
-_BY_CHORDS = ("square", "rhombus", "tetrahedron")
-#: The three ways around four sites.
-_CYCLES = np.array([[0, 1, 2, 3], [0, 2, 1, 3], [0, 1, 3, 2]])
+#: The three different cycles through four sites that are all linked to each other.
+_WAYS_ROUND = np.array([[0, 1, 2, 3], [0, 2, 1, 3], [0, 1, 3, 2]])
 
 
 def find_cells(terms: Mapping[str, Terms], n_spins: int) -> dict[str, Array]:
-    """Triangles, four-cycles, and the terms of three or more sites that are neither."""
-    polynomial, cells = Polynomial(terms.values()), {}
-    for links in (each for each in polynomial if each.order == 2):
-        strongest_first = links.sites[np.argsort(-np.abs(links.couplings), kind="stable")]
-        cells["triangle"], cycles = short_cycles(strongest_first, n_spins)
-        cells |= _sorted_by_chords(cycles, polynomial)
-    for name, each in terms.items():
-        if 3 <= each.order <= MAX_CELL_WIDTH:
-            new = each.sites
-            for known in [table for table in cells.values() if table.shape[1] == each.order]:
-                new = new[RowIndex.of(known).find(new) < 0]
-            cells[name] = new
-    return {name: table for name, table in cells.items() if len(table)}
+    """Return a table of sites for each kind of cell that the terms have.
+
+    The kinds are triangles, four-cycles, and the terms of three or more sites that are neither.
+    """
+    polynomial = Polynomial(terms.values())
+    cells: dict[str, Array] = {}
+    for group in polynomial:
+        if group.order == 2:
+            strongest_first = np.argsort(-np.abs(group.couplings), kind="stable")
+            triangles, four_cycles = short_cycles(group.sites[strongest_first], n_spins)
+            cells["triangle"] = triangles
+            cells.update(_classify_by_chords(four_cycles, polynomial))
+
+    for name, group in terms.items():
+        if not 3 <= group.order <= MAX_CELL_WIDTH:
+            continue
+        new_rows = group.sites
+        for known in cells.values():
+            if known.shape[1] == group.order:
+                new_rows = new_rows[RowIndex.of(known).find(new_rows) < 0]
+        cells[name] = new_rows
+    return {name: table for name, table in cells.items() if len(table) > 0}
 
 
-def _sorted_by_chords(cycles: Array, polynomial: Polynomial) -> dict[str, Array]:
-    def chords(rows: Array) -> Array:
-        return np.abs([polynomial.couplings_on(rows[:, start::2]) for start in (0, 1)])
+def _classify_by_chords(cycles: Array, polynomial: Polynomial) -> dict[str, Array]:
+    """Return the four-cycles with no chord, with one and with two, each in a standard order."""
+    # In a dense graph the search drops some links, so it can find one set of sites several times.
+    repeats, _ = RowIndex.of(cycles).repeats()
+    cycles = np.delete(cycles, repeats, axis=0)
+    has_chord = _chord_strengths(cycles, polynomial) > 0
+    n_chords = has_chord.sum(axis=0)
 
-    # In a dense graph some chords were dropped, so one set of sites can have come several times.
-    cycles = np.delete(cycles, RowIndex.of(cycles).repeats()[0], axis=0)
-    present = chords(cycles) > 0
-    square, rhombus, whole = (cycles[present.sum(axis=0) == count] for count in range(3))
-    turned = present[1, present.sum(axis=0) == 1, None]
-    rhombus = np.where(turned, np.roll(rhombus, 1, axis=1), rhombus)
-    weakest = np.argmin([chords(whole[:, cycle]).sum(axis=0) for cycle in _CYCLES], axis=0)
-    whole = np.take_along_axis(whole, _CYCLES[weakest], axis=1)
-    return dict(zip(_BY_CHORDS, (square, rhombus, whole), strict=True))
+    # A rhombus is turned so that its chord joins positions 0 and 2.
+    rhombi = cycles[n_chords == 1]
+    must_turn = has_chord[1, n_chords == 1]
+    rhombi[must_turn] = np.roll(rhombi[must_turn], 1, axis=1)
+
+    # A tetrahedron is ordered so that its chords are the weakest two opposite links.
+    tetrahedra = cycles[n_chords == 2]
+    strengths = []
+    for way_round in _WAYS_ROUND:
+        strengths.append(_chord_strengths(tetrahedra[:, way_round], polynomial).sum(axis=0))
+    weakest = np.argmin(strengths, axis=0)
+    tetrahedra = np.take_along_axis(tetrahedra, _WAYS_ROUND[weakest], axis=1)
+    return {"square": cycles[n_chords == 0], "rhombus": rhombi, "tetrahedron": tetrahedra}
+
+
+def _chord_strengths(cycles: Array, polynomial: Polynomial) -> Array:
+    """Return |J| on the two chords of each four-cycle, shaped (2, cycles)."""
+    first_chord = polynomial.couplings_on(cycles[:, 0::2])
+    second_chord = polynomial.couplings_on(cycles[:, 1::2])
+    return np.abs([first_chord, second_chord])

@@ -1,6 +1,7 @@
 """Periodic lattices."""
 
 import math
+import numbers
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -11,12 +12,21 @@ from bmexplore.kernels.jit import Array
 from bmexplore.memory import require_memory
 from bmexplore.model.model import MAX_SPINS
 
+#: With two cells along each axis, a lattice of more dimensions would have too many spins.
+_MAX_DIMENSIONS = int(math.log2(MAX_SPINS))
+
 
 @dataclass(frozen=True)
 class Lattice:
-    """`size` unit cells along each of `dimensions` periodic axes, with `basis` sites in each.
+    """A periodic lattice, whose sites are numbered with the basis fastest, then x, y and z.
 
-    Sites are numbered with the basis fastest, then x, y and z.
+    Args:
+        size: The number of unit cells along each axis. All axes have the same length.
+        dimensions: The number of axes.
+        basis: The number of sites in a unit cell.
+
+    Raises:
+        InputError: If an argument is not a positive integer, or the lattice is too large.
     """
 
     size: int
@@ -24,49 +34,120 @@ class Lattice:
     basis: int = 1
 
     def __post_init__(self) -> None:
-        what, estimate = f"L = {self.size} gives {self.n_sites:,} spins", self._bytes_per_site
+        self._check_arguments()
+        what = f"L = {self.size} gives {self.n_sites:,} spins"
+        # This is a rough figure for a site's links, its cells and a few chains.
+        n_bytes = self.n_sites * (40 + 12 * self.dimensions**2)
         if self.n_sites > MAX_SPINS:
             raise InputError(
                 f"{what}, past the limit of {MAX_SPINS:,}; "
-                f"they would need about {self.n_sites * estimate >> 30:,} GiB of memory"
+                f"they would need about {n_bytes >> 30:,} GiB of memory"
             )
-        require_memory(self.n_sites * estimate, f"{what}, which", "ask for a smaller L")
+        require_memory(n_bytes, f"{what}, which", "ask for a smaller L")
 
-    @property
-    def _bytes_per_site(self) -> int:
-        """Roughly, for its links, its cells and a few chains."""
-        return 40 + 12 * self.dimensions**2
+    def _check_arguments(self) -> None:
+        if isinstance(self.size, tuple | list | np.ndarray):
+            raise InputError(
+                f"a Lattice's size is one integer, not {self.size!r:.60}, because all its axes "
+                "have the same length; write Lattice(L, dimensions)"
+            )
+        for name in ("size", "dimensions", "basis"):
+            value = getattr(self, name)
+            if not isinstance(value, numbers.Integral) or isinstance(value, bool) or int(value) < 1:
+                raise InputError(f"a Lattice's {name} is a positive integer, not {value!r:.60}")
+            # A numpy integer could overflow in `n_sites`, and Python's cannot.
+            object.__setattr__(self, name, int(value))
+        if self.dimensions > _MAX_DIMENSIONS:
+            raise InputError(
+                f"a Lattice has at most {_MAX_DIMENSIONS} dimensions, not {self.dimensions}; "
+                "its arguments are the size, the number of axes and the sites in a unit cell"
+            )
 
     @property
     def n_sites(self) -> int:
+        """The number of sites."""
         return self.size**self.dimensions * self.basis
 
     @property
     def shape(self) -> tuple[int, ...]:
-        """The sites as an array, with x last."""
-        return (self.size,) * (self.dimensions - 1) + (self.size * self.basis,)
+        """The shape of a picture of the sites. The last axis holds x and the basis together."""
+        other_axes = [self.size] * (self.dimensions - 1)
+        return (*other_axes, self.size * self.basis)
 
     def coordinates(self) -> Array:
-        """Rows x, y, ... and, last, the place in the basis; one column per site."""
-        grid = np.indices((self.size,) * self.dimensions + (self.basis,), np.int32)
-        return np.roll(grid[::-1], -1, axis=0).reshape(self.dimensions + 1, -1)
+        """Compute where each site lies.
+
+        Returns:
+            Integers with one column per site. The rows are x, y and so on, and the last row is the
+            site's place in the basis.
+        """
+        cells_shape = [self.size] * self.dimensions
+        # In numpy the last axis changes fastest, so these come in the order z, y, x, basis.
+        *axes, place_in_basis = np.indices([*cells_shape, self.basis], np.int32)
+        return np.stack([*reversed(axes), place_in_basis]).reshape(self.dimensions + 1, -1)
 
     def place(self, *patterns: Sequence[Sequence[int]]) -> Array:
-        """One row of sites for every translation of each pattern, pattern after pattern.
+        """Put a copy of each pattern of sites at every unit cell.
 
-        A pattern lists offsets (x, y, ...), each followed by its place in the basis if there is
-        one. `place([(0, 0), (1, 0)], [(0, 0), (0, 1)])` gives the links of the square lattice.
+        For example, `place([(0, 0), (1, 0)], [(0, 0), (0, 1)])` gives the links of the square
+        lattice.
+
+        Args:
+            *patterns: Lists of offsets, all of one length. An offset is (x, y, ...), counted in
+                unit cells. It may end in a place in the basis, which is otherwise 0.
+
+        Returns:
+            One row of sites for each copy. All the copies of the first pattern come first.
+
+        Raises:
+            InputError: If a pattern is not a list of such offsets, or the lengths differ.
         """
-        shape = (self.size,) * self.dimensions
-        origins = np.arange(math.prod(shape), dtype=np.uint32).reshape(shape) * self.basis
-        axes = tuple(reversed(range(self.dimensions)))
+        self._check_patterns(patterns)
+        n_cells = self.size**self.dimensions
+        first_sites = np.arange(n_cells, dtype=np.uint32) * self.basis
+        first_sites = first_sites.reshape([self.size] * self.dimensions)
+        axes_from_x = tuple(reversed(range(self.dimensions)))
 
-        def shifted(offset: Sequence[int]) -> Array:
-            steps = [-step for step in offset[: self.dimensions]]
-            return np.roll(origins, steps, axes).ravel() + sum(offset[self.dimensions :])
+        sites = np.empty((len(patterns), n_cells, len(patterns[0])), np.uint32)
+        for index, pattern in enumerate(patterns):
+            for position, offset in enumerate(pattern):
+                # Rolling backwards brings the cell at `offset` to the place of the origin.
+                shifts = [-int(step) for step in offset[: self.dimensions]]
+                shifted = np.roll(first_sites, shifts, axes_from_x).ravel()
+                sites[index, :, position] = shifted + self._place_in_basis(offset)
+        return sites.reshape(-1, len(patterns[0]))
 
-        rows = np.empty((len(patterns), origins.size, len(patterns[0])), np.uint32)
-        for placed, pattern in zip(rows, patterns, strict=True):
-            for column, offset in zip(placed.T, pattern, strict=True):
-                column[:] = shifted(offset)
-        return rows.reshape(-1, rows.shape[-1])
+    def _place_in_basis(self, offset: Sequence[int]) -> int:
+        return int(offset[-1]) if len(offset) > self.dimensions else 0
+
+    def _check_patterns(self, patterns: Sequence[Sequence[Sequence[int]]]) -> None:
+        if len(patterns) == 0:
+            raise InputError("place needs at least one pattern")
+        for pattern in patterns:
+            is_list_of_offsets = _is_sequence(pattern) and all(map(self._is_offset, pattern))
+            if not is_list_of_offsets or len(pattern) == 0:
+                raise InputError(
+                    f"a pattern is a list of offsets, each of {self.dimensions} integers and "
+                    f"perhaps a place in the basis, not {pattern!r:.80}; give each pattern as an "
+                    "argument of its own"
+                )
+            if len(pattern) != len(patterns[0]):
+                raise InputError(
+                    f"patterns of {len(patterns[0])} and {len(pattern)} offsets do not fit in one "
+                    "table; place them in separate calls"
+                )
+            for offset in pattern:
+                if not 0 <= self._place_in_basis(offset) < self.basis:
+                    raise InputError(
+                        f"the offset {offset} ends in a place in the basis, "
+                        f"which must be from 0 to {self.basis - 1}"
+                    )
+
+    def _is_offset(self, offset: Sequence[int]) -> bool:
+        if not _is_sequence(offset) or len(offset) not in (self.dimensions, self.dimensions + 1):
+            return False
+        return all(isinstance(step, numbers.Integral) for step in offset)
+
+
+def _is_sequence(value: object) -> bool:
+    return isinstance(value, Sequence) or (isinstance(value, np.ndarray) and value.ndim > 0)

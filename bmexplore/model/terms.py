@@ -1,4 +1,4 @@
-"""Polynomials in spins."""
+"""Polynomials in spins, kept as tables with a row of sites for each term."""
 
 import itertools
 from collections import defaultdict
@@ -15,24 +15,39 @@ from bmexplore.kernels.jit import Array
 from bmexplore.kernels.measure import add_terms
 from bmexplore.kernels.rows import RowIndex
 
+#: The most sites that one term may have.
 MAX_ORDER = 32
 
 
 def number_rows(columns: Iterable[Array]) -> tuple[Array, Array]:
-    """Number the distinct rows by first appearance: each row's number, each number's first row."""
+    """Number the distinct rows of a table, in the order in which they first appear.
+
+    The table is given column by column, so that a caller never has to hold all of it. Returns the
+    number of each row, and for each number the index of its first row.
+    """
+    n_rows = 0
     numbers: Array | None = None
     for column in columns:
-        if len(column) and column.min() == column.max():
-            continue
+        n_rows = len(column)
+        if n_rows > 0 and column.min() == column.max():
+            continue  # A constant column tells no rows apart.
         codes, values = pd.factorize(column)
-        numbers = codes if numbers is None else pd.factorize(numbers * len(values) + codes)[0]
+        if numbers is None:
+            numbers = codes
+        else:
+            numbers, _ = pd.factorize(numbers * len(values) + codes)
     if numbers is None:
-        return np.broadcast_to(0, len(column)), np.zeros(1, int)
-    return numbers, np.flatnonzero(np.diff(np.maximum.accumulate(numbers), prepend=-1))
+        return np.broadcast_to(0, n_rows), np.zeros(1, int)
+    # A number appears for the first time wherever the highest number so far goes up.
+    highest_so_far = np.maximum.accumulate(numbers)
+    return numbers, np.flatnonzero(np.diff(highest_so_far, prepend=-1))
 
 
 def site_table(sites: ArrayLike, what: str) -> Array:
-    """Check a table with one row of distinct sites per term or cell."""
+    """Check a table with a row of distinct sites per term or cell, and return it as uint32.
+
+    `what` names the table in messages.
+    """
     table = np.asarray(sites)
     if table.ndim != 2 or table.dtype.kind not in "iu" or not 0 < table.shape[1] <= MAX_ORDER:
         raise InputError(
@@ -43,15 +58,25 @@ def site_table(sites: ArrayLike, what: str) -> Array:
         raise InputError(f"{what} hold the negative site {table.min()}")
     if table.max(initial=0) >= 2**31:
         raise InputError(f"{what} hold the site {table.max()}, past any model's size")
-    for a, b in itertools.combinations(table.T, 2):
-        if (a == b).any():
-            raise InputError(f"{what} repeat a site in {table[a == b][0].tolist()}")
+    for column, other_column in itertools.combinations(table.T, 2):
+        repeats = column == other_column
+        if repeats.any():
+            raise InputError(f"{what} repeat a site in {table[repeats][0].tolist()}")
     return np.ascontiguousarray(table, np.uint32)
 
 
 @dataclass(frozen=True, eq=False, init=False)
 class Terms:
-    """Terms of one order. Each row of `sites` adds −coupling · Π s to H; repeats add up."""
+    """Terms of one order. Each row of `sites` adds −coupling · Π s to H.
+
+    Args:
+        sites: Integers shaped (terms, order), with distinct sites in each row. Rows that hold the
+            same sites, in any order, become one term with the sum of their couplings.
+        couplings: One number for each row, or one number for all of them.
+
+    Raises:
+        InputError: If a row repeats a site, or a coupling is not finite.
+    """
 
     sites: Array
     couplings: Array
@@ -61,15 +86,18 @@ class Terms:
         values = np.array(couplings, float)
         if values.shape not in ((), (len(table),)) or not np.isfinite(values).all():
             raise InputError(f"couplings must be one finite number or {len(table)} of them")
-        values = np.broadcast_to(values, len(table))  # one number takes no room on a large lattice
-        repeats, first = RowIndex.of(table).repeats()
-        if len(repeats):
-            values = values + np.bincount(first, values[repeats], len(table))
-            table, values = np.delete(table, repeats, axis=0), np.delete(values, repeats)
-        vars(self).update(sites=table, couplings=values)
+        # Broadcasting stores a single coupling only once, which saves memory on a large lattice.
+        values = np.broadcast_to(values, len(table))
+        repeats, first_rows = RowIndex.of(table).repeats()
+        if len(repeats) > 0:
+            values = values + np.bincount(first_rows, values[repeats], minlength=len(table))
+            table = np.delete(table, repeats, axis=0)
+            values = np.delete(values, repeats)
+        _set_fields(self, table, values)
 
     @property
     def order(self) -> int:
+        """The number of sites in each term."""
         return self.sites.shape[1]
 
     @cached_property
@@ -78,65 +106,84 @@ class Terms:
 
 
 def find_terms(terms: Terms, sites: Array) -> Array:
-    """The index in `terms` of each row of `sites`, or −1."""
+    """Return the index in `terms` of each row of `sites`, or −1 where it is not among them."""
     if sites.shape[1] != terms.order:
         return np.full(len(sites), -1)
-    return np.arange(len(sites)) if sites is terms.sites else terms._index.find(sites)
+    if sites is terms.sites:
+        return np.arange(len(sites))
+    return terms._index.find(sites)
 
 
 def scaled(terms: Terms, factor: float) -> Terms:
-    return _unchecked(terms.sites, np.broadcast_to(factor * _stored(terms), len(terms.sites)))
+    """Return the terms with every coupling multiplied by `factor`."""
+    couplings = np.broadcast_to(factor * _stored_couplings(terms), len(terms.sites))
+    return _unchecked_terms(terms.sites, couplings)
 
 
 def selected(terms: Terms, keep: Array) -> Terms:
-    return terms if keep.all() else _unchecked(terms.sites[keep], terms.couplings[keep])
+    """Return the terms for which the mask `keep` is true."""
+    if keep.all():
+        return terms
+    return _unchecked_terms(terms.sites[keep], terms.couplings[keep])
 
 
 def strongest(terms: Terms) -> float:
-    return float(np.abs(_stored(terms)).max(initial=0))
+    """Return the largest size of a coupling, or 0 if there are no terms."""
+    return float(np.abs(_stored_couplings(terms)).max(initial=0))
 
 
-def _stored(terms: Terms) -> Array:
-    """The couplings, or the one number that stands for them all."""
-    return terms.couplings[: None if terms.couplings.strides[0] else 1]
+def _stored_couplings(terms: Terms) -> Array:
+    """Return the couplings, or just one of them if one number was broadcast to all terms."""
+    is_broadcast = terms.couplings.strides[0] == 0
+    return terms.couplings[:1] if is_broadcast else terms.couplings
 
 
-def _unchecked(sites: Array, couplings: Array) -> Terms:
+def _unchecked_terms(sites: Array, couplings: Array) -> Terms:
+    """Make terms from arrays that have been checked before, because checking is slow."""
     terms = object.__new__(Terms)
-    vars(terms).update(sites=sites, couplings=couplings)
+    _set_fields(terms, sites, couplings)
     return terms
 
 
+def _set_fields(terms: Terms, sites: Array, couplings: Array) -> None:
+    """A frozen dataclass refuses plain assignment, even while it is being made."""
+    object.__setattr__(terms, "sites", sites)
+    object.__setattr__(terms, "couplings", couplings)
+
+
 class Polynomial:
-    """Σ coupling · Π s, with one `Terms` per order."""
+    """Σ coupling · Π s. Iterating over it gives one `Terms` per order, lowest order first."""
 
     def __init__(self, parts: Iterable[Terms]) -> None:
         by_order = defaultdict(list)
         for part in parts:
             by_order[part.order].append(part)
-        self._terms = {order: _merge(by_order[order]) for order in sorted(by_order)}
+        self._terms = {order: _merged(by_order[order]) for order in sorted(by_order)}
 
     def __iter__(self) -> Iterator[Terms]:
         return iter(self._terms.values())
 
     def couplings_on(self, sites: Array) -> Array:
-        """The coupling of the term on each row of `sites`; 0 where there is none."""
+        """Return the coupling of the term on each row of `sites`, or 0 where there is none."""
         terms = self._terms.get(sites.shape[1])
         if terms is None:
             return np.zeros(len(sites))
+        # A row that is no term has the index −1, which picks the zero at the end.
         return np.append(terms.couplings, 0.0)[find_terms(terms, sites)]
 
     def evaluate(self, spins: Array) -> Array:
-        """The value in each state; `spins` is int8, shaped (site, state) and contiguous."""
-        out, scratch = np.zeros(spins.shape[1]), np.empty(spins.shape[1], np.int8)
+        """Return the value in each state. `spins` is contiguous int8, shaped (site, state)."""
+        n_states = spins.shape[1]
+        totals = np.zeros(n_states)
+        scratch = np.empty(n_states, np.int8)
         for terms in self:
-            add_terms(
-                terms.sites, np.require(terms.couplings, float, ["C", "W"]), spins, scratch, out
-            )
-        return out
+            # numba would compile the kernel again for a broadcast or read-only array.
+            couplings = np.require(terms.couplings, float, ["C_CONTIGUOUS", "WRITEABLE"])
+            add_terms(terms.sites, couplings, spins, scratch, totals)
+        return totals
 
 
-def _merge(parts: list[Terms]) -> Terms:
+def _merged(parts: list[Terms]) -> Terms:
     if len(parts) == 1:
         return parts[0]
     return Terms(

@@ -5,6 +5,8 @@ from bmexplore.sampling.exact import Enumeration
 from bmexplore.sampling.observables import Observables
 from helpers import model_of, small_model
 
+ROUNDED_ZERO = 0.1 + 0.2 - 0.3
+
 
 @pytest.mark.parametrize("size", [3, 4, 5])
 @pytest.mark.parametrize(
@@ -97,3 +99,31 @@ def test_a_glass_is_named_by_its_seed_and_ordered_by_the_overlap():
     replicas = np.ones((2, 1, 16), np.int8)
     replicas[1, 0, :4] = -1
     assert Observables(glass(0)).measure(replicas)["order"].tolist() == [0.25]
+
+
+@pytest.mark.parametrize(
+    ("name", "values", "tc"),
+    [
+        ("j1-j2", {"J1": 3, "J2": -0.6}, 3 * 1.608),
+        ("j1-j2", {"J1": -0.7, "J2": -0.14}, 0.7 * 1.608),
+        ("j1-j2", {"J2": ROUNDED_ZERO}, 2.269185),
+        ("plaquette-ising", {"J": 3, "K": 0.6}, 3 * 2.4955),
+        ("plaquette-ising", {"K": ROUNDED_ZERO}, 2.269185),
+        ("ising", {"h": ROUNDED_ZERO}, 2.269185),
+    ],
+)
+def test_a_known_tc_is_found_in_spite_of_rounding(name, values, tc):
+    assert 1 / model_of(name, L=4, **values).beta == pytest.approx(tc)
+
+
+@pytest.mark.parametrize(
+    "values", [{"J2": -0.2001}, {"J1": 1e-12, "J2": 1e-13}, {"J1": 0, "J2": 0}]
+)
+def test_tc_is_not_taken_from_another_ratio(values):
+    with pytest.raises(ValueError, match="Tc is not known"):
+        model_of("j1-j2", L=4, **values)
+
+
+@pytest.mark.parametrize(("J1", "J2"), [(0.1 + 0.2, -0.15), (0.3, -0.05 - 0.1), (ROUNDED_ZERO, 1)])
+def test_j1_j2_has_four_sublattices_on_its_boundaries_in_spite_of_rounding(J1, J2):
+    assert len(model_of("j1-j2", L=4, J1=J1, J2=J2, T=1).order) == 4
