@@ -136,11 +136,9 @@ class OnLattice(ModelFamily):
     def staggered(self) -> NDArray[Any]:
         """Return the order parameter of an antiferromagnet: one row of weights ±1/N."""
         *axes, place_in_basis = self.grid().coordinates()
-        if place_in_basis.any():  # The two sites of a unit cell are the two sublattices.
-            sublattice = place_in_basis % 2
-        else:
-            sublattice = np.sum(axes, axis=0) % 2
-        signs = 1 - 2 * sublattice
+        # If a unit cell has two sites, they are the two sublattices. Otherwise x + y + ... decides.
+        parity = place_in_basis if place_in_basis.any() else np.sum(axes, axis=0)
+        signs = 1 - 2 * (parity % 2)
         return signs.reshape(1, -1) / len(signs)
 
     def sublattices(self, labels: NDArray[Any]) -> NDArray[Any]:
