@@ -13,7 +13,8 @@ from bmexplore.execution import batches
 from bmexplore.execution.jobs import run_job
 from bmexplore.inputs.request import AnyAlgorithm, Request, Target
 from bmexplore.kernels.jit import Array
-from bmexplore.model.model import Vartype
+from bmexplore.model.model import site_values
+from bmexplore.model.values import Vartype
 from bmexplore.reporting.frames import measurements_frame, series_frame
 from bmexplore.reporting.progress import show_progress
 from bmexplore.reporting.tables import render
@@ -21,10 +22,16 @@ from bmexplore.reporting.tables import render
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Samples:
-    """`table` has one row. Arrays are in (chain, draw) order.
+    """What `sample` returns.
 
-    `energies` is the whole H. `states`, if asked for, is int8 with a last axis of sites, in the
-    order of `labels`: ±1, or 0 and 1 if `vartype` is "binary".
+    Attributes:
+        table: One row, with the same columns as a comparison.
+        series: A row for each measurement of each chain, with its observables.
+        states: The measured states as int8, shaped (chain, measurement, site), or None if they
+            were not asked for. They hold ±1, or 0 and 1 if `vartype` is "binary".
+        energies: The whole H of each measured state, shaped (chain, measurement).
+        labels: The name of each site, in the order of the last axis of `states`.
+        vartype: "spin" or "binary".
     """
 
     table: pd.DataFrame
@@ -53,7 +60,30 @@ def sample(
     plugins: Sequence[object] = (),
     progress: bool = False,
 ) -> Samples:
-    """Run one algorithm, and return its averages, its time series and, if asked, its states."""
+    """Run one algorithm on one model.
+
+    Args:
+        target: The model: its name, a study file, a Hamiltonian, a Model or a ModelFamily.
+        parameters: The model's parameters, such as `{"L": 32, "T": 2.3}`.
+        algorithm: A name, an algorithm file, or an object such as a search's `best`. It may be
+            left out if the study file names exactly one algorithm.
+        steps: The steps per chain after burn-in. By default the run lasts until τ is trustworthy.
+        burn: The steps of burn-in. By default a tenth of the run, and at least 100.
+        chains: The number of independent chains, by default 4.
+        thin: The steps between two measurements, by default 1.
+        states: Whether to keep every measured state.
+        jobs: The number of cores to use, by default all. The results do not depend on it.
+        seed: The seed of all random numbers. By default a fresh one, which the table records.
+        plugins: More plugins, as paths, classes, or objects that implement hooks.
+        progress: Whether to show progress on stderr.
+
+    Returns:
+        The averages with τ and its status, the time series and, if asked for, the states.
+
+    Raises:
+        InputError: If an argument is wrong, or the run would be past a limit.
+        NotApplicable: If the algorithm does not apply to this model, or its plugin fails.
+    """
     request = Request(target, parameters, plugins, seed, jobs)
     options = request.run_options(steps=steps, burn=burn, chains=chains, thin=thin)
     family = request.family()
@@ -73,14 +103,14 @@ def sample(
         except NotApplicable as error:
             raise NotApplicable(f"{job.label} does not apply: {error}") from None
     run = finished.run
-    model, kept = run.model, None
+    model = run.model
+    kept_states = None
     if states:
-        kept = np.ascontiguousarray(np.moveaxis(run.series["states"], 0, -1))
-        kept = kept.clip(0) if model.vartype == "binary" else kept
+        kept_states = site_values(model).show(np.moveaxis(run.series["states"], 0, -1))
     return Samples(
         table=measurements_frame([finished.measurement]),
         series=series_frame(run),
-        states=kept,
+        states=kept_states,
         energies=run.series["energy"] * model.n_spins,
         labels=range(model.n_spins) if model.labels is None else model.labels,
         vartype=model.vartype,

@@ -11,29 +11,41 @@ from bmexplore.parameters import Plugin
 
 
 class ModelFamily(Plugin):
-    """A named model with parameters. Subclasses add fields and `build`."""
+    """A named model with parameters. A subclass sets `name`, adds fields and defines `build`.
+
+    Args:
+        T: The temperature. It may be left out where `critical_temperature` knows one.
+        beta: The inverse temperature, which may be given in place of `T`.
+    """
 
     T: PositiveFloat | None = None
     beta: PositiveFloat | None = None
 
     @abstractmethod
     def build(self, beta: float) -> Model:
-        """The model at this inverse temperature."""
+        """Build the model that the fields describe.
+
+        Args:
+            beta: The inverse temperature, however the user gave it.
+
+        Returns:
+            The model at that temperature.
+        """
 
     def critical_temperature(self) -> float | None:
-        """The temperature to use when none is given."""
+        """Return the temperature to use when the user gives none, or None if there is none."""
         return None
 
     def larger(self) -> Self | None:
-        """The same model at twice the size, on which a search ranks its finalists."""
+        """Return the same model at twice the size, or None. A search ranks its finalists on it."""
         return None
 
     def smaller(self) -> Self:
-        """An instance with the same local structure that is small enough to enumerate."""
+        """Return an instance with the same local structure that is small enough to enumerate."""
         return self
 
     def describe(self) -> str:
-        """A line for the user before any work, such as what was read from a file."""
+        """Return a line to show before any work begins, such as what was read from a file."""
         return ""
 
     @model_validator(mode="after")
@@ -46,26 +58,27 @@ class ModelFamily(Plugin):
 
 
 def resolved_parameters(family: ModelFamily) -> dict[str, object]:
-    """The family's own parameters, then both T and beta."""
+    """Return the family's own parameters as plain values, followed by both T and beta."""
     own = family.model_dump(mode="json", exclude={"T", "beta"}, exclude_none=True, fallback=str)
-    return {**own, **_temperatures(family)}
+    return {**own, **_temperature_and_beta(family)}
 
 
 def build_model(family: ModelFamily) -> Model:
+    """Return the family's model. Any fault in the plugin's code becomes an InputError."""
     try:
-        model = family.build(_temperatures(family)["beta"])
+        model = family.build(_temperature_and_beta(family)["beta"])
     except MemoryError:
         raise
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         raise InputError(f"the model {family.name}: {cause_of(error)}") from error
     if not isinstance(model, Model):
         raise InputError(f"the model {family.name}: build gave {model!r:.80}, not a Model")
     return model
 
 
-def _temperatures(family: ModelFamily) -> dict[str, float]:
+def _temperature_and_beta(family: ModelFamily) -> dict[str, float]:
     if family.beta is not None:
         return {"T": 1 / family.beta, "beta": family.beta}
-    temperature = family.T or family.critical_temperature()
+    temperature = family.critical_temperature() if family.T is None else family.T
     assert temperature is not None
     return {"T": temperature, "beta": 1 / temperature}

@@ -10,37 +10,53 @@ from typing import Literal
 
 import numpy as np
 
-from bmexplore.errors import InputError, cause_of
+from bmexplore.errors import InputError, cause_of, unknown
 from bmexplore.kernels.jit import Array
 from bmexplore.model.packings import pack
 from bmexplore.model.terms import Polynomial, Terms, find_terms, number_rows, site_table, strongest
+from bmexplore.model.values import SITE_VALUES, SiteValues, Vartype
 
 MAX_SPINS = 2**26
 MAX_CELL_WIDTH = 8
-#: Beyond this, β·J leaves too few digits for the differences that make up a remainder.
+#: The limit on β·|J|. Beyond it, too few digits are left for the differences in a remainder.
 MAX_STRENGTH = 1e6
-#: Errors take fourth powers of the energy, which must fit a double.
+#: The limit on energies and temperatures. Errors need the energy's fourth power to fit a double.
 MAX_SCALE = 1e50
 
-#: At this β·|J|, a satisfied term is left without a bond once in 20,000 sweeps.
-_FROZEN = 5.0
+#: At this β·|J|, a satisfied term is left without a bond only once in 20,000 sweeps.
+_FROZEN_STRENGTH = 5.0
+#: The typical coupling is the median of about this many terms of each order.
+_SAMPLED_TERMS = 10_000
+_SPINS_SHOWN = 64
+_ENGINES = ("general", "lattice")
 
+#: Places within a cell, such as (0, 1) for the link between a plaquette's first two sites.
 Positions = tuple[int, ...]
-Vartype = Literal["spin", "binary"]
 
 
 @dataclass(frozen=True, eq=False)
 class Model:
-    """π ∝ e^(−βH), with H = `constant` − Σ J Π s over the named `terms`.
+    """The distribution π ∝ e^(−βH) of some spins, with H = `constant` − Σ J Π s.
 
-    `cells` are named tables of sites, one ordered row per cell, on which features are built.
-    `order` sets the squared order parameter Σ_k (w_k · s)²: one row of weights w_k per component,
-    or "overlap" for the squared overlap of two replicas. By default it is m².
-    `shape` says how to lay the sites out in a picture. Samples carry the sites' `labels`, and
-    for the `vartype` "binary" hold (1 + s)/2.
+    Args:
+        n_spins: The number of sites. They are numbered from 0.
+        beta: The inverse temperature.
+        terms: The terms of H, in named groups such as "link" and "field".
+        cells: Named tables of sites, with one ordered row for each cell, such as a plaquette.
+            Feature sets place their hidden units on cells.
+        order: The order parameter. An array has one row of weights w for each component w · s.
+            "overlap" means the overlap of two replicas, and None the magnetisation per spin.
+        shape: How to lay the sites out in a picture.
+        constant: A number that is added to H.
+        labels: The user's names of the sites, which samples carry.
+        vartype: "binary" if samples should hold x = (1 + s)/2 in place of the spins s.
+        log_weight: An opaque weight: any finite function of the spins, which is added to log π.
+        energy: The opaque weight's part of H. By default it is −log_weight(s)/β.
+        preferred_engine: "general" or "lattice", to run the built-in moves on that engine
+            wherever it can run them. By default each move runs on the cheaper engine.
 
-    `log_weight(s)`, if given, is opaque and is added to log π. `energy(s)` is then its part of H,
-    by default −log_weight(s)/β.
+    Raises:
+        InputError: If an argument is past a limit, or the arguments do not fit together.
     """
 
     n_spins: int
@@ -64,127 +80,203 @@ class Model:
                 f"beta must be positive, with it and T at most {MAX_SCALE:g}, not {self.beta:g}"
             )
         cells = {name: site_table(rows, f"the cells {name!r}") for name, rows in self.cells.items()}
-        object.__setattr__(self, "cells", cells)
-        tables = [*cells.items(), *((name, terms.sites) for name, terms in self.terms.items())]
-        for name, table in tables:
-            if table.max(initial=0) >= self.n_spins:
-                raise InputError(f"{name!r} holds site {table.max()} of {self.n_spins} spins")
+        object.__setattr__(self, "cells", cells)  # the way to set a field of a frozen dataclass
+        for name, table in cells.items():
+            self._check_sites(name, table)
         for name, terms in self.terms.items():
-            strength = self.beta * strongest(terms)
-            if strength > MAX_STRENGTH:
-                raise InputError(
-                    f"beta times the {name} coupling is {strength:.3g}, "
-                    f"past the limit of {MAX_STRENGTH:g}; raise T"
-                )
+            self._check_sites(name, terms.sites)
+            self._check_strength(name, terms)
+        self._check_optional_fields()
+
+    def _check_sites(self, name: str, table: Array) -> None:
+        if table.max(initial=0) >= self.n_spins:
+            raise InputError(f"{name!r} holds site {table.max()} of {self.n_spins} spins")
+
+    def _check_strength(self, name: str, terms: Terms) -> None:
+        strength = self.beta * strongest(terms)
+        if strength > MAX_STRENGTH:
+            raise InputError(
+                f"beta times the {name} coupling is {strength:.3g}, "
+                f"past the limit of {MAX_STRENGTH:g}; raise T"
+            )
+
+    def _check_optional_fields(self) -> None:
         if self.energy is not None and self.log_weight is None:
             raise InputError("energy is unused without a log_weight")
         if self.labels is not None and len(self.labels) != self.n_spins:
             raise InputError(f"{len(self.labels)} labels do not name {self.n_spins} spins")
-        if not abs(self.constant) <= MAX_SCALE:
+        if math.isnan(self.constant) or abs(self.constant) > MAX_SCALE:
             raise InputError(f"the constant is {self.constant}; the limit is {MAX_SCALE:g}")
-        if isinstance(self.order, np.ndarray) and self.order.shape[1:] != (self.n_spins,):
-            raise InputError(f"order must be shaped (k, {self.n_spins}), not {self.order.shape}")
+        if isinstance(self.order, np.ndarray):
+            if self.order.shape[1:] != (self.n_spins,):
+                raise InputError(
+                    f"order must be shaped (k, {self.n_spins}), not {self.order.shape}"
+                )
+        elif self.order not in (None, "overlap"):
+            raise InputError(
+                f'order must be a NumPy array, "overlap" or None, not {self.order!r:.80}'
+            )
+        if self.vartype not in SITE_VALUES:
+            raise InputError(unknown("vartype", self.vartype, SITE_VALUES))
+        if self.preferred_engine is not None and self.preferred_engine not in _ENGINES:
+            raise InputError(unknown("engine", self.preferred_engine, _ENGINES))
 
     @cached_property
     def _polynomial(self) -> Polynomial:
-        """−H."""
+        """The sum Σ J Π s of all the terms."""
         return Polynomial(self.terms.values())
 
     @cached_property
-    def _terms_in(self) -> dict[str, dict[Positions, str]]:
+    def _has_couplings(self) -> bool:
+        return any(strongest(terms) > 0 for terms in self._polynomial)
+
+    @cached_property
+    def _known_terms_in(self) -> dict[str, dict[Positions, str]]:
+        """The answers that `terms_in` has given so far."""
         return {}
 
     @property
     def has_odd_terms(self) -> bool:
-        """Whether flipping all spins can change the energy, as it may if the weight is opaque."""
-        odd = any(terms.order % 2 and terms.couplings.any() for terms in self._polynomial)
-        return odd or self.log_weight is not None
+        """Whether flipping all spins can change the weight of a state.
 
-    @cached_property
-    def _has_couplings(self) -> bool:
-        return any(map(strongest, self._polynomial))
+        That is so with a field or another term of odd order, and it may be so with an opaque
+        weight.
+        """
+        if self.log_weight is not None:
+            return True
+        return any(terms.order % 2 == 1 and terms.couplings.any() for terms in self._polynomial)
 
     def couplings(self, sites: Array) -> Array:
-        """The coupling J on each row of `sites`; 0 where the model has no such term."""
+        """Look up the couplings on some sets of sites.
+
+        Args:
+            sites: A table with one set of sites in each row, in any order.
+
+        Returns:
+            The coupling J for each row, or 0 where the model has no term on those sites.
+        """
         return self._polynomial.couplings_on(sites)
 
     def terms_in(self, cell: str) -> dict[Positions, str]:
-        """The terms inside the cells of this name: their positions in the cell, and their names."""
-        cells = self.cells[cell]
-        if cell not in self._terms_in:
-            self._terms_in[cell] = {
-                positions: name
-                for name, terms in self.terms.items()
-                for positions in itertools.combinations(range(cells.shape[1]), terms.order)
-                if any(
-                    (find_terms(terms, part.take(positions, axis=1)) >= 0).any()
-                    for part in (cells[:1], cells)
-                )
-            }
-        return dict(self._terms_in[cell])
+        """Find the terms that lie inside one kind of cell.
+
+        Args:
+            cell: A name in `cells`.
+
+        Returns:
+            The name of the term at each set of positions that holds a term in any of the cells,
+            such as `{(0, 1): "link", (0, 1, 2, 3): "plaquette"}`.
+        """
+        if cell not in self._known_terms_in:
+            cells = self.cells[cell]
+            found = {}
+            for name, terms in self.terms.items():
+                for positions in itertools.combinations(range(cells.shape[1]), terms.order):
+                    # On a lattice the first cell nearly always has the term, which saves a search.
+                    in_first_cell = _holds_term(cells[:1], positions, terms)
+                    if in_first_cell or _holds_term(cells, positions, terms):
+                        found[positions] = name
+            self._known_terms_in[cell] = found
+        return dict(self._known_terms_in[cell])
 
     def packings(self, cell: str) -> list[Array]:
-        """Full sets of these cells that share no link, such as black and white squares."""
+        """Find sets of cells that share no link, such as the black and the white plaquettes.
+
+        Args:
+            cell: A name in `cells`.
+
+        Returns:
+            A table of cells for each packing. No cell could be added to any packing, and together
+            the packings hold every cell.
+        """
         cells = self.cells[cell]
-        links = [positions for positions in self.terms_in(cell) if len(positions) == 2]
-        if not links:
+        link_positions = [positions for positions in self.terms_in(cell) if len(positions) == 2]
+        if not link_positions:
             return [cells]
-        pairs = np.sort(cells[:, links]).reshape(-1, 2)
-        numbers, _ = number_rows(pairs.T)
-        # Where cells differ in shape, positions that hold no link get a number of their own.
-        linked = np.any([find_terms(terms, pairs) >= 0 for terms in self.terms.values()], axis=0)
-        numbers = np.where(linked, numbers, len(pairs) + np.arange(len(pairs)))
-        return [cells[mask] for mask in pack(numbers.reshape(len(cells), -1))]
+        pairs = np.sort(cells[:, link_positions]).reshape(-1, 2)
+        link_numbers, _ = number_rows(pairs.T)
+        # Some cells may lack a link that others have. Such a pair of sites gets a number of its
+        # own, so that it never keeps two cells out of one packing.
+        is_link = np.any([find_terms(terms, pairs) >= 0 for terms in self.terms.values()], axis=0)
+        link_numbers = np.where(is_link, link_numbers, len(pairs) + np.arange(len(pairs)))
+        return [cells[chosen] for chosen in pack(link_numbers.reshape(len(cells), -1))]
 
 
-def warn_if_frozen(model: Model) -> bool:
-    sizes = [np.abs(t.couplings[:: 1 + len(t.sites) // 10_000]) for t in model._polynomial]
-    sizes = [each[each > 0] for each in sizes if each.any()]
-    scale = max(map(np.median, sizes), default=0.0)
-    if frozen := bool(model.beta * scale > _FROZEN):
-        logging.getLogger("bmexplore").warning(
-            "warning: beta times the typical coupling is %.3g, so the model is all but frozen "
-            "at T = %.6g; its couplings are of the size of T = %.2g",
-            *(model.beta * scale, 1 / model.beta, scale),
-        )
-    return frozen
+def _holds_term(cells: Array, positions: Positions, terms: Terms) -> bool:
+    return bool((find_terms(terms, cells.take(positions, axis=1)) >= 0).any())
+
+
+def site_values(model: Model) -> SiteValues:
+    """Return the values that the model's sites take."""
+    return SITE_VALUES[model.vartype]
 
 
 def negative_energy(model: Model) -> Polynomial:
-    """−H as a polynomial."""
+    """Return Σ J Π s, which is −H without the constant and without any opaque weight."""
     return model._polynomial
 
 
 def has_couplings(model: Model) -> bool:
+    """Return whether any of the model's couplings differs from zero."""
     return model._has_couplings
 
 
+def warn_if_frozen(model: Model) -> bool:
+    """Log a warning if T is far below the model's typical coupling, and return whether it is."""
+    typical_coupling = 0.0
+    for terms in negative_energy(model):
+        stride = 1 + len(terms.sites) // _SAMPLED_TERMS
+        sizes = np.abs(terms.couplings[::stride])
+        if sizes.any():
+            typical_coupling = max(typical_coupling, float(np.median(sizes[sizes > 0])))
+    strength = model.beta * typical_coupling
+    if strength <= _FROZEN_STRENGTH:
+        return False
+    logging.getLogger("bmexplore").warning(
+        f"warning: beta times the typical coupling is {strength:.3g}, so the model is all but "
+        f"frozen at T = {1 / model.beta:.6g}; its couplings are of the size of "
+        f"T = {typical_coupling:.2g}"
+    )
+    return True
+
+
 def log_weights(model: Model, states: Array) -> Array:
-    """log π, up to a constant, of each row of `states`."""
+    """Return log π, up to a constant, for each row of `states`."""
     values = np.zeros(len(states))
-    if model._has_couplings:
-        values = model.beta * model._polynomial.evaluate(np.ascontiguousarray(states.T))
+    if has_couplings(model):
+        values = model.beta * negative_energy(model).evaluate(np.ascontiguousarray(states.T))
     if model.log_weight is not None:
-        values += [_called(model.log_weight, "log_weight", spins) for spins in states]
+        values += [_checked_call(model.log_weight, "log_weight", spins) for spins in states]
     return values
 
 
 def opaque_energies(model: Model, states: Array) -> Array:
-    """The opaque part of H. A state that a rejection repeats is not worked out anew."""
+    """Return the opaque weight's part of H for each row of `states`."""
     if model.log_weight is None:
         return np.zeros(len(states))
-    name, function = ("energy", model.energy) if model.energy else ("log_weight", model.log_weight)
-    new = np.append(True, (states[1:] != states[:-1]).any(axis=1))
-    values = np.array([_called(function, name, spins) for spins in states[new]])[new.cumsum() - 1]
-    return values if model.energy else -values / model.beta
+    # A rejected proposal repeats a state, and the function is too slow to call for it again.
+    is_new = np.append(True, (states[1:] != states[:-1]).any(axis=1))
+    if model.energy is not None:
+        energies = [_checked_call(model.energy, "energy", spins) for spins in states[is_new]]
+    else:
+        energies = [
+            -_checked_call(model.log_weight, "log_weight", spins) / model.beta
+            for spins in states[is_new]
+        ]
+    last_new_state = is_new.cumsum() - 1
+    return np.array(energies)[last_new_state]
 
 
-def _called(function: Callable[[Array], float], name: str, spins: Array) -> float:
+def _checked_call(function: Callable[[Array], float], name: str, spins: Array) -> float:
+    """Call a function that the user wrote, and turn any fault of it into an InputError."""
     try:
-        value = float(function(spins.astype(np.int64)))  # a copy, in which sums cannot overflow
-    except Exception as error:
+        # The function gets a copy in 64 bits, in which a sum of spins cannot overflow.
+        value = float(function(spins.astype(np.int64)))
+    except (Exception, SystemExit) as error:
         raise InputError(f"the model's {name}: {cause_of(error)}") from error
     if not math.isfinite(value):
-        state = "".join("+" if spin > 0 else "-" for spin in spins[:64]) + "..." * (len(spins) > 64)
+        state = "".join("+" if spin > 0 else "-" for spin in spins[:_SPINS_SHOWN])
+        if len(spins) > _SPINS_SHOWN:
+            state += "..."
         raise InputError(f"the model's {name} is {value} for the state {state}; it must be finite")
     return value

@@ -1,4 +1,4 @@
-"""Models that are given as Python objects, dressed as families."""
+"""A model family for a model that the user gives as a Python object."""
 
 import dataclasses
 import math
@@ -13,7 +13,7 @@ from bmexplore.model.model import Model
 
 
 class ObjectModel(ModelFamily):
-    """A model that was given as a Python object."""
+    """Wraps a Hamiltonian or a Model, so that the rest of bmexplore sees only families."""
 
     name = "given"
     source: Any = Field(exclude=True)  # a Hamiltonian or a Model
@@ -26,8 +26,10 @@ class ObjectModel(ModelFamily):
         return dataclasses.replace(self.source, beta=beta)
 
     def critical_temperature(self) -> float | None:
-        source = self.source
-        return source.temperature if isinstance(source, Hamiltonian) else 1 / source.beta
+        """Return the object's own temperature, so that the user need not repeat it."""
+        if isinstance(self.source, Hamiltonian):
+            return self.source.temperature
+        return 1 / self.source.beta
 
     def smaller(self) -> Self:
         if isinstance(self.source, Hamiltonian):

@@ -1,4 +1,4 @@
-"""Rows as DataFrames, with the columns in their documented order."""
+"""Results as DataFrames, with the columns in their documented order."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -6,12 +6,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bmexplore.sampling.measurement import COLUMNS as MEASURED_COLUMNS
-from bmexplore.sampling.measurement import Measurement
+from bmexplore.sampling.measurement import COLUMNS, Measurement
 from bmexplore.sampling.runs import Run
 
-_COUNTS = ("n_spins", "steps", "burn", "thin", "chains", "seed", "trial")
-_TEXT = ("slowest", "note")
+_COUNT_COLUMNS = ("n_spins", "steps", "burn", "thin", "chains", "seed", "trial")
+_TEXT_COLUMNS = ("slowest", "engine", "note")
 
 
 def measurements_frame(
@@ -22,29 +21,41 @@ def measurements_frame(
     Its columns are `algorithm`, the model's parameters, the measured columns, and then the `extra`
     columns, each of which has one value for each measurement.
     """
-    parameters = {name: None for each in measurements for name in each.parameters}
-    measured = [name for name in MEASURED_COLUMNS if name not in parameters]
+    parameters = list(dict.fromkeys(name for each in measurements for name in each.parameters))
+    measured = [name for name in COLUMNS if name not in parameters]
     rows = [each.as_row() for each in measurements]
     frame = pd.DataFrame(rows, columns=["algorithm", *parameters, *measured])
     for name, values in (extra or {}).items():
         frame[name] = list(values)
-    for name in frame.columns.drop(list(parameters)):
-        if name in _COUNTS:
+    for name in frame.columns.drop(parameters):
+        if name in _COUNT_COLUMNS:
             frame[name] = frame[name].astype("Int64")  # whole numbers, of which some may be missing
-        elif name in _TEXT:
+        elif name in _TEXT_COLUMNS:
             frame[name] = frame[name].astype(str)
     return frame
 
 
 def parameter_columns(frame: pd.DataFrame) -> list[str]:
+    """Return the names of the model's parameters, which stand between `algorithm` and `n_spins`."""
     names = list(frame.columns)
     return [name for name in names[1 : names.index("n_spins")] if name != "model"]
 
 
+def varying_parameters(frame: pd.DataFrame) -> list[str]:
+    """Return the parameters that tell rows apart, except beta, which says no more than T."""
+    names = [name for name in parameter_columns(frame) if name != "beta"]
+    return [name for name in names if frame[name].nunique() > 1]
+
+
 def series_frame(run: Run) -> pd.DataFrame:
-    """`step` counts from the end of burn-in."""
-    chain, measurement = np.indices(run.series["energy"].shape).reshape(2, -1)
-    columns = {"chain": chain, "step": (measurement + 1) * run.thin}
-    columns |= {name: run.series[name].ravel() for name in ("energy", "magnetization", "order")}
-    columns |= {f"pair_{index}": pair.ravel() for index, pair in enumerate(run.series["pairs"])}
+    """Return a row for each measurement of each chain. `step` counts from the end of burn-in."""
+    chain, measurement = np.indices((len(run.spins), run.length))
+    columns = {"chain": chain.ravel(), "step": (measurement.ravel() + 1) * run.thin}
+    for observable in run.observables.observables:
+        values = run.series[observable.name]
+        if values.ndim == 2:
+            columns[observable.name] = values.ravel()
+        elif observable.component_name is not None:
+            for index, component in enumerate(values):
+                columns[f"{observable.component_name}_{index}"] = component.ravel()
     return pd.DataFrame(columns)

@@ -1,6 +1,7 @@
-"""Pictures of tables."""
+"""The pictures of a comparison: Binder ratios, τ, and successive states."""
 
 import itertools
+from collections import Counter
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import IO, Any
@@ -15,116 +16,151 @@ from matplotlib.ticker import NullLocator
 
 from bmexplore.errors import InputError, unknown
 from bmexplore.kernels.jit import Array
-from bmexplore.reporting import scaling
-from bmexplore.reporting.scaling import SIZE
-from bmexplore.reporting.tables import fixed_parameters, varying_parameters
+from bmexplore.reporting.crossings import RATIO, TC, Crossing, binder_column, find_crossing
+from bmexplore.reporting.curves import curves, scans_temperature, size_parameter
+from bmexplore.reporting.exponents import EXPONENT, fit_power_law, is_upper_bound
+from bmexplore.reporting.frames import varying_parameters
+from bmexplore.reporting.tables import fixed_parameters
 
-_MARKERS, _DASHES = "osD^v", ("-", "--", ":", "-.")
+_MARKERS = "osD^v"
+_DASHES = ("-", "--", ":", "-.")
+_COLOURS = [f"C{number}" for number in range(10)]
+_TAU_PANELS = {"tau": "slowest observable", "tau_energy": "energy"}
 
 
 def check_picture_name(path: Path) -> None:
+    """Raise InputError unless the file's ending names a kind of picture that can be written."""
+    # matplotlib lists pgf too, but that needs LaTeX.
     kinds = [f".{kind}" for kind in FigureCanvasBase.get_supported_filetypes() if kind != "pgf"]
     if path.suffix.lower() not in kinds:
         raise InputError(f"{path}: {unknown('picture type', path.suffix, kinds)}")
 
 
 def save(draw: Callable[[], Figure], file: Path | IO[bytes]) -> None:
+    """Call `draw` under our settings, and write the figure that it returns."""
     # Labels hold users' text, which must not be read as mathematics.
     with matplotlib.rc_context({"text.parse_math": False, "legend.fontsize": 8}):
         draw().savefig(file, dpi=110)
 
 
 def binder_figure(table: pd.DataFrame) -> Figure:
+    """Draw the Binder ratio against T for each size, with the fitted crossing if there is one."""
     figure = Figure((7, 4.5), layout="constrained")
     axes = figure.subplots()
-    groups = list(scaling.curves(table, SIZE))
-    colours = (f"C{number % 10}" for number in itertools.count())
-    for label, rows in groups:
-        sizes: Any = rows.groupby(SIZE) if SIZE in rows else [(None, rows)]
-        fit = scaling.crossing(rows) if SIZE in rows else None
-        for size, part in sizes:
-            name = ", ".join([label] * (len(groups) > 1 or not size) + [f"L = {size}"] * bool(size))
-            style: dict[str, Any] = {"color": next(colours), "ls": "" if fit else "-"}
-            points(axes, part.sort_values("T"), "T", "binder", label=name, **style)
-            if fit:
-                t = np.linspace(part["T"].min(), part["T"].max())
-                axes.plot(t, scaling.scaling_form(fit.values, rows, size, t), style["color"], lw=1)
-        if fit:
-            text = f"crossing: T = {fit.show(0)}, ratio {fit.show(1)}"
-            axes.axvline(fit.values[0], color="grey", ls=":", label=text)
-            axes.axhline(fit.values[1], color="grey", ls=":")
-    axes.set(xlabel="T", ylabel="Binder ratio ⟨m⁴⟩/⟨m²⟩²")
+    size = size_parameter(table)
+    column = binder_column(table)
+    colours = itertools.cycle(_COLOURS)
+    labelled_curves = list(curves(table, size))
+    for label, rows in labelled_curves:
+        if size is None:
+            points(axes, rows.sort_values("T"), "T", column, label=label, color=next(colours))
+            continue
+        crossing = find_crossing(rows, size)
+        for value, of_one_size in rows.groupby(size):
+            name = f"{size} = {value}"
+            if len(labelled_curves) > 1:
+                name = f"{label}, {name}"
+            colour = next(colours)
+            line = "" if isinstance(crossing, Crossing) else "-"
+            points(
+                axes, of_one_size.sort_values("T"), "T", column, label=name, color=colour, ls=line
+            )
+            if isinstance(crossing, Crossing):
+                _draw_scaling_form(axes, crossing, of_one_size[size].iloc[0], colour)
+        if isinstance(crossing, Crossing):
+            fit = crossing.fit
+            text = f"crossing: T = {fit.show(TC)}, ratio {fit.show(RATIO)}"
+            axes.axvline(fit.values[TC], color="grey", ls=":", label=text)
+            axes.axhline(fit.values[RATIO], color="grey", ls=":")
+    subject = "order parameter" if column == "order_binder" else "magnetisation"
+    axes.set(xlabel="T", ylabel=f"Binder ratio ⟨m⁴⟩/⟨m²⟩² of the {subject}")
     axes.legend()
-    return _titled(figure, table)
+    _add_title(figure, table)
+    return figure
+
+
+def _draw_scaling_form(axes: Axes, crossing: Crossing, size: float, colour: str) -> None:
+    temperatures = np.linspace(crossing.lowest_temperature, crossing.highest_temperature)
+    ratios = crossing.form.ratio(crossing.fit.values, size, temperatures)
+    axes.plot(temperatures, ratios, color=colour, lw=1)
 
 
 def tau_figure(table: pd.DataFrame) -> Figure:
-    """τ against the size, or else the first parameter that varies, or else the algorithm."""
+    """Draw τ against the size, or else the first parameter that varies, or else the algorithm."""
+    size = size_parameter(table)
     varying = varying_parameters(table)
-    along = SIZE if SIZE in varying else next(iter(varying), "algorithm")
+    if size is not None:
+        along = size
+    elif varying:
+        along = varying[0]
+    else:
+        along = "algorithm"
+
     figure = Figure((10, 5.2), layout="constrained")
-    panels = figure.subplots(1, 2, sharey=True)
-    algorithms = list(table["algorithm"].unique())
-    for axes, column, title in zip(
-        panels, ("tau", "tau_energy"), ("slowest observable", "energy"), strict=True
-    ):
-        seen: list[str] = []
-        for label, rows in _tau_curves(table, along):
-            algorithm = rows["algorithm"].iloc[0]
-            turn = seen.count(algorithm)
-            seen.append(algorithm)
-            colour, dashes = f"C{algorithms.index(algorithm) % 10}", _DASHES[turn % len(_DASHES)]
-            fit = scaling.exponent(rows, column) if along == SIZE else None
-            if fit:
-                ends = rows[SIZE][rows["status"] == "ok"].agg(["min", "max"]).to_numpy(float)
-                axes.plot(
-                    ends,
-                    np.exp(fit.values[1]) * ends ** fit.values[0],
-                    color=colour,
-                    ls=dashes,
-                    lw=1,
-                )
-                label += f": z = {fit.show(0)}"
-            style = {
-                "color": colour,
-                "marker": _MARKERS[turn % len(_MARKERS)],
-                "ls": "" if fit else dashes,
-            }
-            points(axes, rows.sort_values(along), along, column, label=label, **style)
+    panels = figure.subplots(1, len(_TAU_PANELS), sharey=True)
+    for axes, (column, title) in zip(panels, _TAU_PANELS.items(), strict=True):
+        _draw_tau_curves(axes, table, along, column, fit_exponents=size is not None)
         log_scale(axes)
         axes.set(title=title, xlabel=along)
-        if along == SIZE:
-            sizes = sorted(table[SIZE].unique())
+        if size is not None:
+            sizes = sorted(table[size].unique())
             axes.set_xscale("log")
-            axes.set_xticks(sizes, map(str, sizes))
+            axes.set_xticks(sizes, [str(each) for each in sizes])
             axes.xaxis.set_minor_locator(NullLocator())
         if along == "algorithm":
             axes.tick_params("x", rotation=20)
         else:
             axes.legend(loc="upper center", bbox_to_anchor=(0.5, -0.14), frameon=False)
     panels[0].set_ylabel("τ (sweeps)")
-    return _titled(figure, table)
+    _add_title(figure, table)
+    return figure
+
+
+def _draw_tau_curves(
+    axes: Axes, table: pd.DataFrame, along: str, column: str, fit_exponents: bool
+) -> None:
+    """Each algorithm has one colour. Its curves differ in their markers and dashes."""
+    algorithms = list(table["algorithm"].unique())
+    curves_drawn: Counter[str] = Counter()
+    for label, rows in _tau_curves(table, along):
+        algorithm = rows["algorithm"].iloc[0]
+        colour = _COLOURS[algorithms.index(algorithm) % len(_COLOURS)]
+        marker = _MARKERS[curves_drawn[algorithm] % len(_MARKERS)]
+        line = _DASHES[curves_drawn[algorithm] % len(_DASHES)]
+        curves_drawn[algorithm] += 1
+
+        law = fit_power_law(rows, along, column) if fit_exponents else None
+        if law is not None and law.fit.is_acceptable:
+            ends = [law.smallest_size, law.largest_size]
+            axes.plot(ends, [law.tau(end) for end in ends], color=colour, ls=line, lw=1)
+            label += f": z = {law.fit.show(EXPONENT)}"
+            line = ""  # the fitted line takes the place of a line through the points
+        if is_upper_bound(rows, column).any():
+            label += " (thinned: some τ are upper bounds)"
+        rows = rows.sort_values(along)
+        points(axes, rows, along, column, label=label, color=colour, marker=marker, ls=line)
 
 
 def _tau_curves(table: pd.DataFrame, along: str) -> list[tuple[str, pd.DataFrame]]:
-    curves = list(scaling.curves(table, along))
-    if along == SIZE and scaling.scans_temperature(table):
-        return [
-            (f"{label}, T = {t:g}", part) for label, rows in curves for t, part in rows.groupby("T")
-        ]
-    return curves
+    if not scans_temperature(table):
+        return list(curves(table, along))
+    by_temperature = []
+    for label, rows in curves(table, along):
+        for temperature, part in rows.groupby("T"):
+            by_temperature.append((f"{label}, T = {temperature:g}", part))
+    return by_temperature
 
 
 def states_figure(table: pd.DataFrame, strips: Sequence[Array], thin: int) -> Figure:
-    """One strip of successive states for each row of the table."""
+    """Draw one strip of successive states for each row of the table."""
     figure = Figure((10, 0.7 + 1.7 * len(strips)), layout="constrained")
     panels = figure.subplots(len(strips), len(strips[0]), squeeze=False)
-    for row, strip, line in zip(table.to_dict("records"), strips, panels, strict=True):
-        for axes, state in zip(line, strip, strict=True):
+    for row, strip, row_of_panels in zip(table.to_dict("records"), strips, panels, strict=True):
+        for axes, state in zip(row_of_panels, strip, strict=True):
             axes.imshow(state, cmap="gray", vmin=-1, vmax=1, interpolation="nearest")
             axes.set(xticks=[], yticks=[])
         settings = [f"{name} = {row[name]}" for name in varying_parameters(table)]
-        line[0].set_ylabel("\n".join([row["algorithm"], *settings]))
+        row_of_panels[0].set_ylabel("\n".join([row["algorithm"], *settings]))
     for number, axes in enumerate(panels[0]):
         axes.set_title(f"step {number * thin}", fontsize=10)
     figure.suptitle(fixed_parameters(table))
@@ -132,8 +168,9 @@ def states_figure(table: pd.DataFrame, strips: Sequence[Array], thin: int) -> Fi
 
 
 def points(axes: Axes, rows: pd.DataFrame, x: str, y: str, marker: str = "o", **style: Any) -> None:
-    """Points with error bars; hollow where the run is not `ok`."""
-    values, errors = (rows[name].to_numpy(float) for name in (y, f"{y}_err"))
+    """Draw the column `y` against `x`, with error bars. A run that is not `ok` is drawn hollow."""
+    values = rows[y].to_numpy(float)
+    errors = rows[f"{y}_err"].to_numpy(float)
     axes.errorbar(rows[x], values, errors, marker=marker, ms=5, lw=1, capsize=2, **style)
     doubtful = (rows["status"] != "ok").to_numpy()
     axes.plot(
@@ -142,13 +179,20 @@ def points(axes: Axes, rows: pd.DataFrame, x: str, y: str, marker: str = "o", **
 
 
 def log_scale(axes: Axes) -> None:
+    """Make the y axis logarithmic, with plain numbers as labels, if it shows any positive value."""
+
+    def minor_label(value: float, position: float) -> str:
+        first_digit = f"{value:.0e}"[0]
+        return f"{value:g}" if first_digit in "25" else ""
+
     if axes.dataLim.y1 > 0:
         axes.set_yscale("log")
         axes.yaxis.set_major_formatter("{x:g}")
-        axes.yaxis.set_minor_formatter(lambda y, _: f"{y:g}" if f"{y:.0e}"[0] in "25" else "")
+        axes.yaxis.set_minor_formatter(minor_label)
 
 
-def _titled(figure: Figure, table: pd.DataFrame) -> Figure:
-    hollow = table["status"].isin(["too-short", "unmixed"]).any()
-    figure.suptitle(fixed_parameters(table) + "   (hollow: status is not ok)" * bool(hollow))
-    return figure
+def _add_title(figure: Figure, table: pd.DataFrame) -> None:
+    title = fixed_parameters(table)
+    if table["status"].isin(["too-short", "unmixed"]).any():
+        title += "   (hollow: status is not ok)"
+    figure.suptitle(title)

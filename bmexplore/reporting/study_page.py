@@ -11,7 +11,8 @@ import jinja2
 import pandas as pd
 from matplotlib.figure import Figure
 
-from bmexplore.reporting import plots, scaling, study_plots
+from bmexplore.reporting import plots, study_plots
+from bmexplore.reporting.curves import size_parameter
 from bmexplore.reporting.findings import Findings, speed_ratios, verdict
 from bmexplore.reporting.tables import drawn, readable, render, with_error, wrapped
 from bmexplore.sampling.measurement import AVERAGES
@@ -50,7 +51,8 @@ def summary(found: Findings) -> str:
 
 def page(found: Findings) -> str:
     """Return the study's whole page as HTML, with its pictures embedded."""
-    size_columns = [scaling.SIZE] if scaling.SIZE in found.finalists else []
+    size = size_parameter(pd.concat([found.scaling, found.finalists]))
+    size_columns = [size] if size is not None and size in found.finalists else []
     comparison = readable(found.comparison, [])
     averages = [name for name in AVERAGES if name in comparison]
     return _template("report").render(
@@ -114,7 +116,7 @@ def _diagnostics_cells(found: Findings) -> pd.DataFrame:
 def _figures(found: Findings) -> dict[str, Callable[[], Figure]]:
     """Return a function that draws each figure for which the study has data, by its name."""
     figures = _figures_of_outcome(found.outcome) if found.outcome else {}
-    if scaling.SIZE in found.scaling and found.scaling[scaling.SIZE].nunique() > 1:
+    if size_parameter(found.scaling) is not None:
         figures["sizes"] = partial(plots.tau_figure, found.scaling)
     column = found.objective_column
     if len(found.trials):

@@ -1,8 +1,7 @@
-"""Tables for people and for programs. Users' text stays text in each format."""
+"""Tables for people and for programs. Users' text stays text in every format."""
 
 import io
 import json
-import math
 import re
 import textwrap
 from collections.abc import Iterable
@@ -14,157 +13,212 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from bmexplore.reporting.frames import parameter_columns
-from bmexplore.sampling.measurement import AVERAGES, YIELDING_COLUMNS
+from bmexplore.reporting.frames import parameter_columns, varying_parameters
+from bmexplore.reporting.numbers import as_text, is_missing, with_error
+from bmexplore.sampling.measurement import AVERAGES
 
 WIDTH = 100
-#: The averages that tables for people show. The formats for programs have the others too.
-_SHOWN_AVERAGES = tuple(name for name in AVERAGES if name not in YIELDING_COLUMNS)
-_SPEED = ("tau", "slowest", "acceptance", "ns_per_spin", "seconds_per_sample", "status")
-_HEADINGS = {
+_SPEED_COLUMNS = ["tau", "slowest", "acceptance", "ns_per_spin", "seconds_per_sample", "status"]
+#: Averages of the order parameter, and those of the magnetisation that they often repeat.
+_REPEATED_AVERAGES = {"order_binder": "binder", "order_susceptibility": "susceptibility"}
+_SHORT_HEADINGS = {
     "ns_per_spin": "ns/spin",
     "seconds_per_sample": "s/sample",
     "acceptance": "accept",
     "specific_heat": "spec. heat",
     "susceptibility": "suscept.",
 }
-_LATEX = {
-    "\\": r"\textbackslash{}",
-    "~": r"\textasciitilde{}",
-    "^": r"\textasciicircum{}",
-    **{each: f"${each}$" for each in "<>|"},
-    **{each: f"{{{each}}}" for each in "[]"},
-    **{each: f"\\{each}" for each in "&%$#_{}"},
-}
-
-
-def with_error(value: float, error: float) -> str:
-    """3.46(8): the error in the last digits, with two of them if it starts with a 1."""
-    if not math.isfinite(value):
-        return "-"
-    if not error > 0 or not math.isfinite(error):
-        return f"{value:.6g}(?)"
-    power = math.floor(math.log10(max(abs(value), error)))
-    if not -3 < power < 6:
-        return f"{with_error(value / 10.0**power, error / 10.0**power)}e{power}"
-    decimals = max(0, -math.floor(math.log10(error / 1.95)))
-    return f"{value:.{decimals}f}({round(error * 10**decimals)})"
+#: A terminal breaks the lines of these columns, and of no others.
+_PROSE_COLUMNS = ("algorithm", "note", "summary", "parameters")
+_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+_MARKDOWN_SPECIAL = re.compile(r"([\\`*_|<>\[\]&$~])")
+_LATEX_ESCAPES = str.maketrans(
+    {
+        "\\": r"\textbackslash{}",
+        "~": r"\textasciitilde{}",
+        "^": r"\textasciicircum{}",
+        **{character: "$" + character + "$" for character in "<>|"},
+        **{character: "{" + character + "}" for character in "[]"},
+        **{character: "\\" + character for character in "&%$#_{}"},
+    }
+)
 
 
 def render(frame: pd.DataFrame, style: str) -> str:
-    if style == "csv":
-        return to_csv(frame)
-    if style == "json":
-        rows = [{k: _finite(v) for k, v in row.items()} for row in frame.to_dict("records")]
-        return json.dumps(rows, indent=1, default=str) + "\n"
-    if style == "table":
-        return _for_terminal(frame)
-    cells = readable(frame)
-    lines = [list(cells.columns), *cells.to_numpy().tolist()]
-    if style == "markdown":
-        lines = [[re.sub(r"([\\`*_|<>\[\]&$~])", r"\\\1", c) for c in line] for line in lines]
-        lines.insert(1, ["---"] * cells.shape[1])
-        return "".join(f"| {' | '.join(line)} |\n" for line in lines)
-    head, *body = (
-        " & ".join(c.translate(str.maketrans(_LATEX)) for c in line) + r" \\" for line in lines
-    )
-    begin = rf"\begin{{tabular}}{{{'l' * cells.shape[1]}}}"
-    return "\n".join([begin, head, r"\hline", *body, r"\end{tabular}", ""])
+    """Return a table as text in the style "table", "csv", "json", "markdown" or "latex"."""
+    writers = {
+        "table": _for_terminal,
+        "csv": to_csv,
+        "json": _to_json,
+        "markdown": _to_markdown,
+        "latex": _to_latex,
+    }
+    return writers[style](frame)
 
 
 def to_csv(frame: pd.DataFrame) -> str:
-    """Text that a spreadsheet would run as a formula gets a leading apostrophe."""
+    """Return the table as CSV. Text that a spreadsheet would run gets a leading apostrophe."""
 
-    def inert(cell: Any) -> Any:
-        return f"'{cell}" if isinstance(cell, str) and cell.startswith((*"=+-@\t\r",)) else cell
+    def harmless(cell: Any) -> Any:
+        is_formula = isinstance(cell, str) and cell.startswith(_FORMULA_STARTS)
+        return f"'{cell}" if is_formula else cell
 
-    text = {
-        str(name): column.map(inert) for name, column in frame.items() if column.dtype.kind == "O"
+    text_columns = {
+        str(name): column.map(harmless)
+        for name, column in frame.items()
+        if column.dtype.kind == "O"
     }
-    return frame.assign(**text).to_csv(index=False, lineterminator="\n")
+    return frame.assign(**text_columns).to_csv(index=False, lineterminator="\n")
 
 
 def readable(frame: pd.DataFrame, parameters: list[str] | None = None) -> pd.DataFrame:
-    """The columns worth reading, as text, with each error folded into its value."""
+    """Return the columns that people read, as text, with each error folded into its value.
+
+    Of a table of measurements, the result has the named `parameters`, or by default all of them.
+    """
     if "tau" not in frame:
-        return frame.map(_text)
-    parameters = parameter_columns(frame) if parameters is None else parameters
-    names = ["algorithm", *parameters, *_SPEED, *_SHOWN_AVERAGES]
+        return frame.map(as_text)
+    if parameters is None:
+        parameters = parameter_columns(frame)
+    names = ["algorithm", *parameters, *_SPEED_COLUMNS, *AVERAGES, "engine"]
     names += [name for name in ("training_seconds", "note") if frame[name].any()]
 
-    def column(name: str) -> list[str]:
+    cells = {}
+    for name in names:
         if f"{name}_err" in frame:
-            return [*map(with_error, frame[name], frame[f"{name}_err"])]
-        return [_text(value, 7 if name in parameters else 3) for value in frame[name]]
-
-    return pd.DataFrame({name: column(name) for name in names})
-
-
-def varying_parameters(frame: pd.DataFrame) -> list[str]:
-    """The parameters that tell rows apart. β says no more than T."""
-    return [n for n in parameter_columns(frame) if n != "beta" and frame[n].nunique() > 1]
+            pairs = zip(frame[name], frame[f"{name}_err"], strict=True)
+            cells[name] = [with_error(value, error) for value, error in pairs]
+        else:
+            digits = 7 if name in parameters else 3
+            cells[name] = [as_text(value, digits) for value in frame[name]]
+    return pd.DataFrame(cells)
 
 
 def fixed_parameters(frame: pd.DataFrame) -> str:
-    names = [n for n in parameter_columns(frame) if n != "beta" and frame[n].nunique() == 1]
-    return ", ".join(f"{name} = {_text(frame[name].dropna().iloc[0])}" for name in names)
-
-
-def _for_terminal(frame: pd.DataFrame) -> str:
-    if "held_out_error" in frame:
-        values = [_text(value, 3) for value in frame.iloc[0]]
-        return drawn(pd.DataFrame({"fit": frame.columns, "": values}))
-    if "status" not in frame:
-        return drawn(readable(frame))
-    if "check" in frame:
-        keys, cells = ["algorithm", "check"], readable(frame)
-        parts = [drawn(cells[["algorithm", "model", "n_spins", "T", "check", "status"]])]
-        cells = cells[cells["status"] != "passed"]
-    else:
-        keys = ["algorithm", *varying_parameters(frame)]
-        cells = readable(frame, keys[1:]).replace({"slowest": {"energy_deviation": "deviation"}})
-        parts = [f"{fixed_parameters(frame)}; tau in sweeps\n"]
-        for names in (_SPEED, _SHOWN_AVERAGES):
-            parts.append(drawn(cells[[*keys, *names]].rename(columns=_HEADINGS)))
-    notes = [
-        f"{', '.join([row['algorithm'], *(f'{k} = {row[k]}' for k in keys[1:])])}: {row['note']}"
-        for row in cells.to_dict("records")
-        if row.get("note")
-    ]
-    return "\n".join([*parts, *[wrapped(notes)] * bool(notes)])
+    """Return the parameters that all rows share, such as "L = 16, T = 2"."""
+    settings = []
+    for name in parameter_columns(frame):
+        if name != "beta" and frame[name].nunique() == 1:
+            settings.append(f"{name} = {as_text(frame[name].dropna().iloc[0])}")
+    return ", ".join(settings)
 
 
 def wrapped(sentences: Iterable[str]) -> str:
-    """An indented line goes on further in."""
-
-    def fill(text: str) -> str:
-        indent = " " * 6 * text.startswith(" ")
-        return textwrap.fill(
+    """Return a paragraph for each sentence. An indented sentence gets a hanging indent."""
+    paragraphs = []
+    for sentence in sentences:
+        text = as_text(sentence)
+        indent = " " * 6 if text.startswith(" ") else ""
+        paragraph = textwrap.fill(
             text, WIDTH, subsequent_indent=indent, break_on_hyphens=False, break_long_words=False
         )
-
-    return "".join(f"{fill(_text(each))}\n" for each in sentences)
+        paragraphs.append(paragraph + "\n")
+    return "".join(paragraphs)
 
 
 def drawn(cells: pd.DataFrame) -> str:
+    """Return a table of text cells, laid out in columns for a terminal."""
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
     for name in cells:
-        is_prose = name in ("algorithm", "note", "summary", "parameters")
-        table.add_column(Text(str(name)), overflow="fold", no_wrap=not is_prose)
+        table.add_column(Text(str(name)), overflow="fold", no_wrap=name not in _PROSE_COLUMNS)
     for row in cells.to_numpy():
-        table.add_row(*map(Text, row))
+        # rich would read square brackets in a plain string as markup, but not those in a Text.
+        table.add_row(*(Text(cell) for cell in row))
     out = io.StringIO()
     Console(file=out, width=WIDTH, color_system=None, force_jupyter=False).print(table)
     return "".join(f"{line.rstrip()}\n" for line in out.getvalue().splitlines())
 
 
-def _text(value: Any, digits: int = 7) -> str:
-    if _finite(value) is None:
-        return "-"
-    text = f"{value:.{digits}g}" if isinstance(value, float) else str(value)
-    return "".join(each if each.isprintable() else " " for each in text)
+def _to_json(frame: pd.DataFrame) -> str:
+    rows = []
+    for row in frame.to_dict("records"):
+        rows.append({name: None if is_missing(value) else value for name, value in row.items()})
+    return json.dumps(rows, indent=1, default=str) + "\n"
 
 
-def _finite(value: Any) -> Any:
-    missing = value is pd.NA or (isinstance(value, float) and not math.isfinite(value))
-    return None if missing else value
+def _to_markdown(frame: pd.DataFrame) -> str:
+    def line(cells: Iterable[str]) -> str:
+        escaped = [_MARKDOWN_SPECIAL.sub(r"\\\1", cell) for cell in cells]
+        return f"| {' | '.join(escaped)} |\n"
+
+    cells = readable(frame)
+    heading = line(cells.columns) + line(["---"] * len(cells.columns))
+    return heading + "".join(line(row) for row in cells.to_numpy())
+
+
+def _to_latex(frame: pd.DataFrame) -> str:
+    def line(cells: Iterable[str]) -> str:
+        return " & ".join(cell.translate(_LATEX_ESCAPES) for cell in cells) + r" \\"
+
+    cells = readable(frame)
+    lines = [
+        r"\begin{tabular}{" + "l" * len(cells.columns) + "}",
+        line(cells.columns),
+        r"\hline",
+        *(line(row) for row in cells.to_numpy()),
+        r"\end{tabular}",
+    ]
+    return "\n".join(lines) + "\n"
+
+
+def _for_terminal(frame: pd.DataFrame) -> str:
+    if "tau" in frame:
+        return _measurements_for_terminal(frame)
+    if "check" in frame:
+        return _checks_for_terminal(frame)
+    if "held_out_error" in frame:
+        # The one row of a fit is easier to read as a column.
+        values = [as_text(value, 3) for value in frame.iloc[0]]
+        return drawn(pd.DataFrame({"fit": frame.columns, "": values}))
+    return drawn(readable(frame))
+
+
+def _measurements_for_terminal(frame: pd.DataFrame) -> str:
+    """A terminal is too narrow for all the columns, so they are split among several tables."""
+    parameters = varying_parameters(frame)
+    cells = readable(frame, parameters).replace({"slowest": {"energy_deviation": "deviation"}})
+    speed_columns = list(_SPEED_COLUMNS)
+    heading = f"{fixed_parameters(frame)}; tau in sweeps"
+    if "engine" not in parameter_columns(frame):
+        engines = set(frame["engine"]) - {""}
+        if len(engines) == 1:
+            heading += f"; engine: {engines.pop()}"
+        elif engines:
+            speed_columns.insert(-1, "engine")
+
+    column_groups = [speed_columns, [name for name in AVERAGES if name not in _REPEATED_AVERAGES]]
+    if _order_is_not_magnetization(frame):
+        column_groups.append(list(_REPEATED_AVERAGES))
+    parts = [heading + "\n"]
+    for names in column_groups:
+        table = cells[["algorithm", *parameters, *names]]
+        parts.append(drawn(table.rename(columns=_SHORT_HEADINGS)))
+    return "\n".join(parts + _notes(cells, parameters))
+
+
+def _order_is_not_magnetization(frame: pd.DataFrame) -> bool:
+    """Return whether the averages of the order parameter say anything new."""
+    for name, repeated in _REPEATED_AVERAGES.items():
+        if name in parameter_columns(frame):
+            return False
+        measured = frame[frame[name].notna()]
+        if not measured[name].equals(measured[repeated]):
+            return True
+    return False
+
+
+def _checks_for_terminal(frame: pd.DataFrame) -> str:
+    cells = readable(frame)
+    table = drawn(cells[["algorithm", "model", "n_spins", "T", "check", "status"]])
+    not_passed = cells[cells["status"] != "passed"]
+    return "\n".join([table, *_notes(not_passed, ["check"])])
+
+
+def _notes(cells: pd.DataFrame, keys: list[str]) -> list[str]:
+    """Return one block of text with the rows' notes, or no block. The `keys` tell rows apart."""
+    notes = []
+    for row in cells.to_dict("records"):
+        if row.get("note"):
+            settings = [f"{key} = {row[key]}" for key in keys]
+            notes.append(f"{', '.join([row['algorithm'], *settings])}: {row['note']}")
+    return [wrapped(notes)] if notes else []

@@ -9,8 +9,8 @@ from bmexplore.engines.general.clusters import AllClusters
 from bmexplore.kernels.jit import Array
 from bmexplore.model.model import Model
 from bmexplore.moves import Move
+from bmexplore.sampling.averages import error_of_mean
 from bmexplore.sampling.runs import Run
-from bmexplore.sampling.summary import error_of_mean
 from bmexplore.updates.rules import MachineRule, machines_of
 
 CLUSTER_COLUMNS = ("largest_cluster", "largest_cluster_err", "mean_cluster", "mean_cluster_err")
@@ -32,7 +32,9 @@ class Probe:
 
 def cluster_sizes(probe: Probe, move: Move, run: Run, rng: np.random.Generator) -> dict[str, Any]:
     """The largest cluster's part of all sites, and the size of the cluster of a random site."""
-    gap = int(np.nan_to_num(run.objective("sweeps")[0] / run.sweeps_per_step).clip(1, _LONGEST_GAP))
+    gap = int(
+        np.nan_to_num(run.objective("sweeps").value / run.sweeps_per_step).clip(1, _LONGEST_GAP)
+    )
     series = np.empty((2, len(run.spins), _SNAPSHOTS))
     for chain, spins in enumerate(run.spins.copy()):
         state = move.start(rng)

@@ -2,8 +2,8 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Literal
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -11,106 +11,94 @@ from bmexplore.engines.choice import local_sweep
 from bmexplore.errors import InputError
 from bmexplore.kernels.jit import Array
 from bmexplore.model.model import Model
+from bmexplore.model.observables import ModelObservables, Series
 from bmexplore.moves import Move, Work
+from bmexplore.sampling.averages import AverageResult, estimate_average
 from bmexplore.sampling.chains import Chains
-from bmexplore.sampling.observables import Series, scored
-from bmexplore.sampling.tau import STATUSES, Estimate, Status, estimate_tau, is_constant
+from bmexplore.sampling.measurement import Quantity
+from bmexplore.sampling.plan import Objective, Plan
+from bmexplore.sampling.scouts import find_missed_sector, is_cold
+from bmexplore.sampling.tau import STATUSES, ChainStatus, Estimate, estimate_tau, is_constant
 
-Objective = Literal["sweeps", "seconds"]
-
-MAX_MEASUREMENTS = 20_000_000
-MAX_STATE_BYTES = 2**31
-_CHAIN_BYTES, _SERIES_BYTES = 8, 250  # per spin; per measurement
+#: An open-ended run begins with this many measurements per chain. It then grows in rounds, each
+#: by a factor between these two, and aims a little further than seems necessary.
 _FIRST_ROUND = 500
-_BUDGET = 4e9  # spins times steps, over all chains
-_EVALUATIONS = 4  # of an opaque weight, for each of a plan's most steps
+_LEAST_GROWTH = 1.5
+_MOST_GROWTH = 4
+_GROWTH_MARGIN = 1.2
+#: An open-ended run may evaluate an opaque weight this often for each of its plan's `most_steps`.
+_EVALUATIONS_PER_STEP = 4
+#: An open-ended run gives up if a mode is still frozen after this many measurements per chain.
 _FROZEN_AFTER = 8000
-_LEAST_BURN = 100
-_REFERENCE_STEPS = 1000
-
-
-@dataclass(frozen=True)
-class Plan:
-    """Without `steps`, run until τ is `ok` and known to `precision`, or a budget is spent."""
-
-    steps: int | None = None
-    burn: int | None = None
-    chains: int = 4
-    thin: int = 1
-    keep_states: bool = False
-    precision: float = 0.05
-    most_steps: int = 2**20  # over all chains, per `thin`
-    #: Give up as soon as the objective is clearly above this.
-    cutoff: tuple[Objective, float] = ("sweeps", math.inf)
-    #: Reach `ok` even so.
-    patient: bool = False
-
-    @property
-    def first_burn(self) -> int:
-        return max(_LEAST_BURN, (self.steps or 0) // 10) if self.burn is None else self.burn
-
-    def longest(self, n_spins: int) -> int:
-        """The most measurements per chain. Refuses a run that is past a limit."""
-        if self.steps is None:
-            limits = [_BUDGET / (n_spins * self.thin), self.most_steps]
-            limits += [MAX_STATE_BYTES / n_spins] if self.keep_states else []
-            return max(1, int(min(limits) / self.chains))
-        total = self.steps // self.thin * self.chains
-        if not total:
-            raise InputError(f"thin = {self.thin} leaves no measurement in {self.steps} steps")
-        if total > MAX_MEASUREMENTS:
-            raise InputError(
-                f"{total:,} measurements are past the limit of {MAX_MEASUREMENTS:,}; raise thin"
-            )
-        if self.keep_states and total * n_spins > MAX_STATE_BYTES:
-            raise InputError(
-                f"the states would take {total * n_spins / 2**30:.3g} GiB, "
-                f"past the limit of {MAX_STATE_BYTES // 2**30} GiB; raise thin"
-            )
-        return self.steps // self.thin
-
-    def memory(self, model: Model) -> float:
-        """Roughly, the bytes that a run takes at its peak, the model's included."""
-        n_spins, measurements = model.n_spins, self.chains * self.longest(model.n_spins)
-        tables = [*model.cells.values(), *(terms.sites for terms in model.terms.values())]
-        chains = self.chains * (2 if isinstance(model.order, str) else 1) * n_spins * _CHAIN_BYTES
-        series = measurements * (_SERIES_BYTES + 3 * n_spins * self.keep_states)
-        return 2 * sum(table.nbytes for table in tables) + chains + series
+_HEAT_BATH_STEPS = 1000
 
 
 @dataclass(frozen=True)
 class Run:
-    """What chains measured. `estimates` leaves out observables that ought to be constant."""
+    """What the chains of one run have measured."""
 
     model: Model
     move: Move
-    spins: Array  # where each chain ended
+    observables: ModelObservables
+    #: The last state of each chain, shaped (chain, site).
+    spins: Array
     series: Series
+    #: τ of each mode, except the modes that ought to be constant.
     estimates: dict[str, Estimate]
     thin: int
     burn: int
-    steps_timed: int  # over all chains
+    #: The steps of all chains that `work` and `seconds` belong to.
+    steps_timed: int
     work: Work
     seconds: float
+    #: The mode in which chains from other starts differ from these for good, if there is one.
+    missed_sector: str | None = None
 
     @property
     def length(self) -> int:
+        """The number of measurements per chain."""
         return self.series["energy"].shape[-1]
 
     @property
-    def status(self) -> Status:
-        if not self.estimates:
-            return "frozen"
-        return max((each.status for each in self.estimates.values()), key=STATUSES.index)
+    def tau_status(self) -> ChainStatus:
+        """The worst status of any mode's τ."""
+        statuses = [estimate.status for estimate in self.estimates.values()]
+        return max(statuses, key=STATUSES.index, default="frozen")
+
+    @cached_property
+    def averages(self) -> dict[str, AverageResult]:
+        """Each of the model's averages, by name."""
+        check = self.tau_status == "ok"
+        return {
+            average.name: estimate_average(average, self.series, check)
+            for average in self.observables.averages
+        }
+
+    @property
+    def status(self) -> ChainStatus:
+        """`ok` only if every τ is, and nothing else is doubtful."""
+        if self.tau_status != "ok":
+            return self.tau_status
+        if self.missed_sector is not None:
+            return "unmixed"
+        if any(result.start_matters for result in self.averages.values()):
+            return "too-short"
+        if any(result.chains_disagree for result in self.averages.values()):
+            return "unmixed"
+        return "ok"
 
     @property
     def needed(self) -> int:
-        return max((each.needed for each in self.estimates.values()), default=0)
+        """The least number of measurements per chain at which every τ could be `ok`."""
+        return max((estimate.needed for estimate in self.estimates.values()), default=0)
 
     @property
     def slowest(self) -> str | None:
+        """The name of the mode with the largest τ. A mode whose τ is unknown counts as slowest."""
+
         def slowness(name: str) -> float:
-            return np.nan_to_num(self.estimates[name].tau, nan=math.inf)
+            tau = self.estimates[name].tau
+            return math.inf if math.isnan(tau) else tau
 
         return max(self.estimates, key=slowness, default=None)
 
@@ -118,19 +106,27 @@ class Run:
     def sweeps_per_step(self) -> float:
         return self.work.sweeps / self.steps_timed
 
-    def tau(self, name: str | None) -> tuple[float, float]:
-        """An observable's τ and its error, in sweeps."""
-        if name is None or name not in self.estimates:
-            return math.nan, math.nan
-        scale = self.thin * self.sweeps_per_step
-        return self.estimates[name].tau * scale, self.estimates[name].error * scale
+    @property
+    def sweeps_per_measurement(self) -> float:
+        return self.thin * self.sweeps_per_step
 
-    def objective(self, kind: Objective) -> tuple[float, float]:
-        """The slowest τ, floored at half a step, or the seconds per sample; with its error."""
-        tau, error = self.tau(self.slowest)
-        tau = float(np.maximum(tau, self.thin * self.sweeps_per_step / 2))
+    def tau(self, mode: str | None) -> Quantity:
+        """Return τ of the named mode, in sweeps."""
+        if mode is None or mode not in self.estimates:
+            return Quantity()
+        estimate = self.estimates[mode]
+        scale = self.sweeps_per_measurement
+        return Quantity(estimate.tau * scale, estimate.error * scale)
+
+    def objective(self, kind: Objective) -> Quantity:
+        """Return the slowest τ in sweeps, or the CPU seconds per independent sample.
+
+        τ counts as at least half the distance between measurements, the value for independent ones.
+        """
+        slowest = self.tau(self.slowest)
+        tau = float(np.maximum(slowest.value, self.sweeps_per_measurement / 2))  # NaN stays NaN
         scale = 1 if kind == "sweeps" else 2 * self.seconds / self.work.sweeps
-        return tau * scale, error * scale
+        return Quantity(tau * scale, slowest.error * scale)
 
 
 def run_chains(
@@ -141,77 +137,125 @@ def run_chains(
     threads: int = 1,
     on_steps: Callable[[int], None] = lambda steps: None,
 ) -> Run:
+    """Run chains of a move for as long as the plan says, and return what they measured."""
     longest = plan.longest(model.n_spins)
     chains = Chains(model, move, seed, plan.chains, plan.thin, threads, plan.keep_states, on_steps)
-    burn = plan.first_burn
-    chains.burn(burn)
-    done, target = 0, longest if plan.steps else min(_FIRST_ROUND, longest)
+    # Without odd terms the two ordered states are mirror images, and have the same averages.
+    if model.has_odd_terms:
+        chains.oppose_first_chains(plan.first_burn // 2)
+    chains.burn(plan.first_burn)
+
+    done = 0
+    target = min(_FIRST_ROUND, longest) if plan.steps is None else longest
     while True:
         chains.extend(target - done)
         done = target
-        # As an open-ended run grows, so does its burn-in.
-        skip = max(0, done // 10 - burn // plan.thin) if plan.burn is plan.steps is None else 0
-        series = chains.series(skip)
-        if not chains.work.sweeps > 0:
-            raise InputError(
-                f"the move reports {chains.work.sweeps} sweeps; it must count its work"
-            )
-        run = Run(
-            model=model,
-            move=move,
-            spins=chains.spins[:, 0],
-            series=series,
-            estimates=_estimates(series, chains, seed),
-            thin=plan.thin,
-            burn=burn + skip * plan.thin,
-            steps_timed=done * plan.thin * plan.chains,
-            work=chains.work,
-            seconds=chains.seconds,
-        )
-        growth = _growth(run, plan)
+        run = _analyse(chains, move, plan, done, seed)
         if model.log_weight is not None and plan.steps is None:
-            spent = chains.work.sweeps * model.n_spins / (_EVALUATIONS * plan.most_steps)
-            longest = max(done, min(longest, int(done / spent)))
-        if done == longest or growth is None:
-            return run
-        target = min(int(done * min(max(growth * 1.2, 1.5), 4)), longest)
+            longest = min(longest, _affordable_length(run, plan, done))
+        growth = None if done >= longest else _growth(run, plan)
+        if growth is None:
+            return _with_scouts(run, chains, seed)
+        growth = min(max(growth * _GROWTH_MARGIN, _LEAST_GROWTH), _MOST_GROWTH)
+        target = min(int(done * growth), longest)
+
+
+def _analyse(
+    chains: Chains, move: Move, plan: Plan, measurements: int, seed: np.random.SeedSequence
+) -> Run:
+    work = chains.work
+    if math.isnan(work.sweeps) or work.sweeps <= 0:
+        raise InputError(f"the move reports {work.sweeps} sweeps; it must count its work")
+    skipped = plan.extra_burn_in(measurements)
+    series = chains.observables.without_rounding_noise(chains.series(skipped))
+    return Run(
+        model=chains.model,
+        move=move,
+        observables=chains.observables.definitions,
+        spins=chains.spins[:, 0],
+        series=series,
+        estimates=_estimate_modes(series, chains, seed),
+        thin=plan.thin,
+        burn=plan.first_burn + skipped * plan.thin,
+        steps_timed=measurements * plan.thin * plan.chains,
+        work=work,
+        seconds=chains.seconds,
+    )
+
+
+def _affordable_length(run: Run, plan: Plan, measurements: int) -> int:
+    """Return the measurements per chain that use up the budget for an opaque weight."""
+    evaluations = run.work.sweeps * run.model.n_spins
+    fraction_spent = evaluations / (_EVALUATIONS_PER_STEP * plan.most_steps)
+    return int(measurements / fraction_spent)
 
 
 def _growth(run: Run, plan: Plan) -> float | None:
-    """By what factor the run should still grow; None if it is over."""
+    """Return the factor by which an open-ended run should still grow, or None if it is over."""
     kind, cutoff = plan.cutoff
-    if run.status == "frozen":
-        return 4 if run.length < _FROZEN_AFTER and cutoff == math.inf else None
-    value, error = run.objective(kind)
-    # A run that is too short underestimates τ, so it is safe to give up on one.
-    if value - min(2 * error, value / 2) > cutoff and (run.status == "ok" or not plan.patient):
+    if run.tau_status == "frozen":
+        may_thaw = run.length < _FROZEN_AFTER and cutoff == math.inf
+        return _MOST_GROWTH if may_thaw else None
+
+    objective = run.objective(kind)
+    relative_error = objective.error / objective.value
+    # A run that is too short underestimates τ, so it is safe to give up on such a run too.
+    least_plausible = objective.value - min(2 * objective.error, objective.value / 2)
+    if least_plausible > cutoff and (not plan.patient or run.status == "ok"):
         return None
-    if run.status == "ok" and error <= plan.precision * value:
+    if relative_error <= plan.precision and run.status == "ok":
         return None
-    precise = 1 if value > cutoff and plan.patient else (error / value / plan.precision) ** 2
-    return max(run.needed / run.length, precise)
+
+    growth_for_status = run.needed / run.length
+    if plan.patient and objective.value > cutoff:
+        return max(growth_for_status, 1)
+    growth_for_precision = (relative_error / plan.precision) ** 2
+    return max(growth_for_status, growth_for_precision)
 
 
-def _estimates(series: Series, chains: Chains, seed: np.random.SeedSequence) -> dict[str, Estimate]:
-    observables = scored(series, chains.model)
-    estimates = {name: estimate_tau(values) for name, values in observables.items()}
-    frozen = [name for name, each in estimates.items() if each.status == "frozen"]
+def _with_scouts(run: Run, chains: Chains, seed: np.random.SeedSequence) -> Run:
+    """Return the run, marked if it is cold and seems `ok`, yet has missed some ground states."""
+    if run.status != "ok" or not is_cold(run.series):
+        return run
+    tau = max(estimate.tau for estimate in run.estimates.values())
+    missed_sector = find_missed_sector(chains, run.series, tau, seed)
+    return run if missed_sector is None else replace(run, missed_sector=missed_sector)
+
+
+def _estimate_modes(
+    series: Series, chains: Chains, seed: np.random.SeedSequence
+) -> dict[str, Estimate]:
+    """Estimate τ of each mode, except those that ought to be constant.
+
+    A mode ought to be constant if it has one value in all chains, and a heat bath cannot change
+    that value either. The energy near T = 0 is such a mode.
+    """
+    modes = chains.observables.modes(series)
+    estimates = {name: estimate_tau(values) for name, values in modes.items()}
+    frozen = [name for name, estimate in estimates.items() if estimate.status == "frozen"]
     if frozen:
-        reference = _reference(chains, seed, min(series["energy"].shape[-1], _REFERENCE_STEPS))
+        steps = min(series["energy"].shape[-1], _HEAT_BATH_STEPS)
+        under_heat_bath = _modes_under_heat_bath(chains, seed, steps)
         for name in frozen:
-            if _one_value(observables[name]) and _one_value(reference[name]):
+            if _has_one_value(modes[name]) and _has_one_value(under_heat_bath[name]):
                 del estimates[name]
     return estimates
 
 
-def _one_value(series: Array) -> bool:
-    return all(is_constant(each) for each in np.array(series, float, ndmin=3))
+def _has_one_value(series: Array) -> bool:
+    return all(is_constant(component) for component in np.array(series, float, ndmin=3))
 
 
-def _reference(chains: Chains, seed: np.random.SeedSequence, steps: int) -> dict[str, Array]:
-    """A heat bath from where the chains are. What it cannot change either ought to be constant."""
-    model, spins = chains.model, chains.spins
-    reference = Chains(model, local_sweep(model, heat_bath=True), seed, len(spins))
-    reference.restart_from(spins)
-    reference.extend(steps if model.log_weight is None else 1 + steps // model.n_spins)
-    return scored(reference.series(), model)
+def _modes_under_heat_bath(
+    chains: Chains, seed: np.random.SeedSequence, steps: int
+) -> dict[str, Array]:
+    """Run a local heat bath from copies of the chains' states, and return its modes."""
+    model = chains.model
+    spins = chains.spins
+    heat_bath = Chains(model, local_sweep(model, heat_bath=True), seed, len(spins))
+    heat_bath.restart_from(spins)
+    if model.log_weight is not None:
+        steps = 1 + steps // model.n_spins  # each step evaluates the weight once per spin
+    heat_bath.extend(steps)
+    observables = heat_bath.observables
+    return observables.modes(observables.without_rounding_noise(heat_bath.series()))

@@ -10,28 +10,33 @@ from bmexplore.sampling import chains
 from bmexplore.sampling.exact import Enumeration
 from bmexplore.sampling.observables import Observables
 from bmexplore.sampling.runs import Plan, run_chains
-from bmexplore.sampling.summary import _row as summarise
+from bmexplore.sampling.summary import summarise
 from helpers import assert_close, model_of, move_of, one_row
 
 
 def summary(move, model, seed=1, **plan):
-    return summarise(run_chains(model, move, Plan(**plan), np.random.SeedSequence(seed)))
+    return summarise(run_chains(model, move, Plan(**plan), np.random.SeedSequence(seed))).as_row()
 
 
 def exact_averages(model):
     exact = Enumeration(model)
     mean, n, beta = exact.probability.dot, model.n_spins, model.beta
     energy, m = exact.energy, exact.spins.mean(axis=1)
+    order = m if model.order is None else exact.spins @ model.order[0]
     return {
         "energy": mean(energy),
         "order": mean(Observables(model).measure(exact.spins[None])["order"]),
         "binder": mean(m**4) / mean(m**2) ** 2,
         "specific_heat": beta**2 * n * (mean(energy**2) - mean(energy) ** 2),
         "susceptibility": beta * n * (mean(m**2) - mean(m) ** 2),
+        "order_binder": mean(order**4) / mean(order**2) ** 2,
+        "order_susceptibility": beta * n * (mean(order**2) - mean(order) ** 2),
     }
 
 
-@pytest.mark.parametrize("values", [{"T": 3, "h": 0.1}, {"T": 2.8, "J": -1}])
+@pytest.mark.parametrize(
+    "values", [{"T": 3, "h": 0.1}, {"T": 2.8, "J": -1}, {"T": 3, "J": -1, "h": 0.2}]
+)
 def test_averages_are_exact_and_their_errors_are_the_scatter_of_repeated_runs(values):
     """Over 80 runs the mean of z is 0 ± 0.11 and its spread 1 ± 0.08; four of those are allowed."""
     model = model_of("ising", L=4, **values)
@@ -47,7 +52,12 @@ def test_the_overlap_of_a_glass_is_that_of_independent_replicas():
     values = {"L": 3, "T": 1.5, "couplings": "gaussian"}
     exact = Enumeration(model_of("edwards-anderson", **values))
     correlations = (exact.spins.T * exact.probability) @ exact.spins
-    assert_close(one_row("edwards-anderson", values, "gibbs"), "order", (correlations**2).mean())
+    row = one_row("edwards-anderson", values, "gibbs")
+    assert_close(row, "order", (correlations**2).mean())
+    overlaps = exact.spins.astype(float) @ exact.spins.T / 9
+    second, fourth = (exact.probability @ overlaps**k @ exact.probability for k in (2, 4))
+    assert_close(row, "order_binder", fourth / second**2)
+    assert_close(row, "order_susceptibility", 9 / 1.5 * second)
 
 
 def test_results_depend_on_the_seed_and_not_on_the_jobs():
@@ -71,7 +81,7 @@ def test_results_do_not_depend_on_how_a_run_is_cut_into_pieces(monkeypatch):
         return bmexplore.sample("ising", {"L": 4}, "swendsen-wang:antithetic=0.9", **options).states
 
     whole = states()
-    monkeypatch.setattr(chains, "_PIECE", 64)
+    monkeypatch.setattr(chains, "_SPINS_PER_CALL", 64)
     assert np.array_equal(whole, states())
 
 

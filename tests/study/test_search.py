@@ -226,12 +226,13 @@ def test_a_newer_format_is_refused():
 
 
 def test_one_stuck_baseline_condemns_no_candidate_and_is_shown_as_disputed():
-    """At this temperature, local flips keep a winding number and no status can tell."""
-    names = ["metropolis", "kandel-domany"]
-    table = bmexplore.compare("fully-frustrated", {"L": 8, "T": 0.25}, names, steps=50_000, seed=1)
+    """A single chain stays in one well of a weak field, and no status can tell."""
+    values = {"L": 24, "T": 1.5, "h": 0.0005}
+    names = ["metropolis", "swendsen-wang"]
+    table = bmexplore.compare("ising", values, names, steps=20_000, chains=1, seed=1, jobs=1)
     stuck, right = (Measurement.from_json(row) for row in table.to_dict("records"))
     assert table["status"].tolist() == ["ok", "ok"]
-    assert table["note"].str.startswith("DISPUTED: its order").all()
+    assert table["note"].str.startswith("DISPUTED: its ").all()
     assert checked_for_bias(right, [stuck, right]).status == "ok"
     wrong = replace(right, averages={"order": Quantity(0.4, right.average("order").error)})
     assert checked_for_bias(wrong, [stuck, right]).status == "biased"

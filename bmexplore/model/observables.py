@@ -1,0 +1,232 @@
+"""What a model has measured on its states.
+
+Sampling records every `Observable` on each measured state. From the recorded series it estimates
+τ for every `Mode`, and a value with its error for every `Average`. Sampling treats them all alike,
+so this module alone knows what a magnetisation or a Binder ratio is.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from bmexplore.kernels.jit import Array
+from bmexplore.model.model import Model, negative_energy, opaque_energies
+from bmexplore.model.terms import Polynomial, Terms
+
+#: The recorded values of each observable, shaped (chain, measurement). An observable with several
+#: components has one more axis in front.
+Series = Mapping[str, Array]
+
+_PAIRS = 8
+
+
+@dataclass(frozen=True)
+class StateBatch:
+    """Some successive states of one chain, with sums that an engine has taken over each state."""
+
+    replicas: Array  # the spins, shaped (replica, state, site)
+    total_spin: Array  # Σ s for each state of the first replica
+    sums: Array  # the value of each of the observable's polynomials, shaped (polynomial, state)
+
+
+@dataclass(frozen=True)
+class Observable:
+    """A number, or an array of components, for each state.
+
+    `measure` returns the values for a batch, with the states along the last axis. The engines
+    evaluate the `polynomials` of all observables in one fast pass before `measure` is called.
+    """
+
+    name: str
+    measure: Callable[[StateBatch], Array]
+    polynomials: Sequence[Polynomial] = ()
+    #: How many independent replicas each chain must carry for it.
+    replicas: int = 1
+    #: If a value is a sum whose parts can cancel, this is the sum of the sizes of those parts.
+    #: Rounding errors are relative to it.
+    scale: float = 0.0
+    #: A table of the series shows the components as NAME_0, NAME_1, ... if they have a name.
+    component_name: str | None = None
+
+
+@dataclass(frozen=True)
+class Mode:
+    """A series that must decorrelate. The τ of a run is that of its slowest mode."""
+
+    name: str
+    series: Callable[[Series], Array]
+
+
+def _itself(mean: float) -> float:
+    return mean
+
+
+@dataclass(frozen=True)
+class Average:
+    """A reported quantity: `function` of the means of the series that `inputs` returns."""
+
+    name: str
+    inputs: Callable[[Series], Sequence[Array]]
+    function: Callable[..., float] = _itself
+    #: If the quantity is the variance of an observable, this is the name of that observable.
+    variance_of: str | None = None
+
+
+@dataclass(frozen=True)
+class ModelObservables:
+    """All that is measured on one model."""
+
+    observables: Sequence[Observable]
+    modes: Sequence[Mode]
+    averages: Sequence[Average]
+
+    def scale_of(self, name: str) -> float:
+        """Return the `scale` of the named observable, or 0 if no observable has that name."""
+        return next((each.scale for each in self.observables if each.name == name), 0.0)
+
+    @property
+    def replicas(self) -> int:
+        """How many replicas each chain must carry."""
+        return max(observable.replicas for observable in self.observables)
+
+
+def observables_of(model: Model) -> ModelObservables:
+    """Return the observables of a model, the modes that set its τ, and its averages."""
+    observables = [
+        _energy(model),
+        Observable("magnetization", lambda batch: batch.total_spin / model.n_spins),
+        *_order_parameter(model),
+        _spin_pairs(model),
+    ]
+    return ModelObservables(observables, _modes(model), _averages(model))
+
+
+def _energy(model: Model) -> Observable:
+    """H per spin."""
+    polynomial = negative_energy(model)
+
+    def measure(batch: StateBatch) -> Array:
+        energies = model.constant - batch.sums[0] + opaque_energies(model, batch.replicas[0])
+        return energies / model.n_spins
+
+    total_coupling = sum(float(np.abs(terms.couplings).sum()) for terms in polynomial)
+    return Observable("energy", measure, [polynomial], scale=total_coupling / model.n_spins)
+
+
+def _order_parameter(model: Model) -> list[Observable]:
+    """The squared order parameter and, where its mean need not be zero, its signed components."""
+    polynomials = []
+    if isinstance(model.order, np.ndarray):
+        for weights in model.order:
+            polynomials.append(Polynomial([Terms(np.argwhere(weights), weights[weights != 0])]))
+    is_overlap = isinstance(model.order, str)
+
+    def components(batch: StateBatch) -> Array:
+        if is_overlap:
+            products = batch.replicas[0] * batch.replicas[1]
+            return products.sum(axis=1, dtype=np.int32)[None] / model.n_spins
+        if polynomials:
+            return batch.sums
+        return batch.total_spin[None] / model.n_spins
+
+    def square(batch: StateBatch) -> Array:
+        return np.square(components(batch)).sum(axis=0)
+
+    replicas = 2 if is_overlap else 1
+    observables = [Observable("order", square, polynomials, replicas)]
+    if model.order is not None and model.has_odd_terms:
+        observables.append(Observable("order_components", components, polynomials, replicas))
+    return observables
+
+
+def _spin_pairs(model: Model) -> Observable:
+    """The products of a few pairs of spins, which notice a part of the system that is stuck.
+
+    Every run of a model uses the same pairs. Half of them are links, and the rest lie anywhere.
+    """
+    rng = np.random.default_rng(model.n_spins)
+    first = rng.integers(model.n_spins, size=_PAIRS)
+    distance = rng.integers(1, max(model.n_spins, 2), size=_PAIRS)
+    pairs = np.stack([first, (first + distance) % model.n_spins], axis=1)
+    for terms in negative_energy(model):
+        if terms.order == 2 and len(terms.sites) > 0:
+            pairs[: _PAIRS // 2] = rng.choice(terms.sites, _PAIRS // 2)
+
+    def measure(batch: StateBatch) -> Array:
+        spins = batch.replicas[0]
+        return (spins[:, pairs[:, 0]] * spins[:, pairs[:, 1]]).T
+
+    return Observable("pairs", measure, component_name="pair")
+
+
+def _modes(model: Model) -> list[Mode]:
+    """Where flipping all spins is a symmetry, that flip decorrelates none of these modes."""
+    modes = [
+        Mode("energy", lambda series: series["energy"]),
+        Mode("energy_deviation", lambda series: _squared_deviation(series["energy"])),
+        Mode("m2", lambda series: series["magnetization"] ** 2),
+        Mode("pairs", lambda series: series["pairs"]),
+    ]
+    if model.order is not None:
+        modes.append(Mode("order", lambda series: series["order"]))
+    if model.has_odd_terms:
+        modes.append(Mode("magnetization", lambda series: series["magnetization"]))
+    return modes
+
+
+def _averages(model: Model) -> list[Average]:
+    def moments_of_magnetization(series: Series) -> list[Array]:
+        squares = series["magnetization"] ** 2
+        return [squares, squares**2]
+
+    def heat(series: Series) -> list[Array]:
+        return [model.beta**2 * model.n_spins * _squared_deviation(series["energy"])]
+
+    averages = [
+        Average("energy", lambda series: [series["energy"]]),
+        Average("order", lambda series: [series["order"]]),
+        Average("binder", moments_of_magnetization, _binder_ratio),
+    ]
+    # What an opaque weight has traced out has a heat capacity of its own, which we cannot see.
+    if model.log_weight is None:
+        averages.append(Average("specific_heat", heat, variance_of="energy"))
+    signed_order = "magnetization" if model.order is None else "order_components"
+    return [
+        *averages,
+        _susceptibility("susceptibility", model, "magnetization", moments_of_magnetization),
+        Average("order_binder", _moments_of_order, _binder_ratio),
+        _susceptibility("order_susceptibility", model, signed_order, _moments_of_order),
+    ]
+
+
+def _susceptibility(
+    name: str, model: Model, signed: str, moments: Callable[[Series], Sequence[Array]]
+) -> Average:
+    """βN(⟨q²⟩ − ⟨q⟩²). `signed` names the series of q, and `moments` returns q² and q⁴."""
+    factor = model.beta * model.n_spins
+    if model.has_odd_terms:
+        return Average(name, partial(_scaled_variance, signed, factor), variance_of=signed)
+    # Without odd terms ⟨q⟩ is exactly zero, whichever sign the chains have lingered in.
+    return Average(name, lambda series: [factor * moments(series)[0]])
+
+
+def _scaled_variance(name: str, factor: float, series: Series) -> list[Array]:
+    components = np.array(series[name], ndmin=3)
+    deviations = [_squared_deviation(component) for component in components]
+    return [factor * np.sum(deviations, axis=0)]
+
+
+def _moments_of_order(series: Series) -> list[Array]:
+    return [series["order"], series["order"] ** 2]
+
+
+def _binder_ratio(second_moment: float, fourth_moment: float) -> float:
+    return fourth_moment / second_moment**2 if second_moment > 0 else np.nan
+
+
+def _squared_deviation(values: Array) -> Array:
+    # Shifting first makes the result exactly zero for a constant series, whose mean is rounded.
+    shifted = values - values.flat[0]
+    return (shifted - shifted.mean()) ** 2

@@ -1,0 +1,38 @@
+"""Writing single values for people to read."""
+
+import math
+from typing import Any
+
+import pandas as pd
+
+
+def with_error(value: float, error: float) -> str:
+    """Return a value with its error in the last digits: 3.46 ± 0.08 is "3.46(8)".
+
+    An error that begins with a 1 gets two digits, and an unknown error is shown as "(?)".
+    """
+    if not math.isfinite(value):
+        return "-"
+    if not math.isfinite(error) or error <= 0:
+        return f"{value:.6g}(?)"
+    power = math.floor(math.log10(max(abs(value), error)))
+    if power <= -3 or power >= 6:
+        return f"{with_error(value / 10.0**power, error / 10.0**power)}e{power}"
+    # Errors from 1.95 upwards round to 2 or more, and get one digit.
+    decimals = max(0, -math.floor(math.log10(error / 1.95)))
+    return f"{value:.{decimals}f}({round(error * 10**decimals)})"
+
+
+def is_missing(value: Any) -> bool:
+    """Return whether a cell of a table is empty, or holds a number that is not finite."""
+    if isinstance(value, float):
+        return not math.isfinite(value)
+    return value is None or value is pd.NA
+
+
+def as_text(value: Any, digits: int = 7) -> str:
+    """Return any cell of a table as one line, with spaces for characters that cannot be printed."""
+    if is_missing(value):
+        return "-"
+    text = f"{value:.{digits}g}" if isinstance(value, float) else str(value)
+    return "".join(character if character.isprintable() else " " for character in text)

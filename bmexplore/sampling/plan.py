@@ -1,0 +1,97 @@
+"""How long a run is to be, and whether it fits the limits."""
+
+import math
+from dataclasses import dataclass
+from typing import Literal
+
+from bmexplore.errors import InputError
+from bmexplore.model.model import Model
+from bmexplore.model.observables import observables_of
+
+#: What a search minimises: τ in sweeps, or the CPU seconds per independent sample.
+Objective = Literal["sweeps", "seconds"]
+
+MAX_MEASUREMENTS = 20_000_000
+MAX_STATE_BYTES = 2**31
+#: The most that an open-ended run may do, in spins times steps over all chains.
+_OPEN_ENDED_BUDGET = 4e9
+_LEAST_BURN = 100
+_BYTES_PER_SPIN = 8
+_BYTES_PER_MEASUREMENT = 250
+#: Kept states are copied twice while they are put together.
+_COPIES_OF_STATES = 3
+
+
+@dataclass(frozen=True)
+class Plan:
+    """The length of a run.
+
+    A run without `steps` is open-ended. It goes on until τ is `ok` and its relative error is
+    below `precision`, or until its budget is spent.
+    """
+
+    steps: int | None = None
+    burn: int | None = None
+    chains: int = 4
+    thin: int = 1
+    keep_states: bool = False
+    precision: float = 0.05
+    #: The most measurements of an open-ended run, over all chains.
+    most_steps: int = 2**20
+    #: An open-ended run gives up as soon as this objective is clearly above this value.
+    cutoff: tuple[Objective, float] = ("sweeps", math.inf)
+    #: A patient run does not give up until its status is `ok`.
+    patient: bool = False
+
+    @property
+    def first_burn(self) -> int:
+        """The steps of burn-in that come before the first measurement."""
+        if self.burn is not None:
+            return self.burn
+        if self.steps is None:
+            return _LEAST_BURN
+        return max(_LEAST_BURN, self.steps // 10)
+
+    def extra_burn_in(self, measurements: int) -> int:
+        """Return how many of a chain's first measurements count as burn-in after all.
+
+        As an open-ended run grows, its burn-in stays a tenth of it, unless the user has set it.
+        """
+        if self.burn is not None or self.steps is not None:
+            return 0
+        return max(0, measurements // 10 - self.first_burn // self.thin)
+
+    def longest(self, n_spins: int) -> int:
+        """Return the most measurements per chain, or refuse a run that is past a limit."""
+        if self.steps is None:
+            limits = [_OPEN_ENDED_BUDGET / (n_spins * self.thin), self.most_steps]
+            if self.keep_states:
+                limits.append(MAX_STATE_BYTES / n_spins)
+            return max(1, int(min(limits) / self.chains))
+
+        per_chain = self.steps // self.thin
+        total = per_chain * self.chains
+        if total == 0:
+            raise InputError(f"thin = {self.thin} leaves no measurement in {self.steps} steps")
+        if total > MAX_MEASUREMENTS:
+            raise InputError(
+                f"{total:,} measurements are past the limit of {MAX_MEASUREMENTS:,}; raise thin"
+            )
+        if self.keep_states and total * n_spins > MAX_STATE_BYTES:
+            raise InputError(
+                f"the states would take {total * n_spins / 2**30:.3g} GiB, "
+                f"past the limit of {MAX_STATE_BYTES // 2**30} GiB; raise thin"
+            )
+        return per_chain
+
+    def memory(self, model: Model) -> float:
+        """Return roughly the bytes that the run takes at its peak, the model's included."""
+        tables = [*model.cells.values(), *(terms.sites for terms in model.terms.values())]
+        model_bytes = 2 * sum(table.nbytes for table in tables)
+        replicas = self.chains * observables_of(model).replicas
+        chain_bytes = replicas * model.n_spins * _BYTES_PER_SPIN
+        bytes_per_measurement = _BYTES_PER_MEASUREMENT
+        if self.keep_states:
+            bytes_per_measurement += _COPIES_OF_STATES * model.n_spins
+        series_bytes = self.chains * self.longest(model.n_spins) * bytes_per_measurement
+        return model_bytes + chain_bytes + series_bytes
