@@ -31,6 +31,8 @@ _EVALUATIONS_PER_STEP = 4
 #: An open-ended run gives up if a mode is still frozen after this many measurements per chain.
 _FROZEN_AFTER = 8000
 _HEAT_BATH_STEPS = 1000
+#: The most steps that the first chain takes alone, before the second starts from its reverse.
+_SETTLING_STEPS = 1000
 
 
 @dataclass(frozen=True)
@@ -142,7 +144,7 @@ def run_chains(
     chains = Chains(model, move, seed, plan.chains, plan.thin, threads, plan.keep_states, on_steps)
     # Without odd terms the two ordered states are mirror images, and have the same averages.
     if model.has_odd_terms:
-        chains.oppose_first_chains(plan.first_burn // 2)
+        chains.oppose_first_chains(min(plan.first_burn // 2, _SETTLING_STEPS))
     chains.burn(plan.first_burn)
 
     done = 0
