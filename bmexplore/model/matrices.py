@@ -126,7 +126,8 @@ def _nonzero_entries(matrix: Any) -> sparse.coo_array:
     is_finite = np.isfinite(real_numbers(entries.data, "the matrix's entries"))
     if not is_finite.all():
         index = is_finite.argmin()
-        raise InputError(f"the entry ({entries.row[index]}, {entries.col[index]}) is not finite")
+        position = f"({entries.row[index]}, {entries.col[index]})"
+        raise InputError(f"the entry {position}, counted from 0, is not finite")
     return entries.astype(float)
 
 

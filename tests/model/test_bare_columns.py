@@ -14,7 +14,7 @@ MATRIX = np.array([[1.5, 2, 0], [-1, 0, 4], [0.5, 0, -3]])
 def numbers_in(text):
     """The rows of a text without its header, as whole-numbered sites and a weight."""
     rows = [line.replace(",", " ").split() for line in text.splitlines()]
-    return [(*map(int, row[:-1]), float(row[-1])) for row in rows if row[-1][-1].isdigit()]
+    return [(*map(int, row[:-1]), float(row[-1])) for row in rows if row[0].lstrip("-").isdigit()]
 
 
 @pytest.mark.parametrize(
@@ -29,6 +29,7 @@ def numbers_in(text):
         "0 1 2 1\n1 2 3 1\n2 3 4 1\n3 4 0 1\n4 0 1 1\n",
         "0 1 3 0.5\n1 2 4 0.5\n2 0 5 0.5\n",
         "i,j,k,J_ijk\n0,1,9,0.5\n1,2,9,2000\n",
+        "# i j k J\n0 1 2 0.5\n",
         "u v w J\n0 1 2 0.5\n",
         "site1,site2,site3,energy\n0,1,2,0.5\n",
         "i,j,J_ij\n0,1,0.5\n",
@@ -61,6 +62,10 @@ def test_labels_are_not_mistaken_for_a_signature(labels):
         ("i,j,J_ij,h_i\n0,1,2,0.5\n1,2,3,0.5\n", "field a row of its own"),
         ("u,v,strength,year\n0,1,2,2001\n1,2,3,1999\n", "last column"),
         ("u,v,type,weight\n0,1,2,0.5\n1,2,3,0.5\n", "extra column"),
+        ("i,j,J1,J2\n0,1,2,0.5\n1,2,3,0.5\n", "extra column"),
+        ("node1 node2 x y\n0 1 2 0.5\n1 2 3 0.5\n", "extra column"),
+        ("# i j J h\n0 1 2 0.5\n1 2 3 0.5\n", "extra column"),
+        ("1 2 0.5\n0 3 1\n0 0 2\n", "form to matrix"),
         ("i,j,J,K\n0,1,2,0.5\n1,2,3,0.5\n", "extra column"),
         ("0 1 2 2001\n1 2 3 1999\n", "column 4 looks like an extra"),
         ("0 1 2001 0.5\n1 2 1999 0.5\n", "column 3 looks like an extra"),
@@ -82,6 +87,7 @@ def test_a_doubtful_table_is_refused_unless_form_says_terms(text, cause):
         ("1 2 {}\n2 3 {}\n", "form to edges"),
         ("0.0 1.0\n1.0 2.0\n", "form to edges"),
         ("4 2\n1 0.5\n2 -1\n", "count line or a field"),
+        ("1 " * 40, "at most 32 sites"),
         ("e 1 2\ne 2 3\n", "needs a p line"),
         (",a,b\na,0,1\nb,1,0\n", "form to matrix"),
         ("0.5 1.5 2.5\n-1.5 0.25 3.5\n", "a site is a fraction"),

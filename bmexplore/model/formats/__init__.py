@@ -117,7 +117,9 @@ FORMATS: list[Format | Unreadable] = [
     Format("a dimod JSON file", json_with_key("variable_labels"), read_dimod_json),
     Format("a bqpjson file", json_with_key("variable_domain"), read_bqpjson),
     Format("a dict of terms", is_dict, read_term_dict, "terms"),
-    Unreadable("a JSON or Python list", is_list, 'write a dict of terms, as in {"(0, 1)": 0.5}'),
+    Unreadable(
+        "a JSON or Python list or tuple", is_list, 'write a dict of terms, as in {"(0, 1)": 0.5}'
+    ),
 ]
 
 #: The reader of a file of bare columns, for each value of `form`.

@@ -28,7 +28,7 @@ MAX_LITERALS = 16
 _MAX_WEIGHT_RATIO = 1e12
 _BYTES_PER_TERM = 200
 #: SATLIB's files end with a line `%`, and then a line `0` that is no clause.
-_SATLIB_END = re.compile(r"^[ \t]*%\s*0?\s*\Z", re.MULTILINE)
+_SATLIB_END = re.compile(r"^[ \t]*%\s*+0?\s*+\Z", re.MULTILINE)
 _CLAUSE_END = r"(?:[ \t]+-?[0-9]+)*[ \t]+0[ \t]*$"
 _BEGINS_WITH_CLAUSE = re.compile(rf"{DIMACS_COMMENTS}(h|[0-9]+){_CLAUSE_END}", re.MULTILINE)
 _HARD_CLAUSE = re.compile(rf"^[ \t]*h{_CLAUSE_END}", re.MULTILINE)

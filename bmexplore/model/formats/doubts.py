@@ -33,7 +33,7 @@ def refuse_edges_between_names(rows: Rows) -> None:
     if len(rows) == 0:
         return
     last_row = rows[len(rows) - 1]
-    has_attributes = len(last_row) > 2 and last_row[2].startswith("{")
+    has_attributes = len(last_row) > 2 and last_row[2].startswith(("{}", "{'"))
     are_pairs = len(rows) > 1 and (rows.lengths == 2).all()
     if has_attributes or (are_pairs and not matches(NUMBER, rows.last_cells()).any()):
         raise InputError("it holds no terms, but looks like a list of edges; set form to edges")
@@ -50,7 +50,8 @@ def refuse_matrix(rows: Rows, preamble: Preamble) -> None:
     elif size == 1 or _announces_terms(rows, preamble):
         is_doubtful = False
     else:
-        is_doubtful = not _has_sites_in_front(to_floats(matrix.cells.ravel()).reshape(size, size))
+        square = to_floats(matrix.cells.ravel()).reshape(size, size)
+        is_doubtful = not _is_plausible_as_terms(square)
     if is_doubtful:
         raise InputError("it looks like a matrix; if it is one, set form to matrix")
 
@@ -66,39 +67,51 @@ def _announces_terms(rows: Rows, preamble: Preamble) -> bool:
     return len(counts) == 2 and counts[0] != counts[1]
 
 
-def _has_sites_in_front(square: Array) -> bool:
-    """Return whether a square table is plausible as terms, as the three links of a triangle are."""
+def _is_plausible_as_terms(square: Array) -> bool:
+    """Return whether a square table is more like terms than a matrix, as a triangle's links are."""
     size = len(square)
     sites = square[:, :-1]
+    weights = square[:, -1]
     if size == 2 and are_natural_numbers(square):
-        return True  # This is left to the check for edges.
+        return True  # The check for edges refuses this table, and names both forms.
     if not are_natural_numbers(sites):
         return False
-    weights = square[:, -1]
-    is_symmetric = (square == square.T).all()
-    labels = np.unique(sites)
-    if (weights != weights.round()).any():  # Only the last column has fractions.
+    if size > 2 and _is_complete_cell(sites) and square.diagonal().any():
         return True
-    if size == 2:
-        return labels.tolist() in ([0, 1], [1, 2])
-    terms = [frozenset(row) for row in sites.tolist()]
-    terms_differ = len(set(terms)) == size
-    have_no_repeated_site = all(len(term) == size - 1 for term in terms)
-    if terms_differ and have_no_repeated_site and len(labels) == size:
-        # Each term leaves out one site. Only an adjacency matrix is as likely to look like this.
-        return bool(square.diagonal().any()) or not is_symmetric
     is_triangular = not np.tril(square, -1).any() or not np.triu(square, 1).any()
+    is_symmetric = (square == square.T).all()
     if is_triangular or is_symmetric:
         return False
-    if not terms_differ or (size > 3 and not have_no_repeated_site):
+    only_weights_are_fractions = (weights != weights.round()).any()
+    return bool(only_weights_are_fractions) or _are_plausible_integer_terms(sites, weights)
+
+
+def _is_complete_cell(sites: Array) -> bool:
+    """Return whether n rows are the n ways to leave out one of n sites, as a triangle's are."""
+    terms = {frozenset(row) for row in sites.tolist()}
+    size = len(sites)
+    have_all_sites_but_one = all(len(term) == size - 1 for term in terms)
+    return have_all_sites_but_one and len(terms) == size and len(np.unique(sites)) == size
+
+
+def _are_plausible_integer_terms(sites: Array, weights: Array) -> bool:
+    """Judge a square table of whole numbers by the habits with which people write terms."""
+    size = len(sites)
+    labels = np.unique(sites)
+    if size == 2:
+        return labels.tolist() in ([0, 1], [1, 2])
+    terms = {frozenset(row) for row in sites.tolist()}
+    repeat_a_term = len(terms) < size
+    # Among pairs, `i i w` is a field. Longer terms have no reason to repeat a site.
+    repeat_a_site = size > 3 and any(len(term) < size - 1 for term in terms)
+    if repeat_a_term or repeat_a_site:
         return False
     if len(np.unique(np.abs(weights))) == 1:  # The weights are all J, or ±J.
         return True
-    share_sites = len(labels) <= size + 1
+    share_their_sites = len(labels) <= size + 1
     sites_ascend = bool((np.diff(sites, axis=1) > 0).all())
-    if are_consecutive(labels):
-        return share_sites or sites_ascend
-    return share_sites and sites_ascend
+    habits = [share_their_sites, sites_ascend, are_consecutive(labels)]
+    return sum(habits) >= 2
 
 
 def refuse_other_tables(table: TermTable, names: Sequence[str]) -> None:
@@ -109,10 +122,11 @@ def refuse_other_tables(table: TermTable, names: Sequence[str]) -> None:
     order = table.orders[0]
     if (table.orders != order).any():
         return
-    if order == 1 and not (names and is_weight_name(names[-1])):
+    header_names_weight = len(names) > 0 and is_weight_name(names[-1])
+    header_names_terms = header_names_weight and all(is_site_name(name) for name in names[:-1])
+    if order == 1 and not header_names_weight:
         _refuse_edges(table)
-    header_names_sites = bool(names) and all(is_site_name(name) for name in names[:-1])
-    if order > 2 and not (header_names_sites and is_weight_name(names[-1])):
+    if order > 2 and not header_names_terms:
         refuse_extra_column(table)
 
 
@@ -123,9 +137,9 @@ def _refuse_fractions_as_sites(table: TermTable) -> None:
     is_number = matches(NUMBER, texts)
     is_fraction = is_number & np.array(["." in text or "," in text for text in texts])
     # Labels such as 1.1, 1.2 and 2.1 are fine, if all labels are so and the rows share them.
-    uses = np.bincount(table.sites.text_indices)
-    is_negative = np.array([text.startswith("-") for text in texts])
-    if is_fraction.all() and not is_negative.any() and 2 * (uses > 1).sum() >= len(texts):
+    is_shared = np.bincount(table.sites.text_indices) > 1
+    has_negative_site = any(text.startswith("-") for text in texts)
+    if is_fraction.all() and not has_negative_site and is_shared.mean() >= 0.5:
         return
     table.rows.refuse(
         table.rows_with(is_fraction),
@@ -134,6 +148,7 @@ def _refuse_fractions_as_sites(table: TermTable) -> None:
 
 
 def _refuse_tagged_rows(table: TermTable) -> None:
+    """Refuse rows that are one of `_ROW_TAGS` and then numbers."""
     if table.sites.are_integers or table.orders.min() < 2:
         return
     rows = table.rows
@@ -146,7 +161,8 @@ def _refuse_tagged_rows(table: TermTable) -> None:
 
 
 def _refuse_clauses(table: TermTable) -> None:
-    if len(table.rows) < 2 or table.weights.any() or (table.rows.last_cells() != "0").any():
+    every_row_ends_in_zero = (table.rows.last_cells() == "0").all()
+    if len(table.rows) < 2 or not every_row_ends_in_zero:
         return
     has_negation = any(text.startswith("-") for text in table.sites.texts)
     if has_negation or table.orders.max() > 2:

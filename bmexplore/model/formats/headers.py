@@ -1,8 +1,10 @@
 """Header rows. Columns are read by position, so a header that says otherwise is refused."""
 
 import re
+import string
 from collections.abc import Sequence
 
+from bmexplore.errors import InputError
 from bmexplore.model.formats.preamble import Preamble
 from bmexplore.model.formats.rows import Rows
 
@@ -64,11 +66,26 @@ def check_header(rows: Rows, preamble: Preamble) -> None:
     if _numbers_the_rows(names) and body.with_empty_cells(0)[0]:
         raise rows.fault(header, "the first column seems to number the rows; remove it")
     if len(site_names) > 2 and not _all_name_sites(site_names, last_name):
-        raise rows.fault(
-            header,
-            f"each row would be a term of {len(site_names)} sites, but the header seems to name "
-            "an extra column; keep only the sites and one weight",
-        )
+        raise rows.fault(header, _extra_column(len(site_names)))
+
+
+def check_commented_header(body: Rows) -> None:
+    """Refuse an extra column that a comment names, as in the `# i j J h` of `numpy.savetxt`."""
+    width = body.lengths[0]
+    if width < 4 or (body.lengths != width).any():
+        return
+    for comment in body.comments:
+        names = re.findall(r"[^\s,;#%/]+", comment)
+        is_header = len(names) == width and is_site_name(names[0]) and is_site_name(names[1])
+        if is_header and not _all_name_sites(names[:-1], names[-1]):
+            raise InputError(f"the comment {comment.strip()!r:.60}: {_extra_column(width - 1)}")
+
+
+def _extra_column(order: int) -> str:
+    return (
+        f"each row would be a term of {order} sites, but the header seems to name an extra "
+        "column; keep only the sites and one weight"
+    )
 
 
 def _names(rows: Rows, preamble: Preamble) -> list[str]:
@@ -89,12 +106,15 @@ def _numbers_the_rows(names: Sequence[str]) -> bool:
 def _all_name_sites(names: Sequence[str], last_name: str) -> bool:
     """Return whether three or more columns can all hold sites, to judge by their names."""
     if all(len(name) == 1 for name in names):
-        # `i j k` and `I J K` are sites, but `i j J` are not.
         letters = "".join(names)
-        return letters.islower() or letters.isupper()
-    if any(is_weight_name(name) for name in names):
-        return False
-    if is_site_name(names[0]) or is_site_name(names[1]):
-        return all(is_site_name(name) for name in names)
-    share_a_stem = len({name[:3] for name in names}) == 1  # As in `atom1 atom2 atom3`.
-    return share_a_stem or is_weight_name(last_name)
+        if letters in string.ascii_letters:  # As `i j k` and `I J K` are.
+            return True
+        return letters.islower() and is_weight_name(last_name)
+    stems = [name[:-1] for name in names]
+    if len(set(stems)) == 1:  # As in `s1 s2 s3` and `atom_a atom_b atom_c`.
+        return True
+    if [name.lower() for name in names[:3]] == ["first", "second", "third"]:
+        return True
+    begins_with_pair = stems[0] == stems[1] or is_site_name(names[0])
+    has_early_weight = any(is_weight_name(name) for name in names)
+    return is_weight_name(last_name) and not begins_with_pair and not has_early_weight

@@ -17,6 +17,8 @@ _COUNT = re.compile(r"[0-9]{1,12}")
 _VARTYPE = re.compile(r"vartype\W+(\w+)", re.IGNORECASE)
 #: This many cells below a row are searched for the row's labels.
 _LOOKAHEAD = 10_000
+#: A long text without any numbers is refused after this many rows, and not searched to its end.
+_MAX_TITLES = 2000
 
 
 @dataclass(frozen=True)
@@ -69,6 +71,8 @@ def declared_convention(rows: Rows) -> str | None:
 
 def is_title(rows: Rows, row: int) -> bool:
     """Return whether a row ends in no number, and is not a row of data with a broken weight."""
+    if row >= _MAX_TITLES:
+        return False
     *sites, last = rows[row]
     if is_number(last) or last.lower().lstrip("+-") in ("nan", "inf"):
         return False

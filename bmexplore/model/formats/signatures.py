@@ -58,7 +58,7 @@ def is_dict(file: ModelFile) -> bool:
 
 
 def is_list(file: ModelFile) -> bool:
-    """Return whether the text is one list, and not columns with labels such as `[0,1]`."""
-    if re.match(r"\s*\[\s*[\[({]", file.text) is None:
+    """Return whether the text is one list or tuple, and not columns with labels such as `[0,1]`."""
+    if re.match(r"\s*(\[\s*[\[({]|\(\s*\{)", file.text) is None:
         return False
-    return file.text.rstrip().endswith("]")
+    return file.text.rstrip().endswith(("]", ")"))

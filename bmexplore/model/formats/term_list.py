@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from bmexplore.errors import InputError
 from bmexplore.model.conventions import settle_convention
 from bmexplore.model.formats import doubts
-from bmexplore.model.formats.headers import check_header, column_names
+from bmexplore.model.formats.headers import check_commented_header, check_header, column_names
 from bmexplore.model.formats.model_file import ModelFile
 from bmexplore.model.formats.preamble import (
     Preamble,
@@ -54,6 +54,7 @@ def _parse_unless_doubtful(rows: Rows, preamble: Preamble, declares_vartype: boo
     table = parse_term_table(rows.starting_at(preamble.n_rows))
     with _naming_form():
         check_header(rows, preamble)
+        check_commented_header(table.rows)
         doubts.refuse_other_tables(table, column_names(rows, preamble))
         refuse_slips(table, has_preamble=preamble.n_rows > 0)
     return table
@@ -84,23 +85,25 @@ def _find_preamble(rows: Rows, is_trusted: bool) -> Preamble:
 def _is_count_line(rows: Rows, row: int, is_trusted: bool) -> bool:
     """Return whether a row is the count line. `n m` could also be a field m on the site n."""
     counts = counts_in(rows, row)
+    if len(counts) < 2:
+        return len(counts) == 1
     below = rows.starting_at(row + 1)
-    has_fields_below = (below.lengths == 2).any()
-    if len(counts) < 2 or not has_fields_below:
-        return len(counts) > 0
+    is_field = below.lengths == 2
+    if not is_field.any():
+        return True
+
     n_variables, n_rows = counts
     labels = set(below.leading_cells())
-    could_be_isolated = n_rows == len(below) and n_variables > len(labels)
-    if could_be_isolated and (below.lengths == 2).all():
-        # Nothing but fields follows, so this row is as likely to be one more field.
-        if is_trusted:
-            return False
+    counts_agree = n_rows == len(below) and n_variables >= len(labels)
+    # Above nothing but fields, one more field is as likely as a count with isolated variables.
+    is_ambiguous = counts_agree and n_variables > len(labels) and is_field.all()
+    if is_trusted:
+        return counts_agree and not is_ambiguous
+    if is_ambiguous:
         raise rows.fault(
             row,
             "it could be a count line or a field; set form to terms if it is a field, "
             "and to edges if the rows below are edges",
         )
-    if is_trusted:
-        return n_rows == len(below) and n_variables >= len(labels)
     # A count line that disagrees with the rows is refused later, so that it never becomes a field.
     return n_rows == len(below) or n_variables == len(labels) or str(n_variables) not in labels

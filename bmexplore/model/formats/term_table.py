@@ -9,6 +9,7 @@ from bmexplore.kernels.jit import Array
 from bmexplore.model.formats.columns import Sites, parse_sites, parse_weights
 from bmexplore.model.formats.rows import Rows
 from bmexplore.model.listing import Part
+from bmexplore.model.terms import MAX_ORDER
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,4 +46,8 @@ def parse_term_table(rows: Rows) -> TermTable:
     )
     orders = rows.lengths - 1
     rows.refuse(orders == 0, "a term is at least one site and then a weight")
+    rows.refuse(
+        orders > MAX_ORDER,
+        f"a term has at most {MAX_ORDER} sites; for a matrix, set form to matrix",
+    )
     return TermTable(rows, orders, parse_sites(rows.leading_cells()), weights)
