@@ -23,6 +23,11 @@ if TYPE_CHECKING:
     from bmexplore.errors import NotApplicable as NotApplicable
     from bmexplore.errors import NoWinner as NoWinner
     from bmexplore.hookspecs import hookimpl as hookimpl
+    from bmexplore.kernels.random import RandomStream as RandomStream
+    from bmexplore.kernels.random import random_index as random_index
+    from bmexplore.kernels.random import random_uniform as random_uniform
+    from bmexplore.kernels.union_find import find_root as find_root
+    from bmexplore.kernels.union_find import join_clusters as join_clusters
     from bmexplore.learning.rules import LearnedClustersRule as LearnedClustersRule
     from bmexplore.learning.rules import LearnedGibbsRule as LearnedGibbsRule
     from bmexplore.machine.features import Cell as Cell
@@ -36,8 +41,10 @@ if TYPE_CHECKING:
     from bmexplore.model.lattice import Lattice as Lattice
     from bmexplore.model.model import Model as Model
     from bmexplore.model.terms import Terms as Terms
+    from bmexplore.moves import CompositeMove as CompositeMove
     from bmexplore.moves import Move as Move
     from bmexplore.moves import Work as Work
+    from bmexplore.moves.colouring import colour_classes as colour_classes
     from bmexplore.parameters import Search as Search
     from bmexplore.updates.rules import Algorithm as Algorithm
     from bmexplore.updates.rules import MachineRule as MachineRule
@@ -61,6 +68,11 @@ _MODULE_OF = {
     "NoWinner": "bmexplore.errors",
     "NotApplicable": "bmexplore.errors",
     "hookimpl": "bmexplore.hookspecs",
+    "RandomStream": "bmexplore.kernels.random",
+    "random_index": "bmexplore.kernels.random",
+    "random_uniform": "bmexplore.kernels.random",
+    "find_root": "bmexplore.kernels.union_find",
+    "join_clusters": "bmexplore.kernels.union_find",
     "LearnedClustersRule": "bmexplore.learning.rules",
     "LearnedGibbsRule": "bmexplore.learning.rules",
     "Cell": "bmexplore.machine.features",
@@ -74,8 +86,10 @@ _MODULE_OF = {
     "Lattice": "bmexplore.model.lattice",
     "Model": "bmexplore.model.model",
     "Terms": "bmexplore.model.terms",
+    "CompositeMove": "bmexplore.moves",
     "Move": "bmexplore.moves",
     "Work": "bmexplore.moves",
+    "colour_classes": "bmexplore.moves.colouring",
     "Search": "bmexplore.parameters",
     "Algorithm": "bmexplore.updates.rules",
     "MachineRule": "bmexplore.updates.rules",

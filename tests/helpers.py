@@ -1,12 +1,13 @@
 """What many tests share."""
 
+import dataclasses
+
 import numpy as np
 
 import bmexplore
-from bmexplore.engines.lattice.choice import preferring
 from bmexplore.model.family import build_model
 from bmexplore.registry import Registry
-from bmexplore.sampling.checks import check_distribution
+from bmexplore.sampling.checks import check_distribution, may_use_lattice_engine
 from bmexplore.sampling.exact import Enumeration
 from bmexplore.storage.files import read_algorithm
 from bmexplore.updates.rules import resolve
@@ -26,9 +27,13 @@ def move_of(algorithm, model):
     """`algorithm` is a name, a rule, or a list of rules."""
     if isinstance(algorithm, str):
         return resolve(read_algorithm(algorithm, REGISTRY), model).build(model)
-    return bmexplore.Algorithm(algorithm if isinstance(algorithm, list) else [algorithm]).build(
-        model
-    )
+    rules = algorithm if isinstance(algorithm, list) else [algorithm]
+    return bmexplore.Algorithm(rules).build(model)
+
+
+def preferring(engine, model):
+    """The same model, whose moves run on this engine if they can."""
+    return dataclasses.replace(model, preferred_engine=engine)
 
 
 def distribution(move, model, replicas=20_000):
@@ -40,15 +45,15 @@ def distribution(move, model, replicas=20_000):
 
 
 def assert_exact(algorithm, model, replicas=20_000):
-    """On the path for any graph, and on planes too if they can run it."""
-    for planes in (False, True):
-        with preferring(planes) as preference:
-            move = move_of(algorithm, model)
+    """Test on the general engine, and on the lattice engine if it can. Return the last move."""
+    moves = [move_of(algorithm, preferring("general", model))]
+    on_lattice = move_of(algorithm, preferring("lattice", model))
+    if may_use_lattice_engine(on_lattice):
+        moves.append(on_lattice)
+    for move in moves:
         check = distribution(move, model, replicas)
-        assert check.passed, f"{planes=}: {check.detail}"
-        if not preference.possible:
-            break
-    return move
+        assert check.passed, f"on the engine {move.engine}: {check.detail}"
+    return moves[-1]
 
 
 def assert_close(row, column, exact, errors=4):

@@ -1,77 +1,92 @@
-"""Each built-in move, on planes where that is possible and cheaper, or else for any graph."""
+"""Choosing an engine, and building each built-in move on the chosen one."""
 
+import math
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 
 import numpy as np
 
-from bmexplore.engines.general.clusters import AllClusters, SingleClusters
-from bmexplore.engines.general.local import LocalSweep
-from bmexplore.engines.lattice.moves import AllOnPlanes, LocalOnPlanes, OneOnPlanes
-from bmexplore.engines.lattice.sheets import Irregular
-from bmexplore.engines.lattice.tally import Tally
-from bmexplore.engines.lattice.ties import TieCircuit
+from bmexplore.engines.general.offers import general_offer
+from bmexplore.engines.lattice.offers import lattice_offer
+from bmexplore.engines.tasks import (
+    AllClustersTask,
+    EngineName,
+    LocalSweepTask,
+    Offer,
+    SingleClusterTask,
+    SumsTask,
+    Task,
+)
 from bmexplore.kernels.jit import Array
 from bmexplore.machine.remainder import CompiledMachine
-from bmexplore.memory import require_memory
-from bmexplore.model.model import Model, negative_energy
+from bmexplore.model.model import Model
 from bmexplore.model.terms import Polynomial
 from bmexplore.moves import Mixture, Move
 from bmexplore.moves.corrected import OpaqueSweep
 
-#: Roughly, what the tables for any graph take while they are built and run.
-_BYTES_PER_READ = 60
 _WARMING_STEPS = 20
 
 
-def all_clusters(
-    machine: CompiledMachine, accept: bool, antithetic: float, contrary: float
-) -> Move:
-    cost = 2 + machine.reads / machine.n_spins
-    with suppress(Irregular):
-        return AllOnPlanes(TieCircuit(machine, antithetic), cost, contrary)
-    _require_tables(machine.reads)
-    return AllClusters(machine, cost, accept, antithetic, contrary)
+def choose_engine(task: Task, preferred: EngineName | None) -> Offer:
+    """Ask each engine for its price for `task`, and return the cheapest offer.
 
-
-def single_clusters(machines: Sequence[CompiledMachine], accept: bool) -> list[Move]:
-    """A move for each variant of a machine."""
-    spins = _warmed(machines, accept)
-    return [_single_clusters(each, accept, spins.copy()) for each in machines]
-
-
-def _warmed(machines: Sequence[CompiledMachine], accept: bool) -> Array:
-    """A state whose clusters are about as large as in equilibrium, for the pilot runs.
-
-    In a gauged model all spins up are disorder, and one variant alone may never order them.
+    A `preferred` engine wins at any price if it can run the task, so that a small model can be
+    checked on the engine of a large one. The general engine can run every task.
     """
-    moves = [all_clusters(each, accept, antithetic=0.0, contrary=0.5) for each in machines]
-    move, spins = Mixture(moves), np.ones(machines[0].n_spins, np.int8)
-    move.advance(move.start(np.random.default_rng(0)), spins, _WARMING_STEPS * len(moves))
+    general = general_offer(task)
+    if preferred == "general":
+        return general
+    price_to_beat = math.inf if preferred == "lattice" else general.price
+    lattice = lattice_offer(task, price_to_beat)
+    if lattice is not None and lattice.price < price_to_beat:
+        return lattice
+    return general
+
+
+def all_clusters(
+    machine: CompiledMachine, accept: bool = False, antithetic: float = 0.0, contrary: float = 0.5
+) -> Move:
+    """Return the move that draws every unit and decides every cluster. See `AllClustersTask`."""
+    task = AllClustersTask(machine, accept, antithetic, contrary)
+    return choose_engine(task, machine.preferred_engine).build()
+
+
+def single_clusters(machines: Sequence[CompiledMachine], accept: bool = False) -> list[Move]:
+    """Return a move that flips single clusters for each variant of a machine."""
+    warm_spins = _warm_spins(machines, accept)
+    moves = []
+    for machine in machines:
+        task = SingleClusterTask(machine, accept, pilot_spins=warm_spins.copy())
+        moves.append(choose_engine(task, machine.preferred_engine).build())
+    return moves
+
+
+def _warm_spins(machines: Sequence[CompiledMachine], accept: bool) -> Array:
+    """Return spins whose clusters are about as large as in equilibrium, for the pilot runs.
+
+    All the variants take part. In a gauged model, spins that are all up are disordered, and one
+    variant alone may never order them.
+    """
+    mixture = Mixture([all_clusters(machine, accept) for machine in machines])
+    spins = np.ones(machines[0].n_spins, np.int8)
+    state = mixture.start(np.random.default_rng(0))
+    mixture.advance(state, spins, _WARMING_STEPS * len(machines))
     return spins
 
 
-def _single_clusters(machine: CompiledMachine, accept: bool, spins: Array) -> Move:
-    cost = 2 * (2 + machine.reads / machine.n_spins)  # scattered reads, where the other streams
-    with suppress(Irregular):
-        return OneOnPlanes(TieCircuit(machine, antithetic=0.0), cost, spins)
-    _require_tables(machine.reads)
-    return SingleClusters(machine, cost, accept, spins)
-
-
 def local_sweep(model: Model, heat_bath: bool = False) -> Move:
-    """The move that updates each site in turn, by Metropolis or by heat bath."""
+    """Build the move that updates each site in turn.
+
+    Args:
+        model: The model to sample. It may have an opaque weight.
+        heat_bath: Whether a site is updated by heat bath (Gibbs sampling) and not by Metropolis.
+
+    Returns:
+        A move whose step is one sweep.
+    """
     if model.log_weight is not None:
         return OpaqueSweep(model, bool(heat_bath))
-    reads = sum(
-        terms.order * (terms.order - 1) * int((terms.couplings != 0).sum())
-        for terms in negative_energy(model)
-    )
-    cost = 1 + reads / model.n_spins
-    with suppress(Irregular):
-        return LocalOnPlanes(model, bool(heat_bath), cost)
-    _require_tables(reads)
-    return LocalSweep(model, bool(heat_bath), cost)
+    task = LocalSweepTask(model, bool(heat_bath))
+    return choose_engine(task, model.preferred_engine).build()
 
 
 def polynomial_sums(polynomials: Sequence[Polynomial], model: Model) -> Callable[[Array], Array]:
@@ -79,16 +94,5 @@ def polynomial_sums(polynomials: Sequence[Polynomial], model: Model) -> Callable
 
     The function returns one row for Σ s and then one for each polynomial, with a column per state.
     """
-    with suppress(Irregular):
-        return Tally(polynomials, model.n_spins).evaluate
-
-    def on_any_graph(states: Array) -> Array:
-        by_site = np.ascontiguousarray(states.T)
-        values = [polynomial.evaluate(by_site) for polynomial in polynomials]
-        return np.array([states.sum(axis=1, dtype=np.int32), *values])
-
-    return on_any_graph
-
-
-def _require_tables(reads: int) -> None:
-    require_memory(_BYTES_PER_READ * reads, "this update's tables", "ask for a smaller model")
+    task = SumsTask(polynomials, model.n_spins)
+    return choose_engine(task, model.preferred_engine).build()

@@ -7,8 +7,16 @@ from bmexplore.kernels.random import ALWAYS
 
 
 def thresholds(probabilities: Array) -> Array:
-    """Cumulative integer thresholds. What is possible stays possible, and the reverse."""
-    counts = np.maximum(np.rint(probabilities * ALWAYS), probabilities > 0).astype(np.int64)
-    largest = np.arange(counts.shape[-1]) == counts.argmax(axis=-1)[..., None]
-    counts += largest * (ALWAYS - counts.sum(axis=-1, keepdims=True))
-    return counts.cumsum(axis=-1)[..., :-1].astype(np.uint32)
+    """Return cumulative integer thresholds for the outcomes along the last axis.
+
+    A draw in [0, ALWAYS) picks the outcome whose number is the count of thresholds that the draw
+    reaches. The last threshold would be ALWAYS, and is left out. A possible outcome stays possible
+    however small its probability, and an impossible one stays impossible.
+    """
+    is_possible = probabilities > 0
+    widths = np.maximum(np.rint(probabilities * ALWAYS), is_possible).astype(np.int64)
+    # The likeliest outcome takes up the rounding errors of all the others.
+    is_likeliest = np.arange(widths.shape[-1]) == widths.argmax(axis=-1, keepdims=True)
+    shortfall = ALWAYS - widths.sum(axis=-1, keepdims=True)
+    widths += np.where(is_likeliest, shortfall, 0)
+    return widths.cumsum(axis=-1)[..., :-1].astype(np.uint32)

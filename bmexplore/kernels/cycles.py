@@ -6,80 +6,116 @@ import numpy as np
 
 from bmexplore.kernels.jit import Array, inline, kernel
 
-#: A site keeps this many links, and a link joins this many cycles of each kind.
-MAX_DEGREE, MAX_USES = 12, 8
-#: Four-cycles are of the kinds 0, 1 and 2, by their number of chords.
+#: A site keeps at most this many links.
+MAX_DEGREE = 12
+#: A link joins at most this many cycles of each kind.
+MAX_USES = 8
+#: Four-cycles are of the kinds 0, 1 and 2, by their number of chords. Triangles are the last kind.
 TRIANGLE = 3
+#: A row of the table of cycles holds four sites, and then the kind in this column.
+_KIND = 4
+_NO_LINK = -1
 
 
 class _Graph(NamedTuple):
-    degree: Array
-    near: Array  # (site, slot)
-    link: Array  # (site, slot)
-    uses: Array  # (link, kind)
+    degree: Array  # per site: how many of its slots are filled
+    neighbour: Array  # (site, slot)
+    link: Array  # (site, slot): the number of the link to that neighbour
+    uses: Array  # (link, kind): how many cycles hold the link
+
+
+def short_cycles(links: Array, n_sites: int) -> tuple[Array, Array]:
+    """Return a table of triangles and a table of four-cycles, with each set of sites once.
+
+    Where a site has more than MAX_DEGREE links, those that come first in `links` are kept.
+    """
+    graph = _Graph(
+        degree=np.zeros(n_sites, np.int64),
+        neighbour=np.empty((n_sites, MAX_DEGREE), np.int64),
+        link=np.empty((n_sites, MAX_DEGREE), np.int64),
+        uses=np.zeros((len(links), TRIANGLE + 1), np.uint8),
+    )
+    most_links = min(len(links), n_sites * MAX_DEGREE // 2)
+    # A use of a link is a third of a triangle, or a quarter of one of three kinds of four-cycle.
+    most_cycles = most_links * MAX_USES * 13 // 12 + 1
+    cycles = np.empty((most_cycles, _KIND + 1), np.uint32)
+    count = _find_cycles(np.ascontiguousarray(links, np.int64), graph, cycles)
+    cycles = cycles[:count]
+    is_triangle = cycles[:, _KIND] == TRIANGLE
+    return cycles[is_triangle, :3], cycles[~is_triangle, :4]
 
 
 @inline
-def _between(graph: _Graph, a: int, b: int) -> int:
+def _add_neighbour(graph: _Graph, site: int, neighbour: int, link: int) -> None:
+    slot = graph.degree[site]
+    graph.neighbour[site, slot] = neighbour
+    graph.link[site, slot] = link
+    graph.degree[site] += 1
+
+
+@inline
+def _link_between(graph: _Graph, a: int, b: int) -> int:
     for slot in range(graph.degree[a]):
-        if graph.near[a, slot] == b:
+        if graph.neighbour[a, slot] == b:
             return graph.link[a, slot]
-    return -1
+    return _NO_LINK
 
 
 @inline
-def _claim(graph: _Graph, links: tuple[int, ...], kind: int) -> bool:
-    for link in links:
+def _claim(graph: _Graph, sides: tuple[int, ...], kind: int) -> bool:
+    """Count one more use of each side, unless one is used up. Return whether they were counted."""
+    for link in sides:
         if graph.uses[link, kind] == MAX_USES:
             return False
-    for link in links:
+    for link in sides:
         graph.uses[link, kind] += 1
     return True
 
 
 @inline
-def _write(row: Array, a: int, b: int, c: int, d: int, kind: int) -> None:
-    row[0], row[1], row[2], row[3], row[4] = a, b, c, d, kind
+def _write(row: Array, sites: tuple[int, ...], kind: int) -> None:
+    for position in range(len(sites)):
+        row[position] = sites[position]
+    row[_KIND] = kind
 
 
-@kernel
-def _cycles(links: Array, graph: _Graph, out: Array) -> int:
-    degree, near, link, _ = graph
-    for index in range(len(links)):
-        a, b = links[index, 0], links[index, 1]
-        if max(degree[a], degree[b]) < MAX_DEGREE:
-            for end, other in ((a, b), (b, a)):
-                near[end, degree[end]], link[end, degree[end]] = other, index
-                degree[end] += 1
-    count = 0
-    for a in range(len(degree)):  # the least site of the cycle a, b, c, d
-        for i in range(degree[a]):
-            for j in range(degree[a]):
-                b, d = near[a, i], near[a, j]
-                if not a < b < d:
-                    continue
-                across = _between(graph, b, d)
-                if across >= 0 and _claim(graph, (link[a, i], link[a, j], across), TRIANGLE):
-                    _write(out[count], a, b, d, d, TRIANGLE)
-                    count += 1
-                for k in range(degree[b]):
-                    c = near[b, k]
-                    last = _between(graph, c, d)
-                    if c <= a or last < 0:
-                        continue
-                    kind = int(across >= 0) + int(_between(graph, a, c) >= 0)
-                    sides = (link[a, i], link[b, k], last, link[a, j])
-                    if (kind < 2 or b < c < d) and _claim(graph, sides, kind):
-                        _write(out[count], a, b, c, d, kind)
-                        count += 1
+@inline
+def _close_corner(
+    graph: _Graph, a: int, slot_of_b: int, slot_of_d: int, cycles: Array, count: int
+) -> int:
+    """Add the cycles a-b-d and a-b-c-d whose least site is a. Return the new count of cycles."""
+    b, link_ab = graph.neighbour[a, slot_of_b], graph.link[a, slot_of_b]
+    d, link_ad = graph.neighbour[a, slot_of_d], graph.link[a, slot_of_d]
+    link_bd = _link_between(graph, b, d)
+    if link_bd != _NO_LINK and _claim(graph, (link_ab, link_ad, link_bd), TRIANGLE):
+        _write(cycles[count], (a, b, d), TRIANGLE)
+        count += 1
+    for slot_of_c in range(graph.degree[b]):
+        c, link_bc = graph.neighbour[b, slot_of_c], graph.link[b, slot_of_c]
+        link_cd = _link_between(graph, c, d)
+        if c <= a or link_cd == _NO_LINK:
+            continue
+        chords = int(link_bd != _NO_LINK) + int(_link_between(graph, a, c) != _NO_LINK)
+        # Four sites that are all linked form three cycles. Only the ascending one is kept.
+        is_kept = chords < 2 or b < c < d
+        if is_kept and _claim(graph, (link_ab, link_bc, link_cd, link_ad), chords):
+            _write(cycles[count], (a, b, c, d), chords)
+            count += 1
     return count
 
 
-def short_cycles(links: Array, n_sites: int) -> tuple[Array, Array]:
-    """Triangles and four-cycles, each set of sites once. Earlier links are kept in preference."""
-    near, link = np.empty((2, n_sites, MAX_DEGREE), np.int64)
-    graph = _Graph(np.zeros(n_sites, np.int64), near, link, np.zeros((len(links), 4), np.uint8))
-    kept = min(len(links), n_sites * MAX_DEGREE // 2)
-    out = np.empty((kept * MAX_USES * 13 // 12 + 1, 5), np.uint32)  # a third, and three quarters
-    out = out[: _cycles(np.ascontiguousarray(links, np.int64), graph, out)]
-    return out[out[:, 4] == TRIANGLE, :3], out[out[:, 4] != TRIANGLE, :4]
+@kernel
+def _find_cycles(links: Array, graph: _Graph, cycles: Array) -> int:
+    """Enter the links into `graph`, and fill rows of `cycles`. Return how many are filled."""
+    for link in range(len(links)):
+        a, b = links[link, 0], links[link, 1]
+        if max(graph.degree[a], graph.degree[b]) < MAX_DEGREE:
+            _add_neighbour(graph, a, b, link)
+            _add_neighbour(graph, b, a, link)
+    count = 0
+    for a in range(len(graph.degree)):
+        for slot_of_b in range(graph.degree[a]):
+            for slot_of_d in range(graph.degree[a]):
+                if a < graph.neighbour[a, slot_of_b] < graph.neighbour[a, slot_of_d]:
+                    count = _close_corner(graph, a, slot_of_b, slot_of_d, cycles, count)
+    return count

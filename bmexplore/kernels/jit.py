@@ -1,92 +1,127 @@
-"""The decorators that compile kernels."""
+"""The decorators that compile kernels, and the cache on disk that keeps the compiled code."""
 
+import functools
 import hashlib
+import inspect
 import logging
+import re
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar
 
 import numba
-import numpy as np
-from llvmlite import ir
-from numba.core import event
-from numba.extending import intrinsic
+from llvmlite import binding
+from numba.core import codegen, event
 from numpy.typing import NDArray
+
+from bmexplore.errors import InputError
+
+if numba.config.DISABLE_JIT:
+    raise InputError(
+        "NUMBA_DISABLE_JIT is set, but bmexplore's kernels run only when they are compiled; "
+        "unset NUMBA_DISABLE_JIT"
+    )
 
 Array = NDArray[Any]
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
-_SOURCES = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
-_DIGEST = hashlib.sha256(_SOURCES).hexdigest()[:12]
 # Kernels allocate nothing, so reference counting, which would dominate inner loops, is off.
 _OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "_nrt": False}
+# A function that Python never calls compiles faster without the wrappers for such calls.
+_NO_WRAPPERS: dict[str, Any] = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+
+_CACHED_NOTICE = "compiling kernels; each is done once per install"
+_UNCACHED_NOTICE = (
+    "compiling kernels, and again in every process, because no cache folder is writable; "
+    "set NUMBA_CACHE_DIR to a writable folder to keep them"
+)
 
 
-class _Notice(event.Listener):
-    """Says, once in a process, why there is a wait. numba sends nothing for a cached kernel."""
+class _CompileNotice(event.Listener):
+    """Tells the user, once in a process, why there is a wait.
 
-    given = False
+    numba reports the start of each compilation. It reports nothing for a kernel that it loads from
+    the cache.
+    """
+
+    def __init__(self) -> None:
+        #: Whether the notice has been given, by this process or by the one that started it.
+        self.given = False
+        #: What to say when each kernel is compiled. Other people's functions are not listed.
+        self.message_for: dict[Any, str] = {}
 
     def on_start(self, started: Any) -> None:
-        if not self.given and started.data["dispatcher"].py_func.__qualname__.endswith(_DIGEST):
+        message = self.message_for.get(started.data["dispatcher"])
+        if message is not None and not self.given:
             self.given = True
-            logging.getLogger(__name__).warning("compiling kernels; each is done once per install")
+            logging.getLogger(__name__).warning(message)
 
     def on_end(self, ended: Any) -> None:
         pass
 
 
-NOTICE = _Notice()
+NOTICE = _CompileNotice()
 event.register("numba:compile", NOTICE)
 
 
 def kernel(function: _Function) -> _Function:
-    """Compile a function that Python calls, and cache it on disk."""
-    # numba does not notice when a helper in another file changes. It names its cache files
-    # after the function, so the name carries a digest of all the kernels' source.
-    function.__qualname__ += f"_{_DIGEST}"
-    return numba.njit(cache=True, **_OPTIONS)(function)
-
-
-def bind(function: Any, n_spins: int, *tables: Any) -> Callable[[Array, int, Array], Any]:
-    """A kernel of `(*tables, spins, thin, out)` with its tables filled in.
-
-    On a small model, numba takes longer to work out the tables' types than to make a sweep. So
-    they are worked out once, and only what changes from call to call is checked.
-    """
-    types = (*map(numba.typeof, tables), numba.int8[::1], numba.int64, numba.int8[:, ::1])
-    compiled = function.compile(types)
-
-    def call(spins: Array, thin: int, out: Array) -> Any:
-        shaped = spins.shape == out.shape[1:] == (n_spins,) and spins.dtype == out.dtype == np.int8
-        if not (shaped and spins.flags.carray and out.flags.carray):
-            raise TypeError(f"spins must be contiguous, writable int8 arrays of {n_spins} sites")
-        return compiled(*tables, spins, thin, out)
-
-    return call
+    """Compile a function that Python calls, and cache it on disk if any folder is writable."""
+    # numba names its cache files after the function, so the label goes into the function's name.
+    function.__qualname__ += "_" + _cache_label(Path(inspect.getfile(function)).parent)
+    try:
+        compiled = numba.njit(cache=True, **_OPTIONS)(function)
+        NOTICE.message_for[compiled] = _CACHED_NOTICE
+    except RuntimeError:  # This is how numba says that it found no folder for its cache.
+        compiled = numba.njit(**_OPTIONS)(function)
+        NOTICE.message_for[compiled] = _UNCACHED_NOTICE
+    return compiled
 
 
 def helper(function: _Function) -> _Function:
-    """Compile a pass that only kernels call."""
-    return numba.njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, **_OPTIONS)(function)
+    """Compile a pass that only compiled code calls."""
+    # A helper would otherwise inherit `forceinline` from its caller. All the passes would then
+    # become one function, whose loops compete for the CPU's registers.
+    return numba.njit(forceinline=False, **_NO_WRAPPERS, **_OPTIONS)(function)
 
 
 def inline(function: _Function) -> _Function:
     """Compile a helper into its callers, so that constant arguments unroll its loops."""
-    return numba.njit(forceinline=True, no_cpython_wrapper=True, no_cfunc_wrapper=True, **_OPTIONS)(
-        function
-    )
+    return numba.njit(forceinline=True, **_NO_WRAPPERS, **_OPTIONS)(function)
 
 
-@intrinsic
-def scalar(_: Any) -> Any:
-    """`scalar()` emits no instruction, but keeps the loop around it from being vectorised.
+def building_block(function: _Function) -> _Function:
+    """Compile a public function, which a plugin may call from Python or from its own numba code."""
+    return numba.njit(forceinline=True, **_OPTIONS)(function)
 
-    Vector gathers and the set-up of unrolled loops cost more than a loop over a few neighbours.
+
+def kernel_sources(folder: Path) -> list[Path]:
+    """Return the files whose code a kernel in `folder` may use: the shared and the folder's own."""
+    shared = sorted(Path(__file__).parent.glob("*.py"))
+    return shared + sorted(folder.glob("kernel_*.py"))
+
+
+@functools.cache
+def _cache_label(folder: Path) -> str:
+    """Return a label that changes whenever a kernel in `folder` would compile to other code.
+
+    The label covers the sources, because numba does not notice when a helper in another file
+    changes. It covers the CPU, because numba numbers its files without a lock, so two kinds of
+    cluster node that share a file name could load each other's code.
     """
+    cpu_name, cpu_features = _target_cpu()
+    digest = hashlib.sha256(f"{cpu_name} {cpu_features}".encode())
+    for path in kernel_sources(folder):
+        digest.update(path.read_bytes())
+    plain_name = re.sub(r"\W", "_", cpu_name)
+    return f"{plain_name}_{digest.hexdigest()[:12]}"
 
-    def emit(context: Any, builder: Any, *_: Any) -> Any:
-        builder.asm(ir.FunctionType(ir.VoidType(), []), "", "", [], side_effect=True)
-        return context.get_dummy_value()
 
-    return numba.void(), emit
+def _target_cpu() -> tuple[str, str]:
+    """Return the name and the features of the CPU for which numba compiles."""
+    name = numba.config.CPU_NAME
+    if name is None:
+        name = binding.get_host_cpu_name()
+    features = numba.config.CPU_FEATURES
+    if features is None:
+        features = codegen.get_host_cpu_features()
+    return name, features

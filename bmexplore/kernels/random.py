@@ -1,97 +1,140 @@
-"""Random numbers: interleaved lanes of xoshiro256++ (Blackman and Vigna, 2021)."""
+"""Random numbers: interleaved lanes of xoshiro256++ (Blackman and Vigna, 2021).
+
+A stream makes a pool of numbers at a time, because the lanes then run in vector instructions.
+"""
 
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from bmexplore.kernels.jit import Array, helper, inline
+from bmexplore.kernels.jit import Array, building_block, helper, inline
 
+#: The number of independent generators in a stream.
 LANES = 32
+#: The number of 32-bit numbers in a stream's pool.
 POOL = 4096
-_STEPS = 4  # of a lane, while its state is in registers
 #: Draws are 31-bit integers, so that the thresholds for "never" and "always" both fit 32 bits.
 ALWAYS = 2**31
-
-_DECAY_STEPS = 64
-_DECAY_END = 32
-_DECAY = np.exp(-np.arange(_DECAY_END * _DECAY_STEPS + 1) / _DECAY_STEPS)
+#: A lane takes this many steps in a row, while its state is in the CPU's registers.
+_STEPS = 4
 
 
-class Stream(NamedTuple):
-    """A chain's generator, and the pool of numbers that it has made ahead."""
+class RandomStream(NamedTuple):
+    """Fast random numbers for one chain, for use in compiled code.
 
-    state: Array
-    words: Array
-    pool: Array  # the memory of `words`, as 32-bit halves
+    Make a stream with `RandomStream.seeded`, and draw from it with `random_uniform` and
+    `random_index`. A stream is plain data, so a pickled or deep copy continues with the same
+    numbers. Two threads must not share a stream.
+
+    Attributes:
+        lanes: The generators' states, as four rows of one 64-bit word per lane, flattened.
+        pool: The 32-bit numbers that the generators have made ahead.
+        used: One element, which counts the numbers of the pool that have been handed out.
+    """
+
+    lanes: Array
+    pool: Array
     used: Array
 
+    @classmethod
+    def seeded(cls, rng: np.random.Generator) -> "RandomStream":
+        """Make a new stream.
 
-def new_stream(rng: np.random.Generator) -> Stream:
-    words = np.empty(POOL // 2, np.uint64)
-    state = rng.integers(0, 2**64, 4 * LANES, np.uint64)
-    return Stream(state, words, words.view(np.uint32), np.array([POOL]))
+        Args:
+            rng: The generator from which the seed is drawn, such as the one given to `Move.start`.
+
+        Returns:
+            A stream that is independent of later draws from `rng`.
+        """
+        lanes = rng.integers(0, 2**64, 4 * LANES, np.uint64)
+        return cls(lanes, pool=np.zeros(POOL, np.uint32), used=np.array([POOL]))
 
 
 @inline
-def _rotate(x: Any, bits: int) -> Any:
-    return (x << np.uint64(bits)) | (x >> np.uint64(64 - bits))
+def _rotate(word: Any, bits: int) -> Any:
+    return (word << np.uint64(bits)) | (word >> np.uint64(64 - bits))
 
 
 @helper
-def fill(state: Array, words: Array) -> None:
-    """Lanes are independent, so the compiler turns the loop over them into vector instructions."""
+def refill(lanes: Array, pool: Array) -> None:
+    """Fill the pool with new numbers, and advance the lanes."""
+    words = pool.view(np.uint64)
     for block in range(len(words) // (_STEPS * LANES)):
         out = words[block * _STEPS * LANES :]
+        # Lanes are independent, so the compiler turns this loop into vector instructions.
         for lane in range(LANES):
-            a, b = state[lane], state[LANES + lane]
-            c, d = state[2 * LANES + lane], state[3 * LANES + lane]
+            s0 = lanes[lane]
+            s1 = lanes[LANES + lane]
+            s2 = lanes[2 * LANES + lane]
+            s3 = lanes[3 * LANES + lane]
             for step in range(_STEPS):
-                out[step * LANES + lane] = _rotate(a + d, 23) + a
-                c, d = c ^ a, d ^ b
-                a, b, c, d = a ^ d, b ^ c, c ^ (b << np.uint64(17)), _rotate(d, 45)
-            state[lane], state[LANES + lane] = a, b
-            state[2 * LANES + lane], state[3 * LANES + lane] = c, d
+                out[step * LANES + lane] = _rotate(s0 + s3, 23) + s0
+                shifted = s1 << np.uint64(17)
+                s2 ^= s0
+                s3 ^= s1
+                s1 ^= s2
+                s0 ^= s3
+                s2 ^= shifted
+                s3 = _rotate(s3, 45)
+            lanes[lane] = s0
+            lanes[LANES + lane] = s1
+            lanes[2 * LANES + lane] = s2
+            lanes[3 * LANES + lane] = s3
 
 
 @inline
-def reserve(stream: Stream, count: int) -> int:
-    """Where in the pool the next `count` (at most POOL) numbers start, until the next call."""
+def reserve(stream: RandomStream, count: int) -> int:
+    """Return where the next `count` numbers start in the pool. `count` is at most POOL.
+
+    The numbers stay in the pool only until the next call. Each has 32 bits, so a caller drops one
+    bit before it compares a number with a threshold.
+    """
     start = stream.used[0]
     if start + count > POOL:
-        fill(stream.state, stream.words)
+        refill(stream.lanes, stream.pool)
         start = 0
     stream.used[0] = start + count
     return start
 
 
 @inline
-def reserve_words(stream: Stream, count: int) -> int:
-    """The same for whole words, fewer than POOL / 2."""
+def reserve_words(stream: RandomStream, count: int) -> int:
+    """Do as `reserve` does, for the pool seen as 64-bit words. `count` is below POOL / 2."""
+    # One spare number lets the words start at an even place.
     return (reserve(stream, 2 * count + 1) + 1) // 2
 
 
 @inline
-def draw(stream: Stream) -> int:
-    """One integer in [0, ALWAYS)."""
+def draw(stream: RandomStream) -> int:
+    """Return one integer in [0, ALWAYS)."""
     return stream.pool[np.uintp(reserve(stream, 1))] >> 1
 
 
-@inline
-def decay(x: float) -> float:
-    """e^−x for x ≥ 0, within 1e-13, several times faster than the library's.
+@building_block
+def random_uniform(stream: RandomStream) -> float:
+    """Draw a uniform random number, from Python or from a `numba.njit` function.
 
-    It never returns 0, so `draw < ALWAYS * decay(x)` stays possible at any temperature.
+    Args:
+        stream: The chain's stream, which advances.
+
+    Returns:
+        A multiple of 2^−53 that is at least 0 and below 1.
     """
-    x = min(x, _DECAY_END)
-    step = np.uint32(x * _DECAY_STEPS)
-    y = x - step / _DECAY_STEPS
-    return _DECAY[step] * (1 - y * (1 - y * (1 / 2 - y * (1 / 6 - y * (1 / 24 - y * (1 / 120))))))
+    start = reserve(stream, 2)
+    high_bits = np.int64(stream.pool[np.uintp(start)]) >> 5
+    low_bits = np.int64(stream.pool[np.uintp(start + 1)]) >> 6
+    return (high_bits * 2**26 + low_bits) / 2.0**53
 
 
-@inline
-def takes_flip(gain: float, heat_bath: bool, number: int) -> bool:
-    """Whether to take a flip that changes log π by `gain`, by heat bath or by Metropolis."""
-    odds = decay(abs(gain))
-    if heat_bath:
-        return (number * (1 + odds) < ALWAYS * odds) == (gain < 0)
-    return (gain >= 0) | (number < ALWAYS * odds)
+@building_block
+def random_index(stream: RandomStream, count: int) -> int:
+    """Draw one of `count` equally likely indices, from Python or from a `numba.njit` function.
+
+    Args:
+        stream: The chain's stream, which advances.
+        count: The number of choices, at least 1.
+
+    Returns:
+        An integer from 0 to `count` − 1. Its probability is 1/`count` to within 2^−52.
+    """
+    return int(random_uniform(stream) * count)

@@ -1,129 +1,121 @@
-"""Tables with a row of sites per term or cell: finding rows, and the patterns that they repeat."""
+"""Finding rows in a table that has a row of sites for each term or cell."""
 
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from bmexplore.kernels.jit import Array, inline, kernel, scalar
+from bmexplore.kernels.intrinsics import keep_scalar
+from bmexplore.kernels.jit import Array, inline, kernel
 
-_ODD = np.uint64(0x9E3779B97F4A7C15)
+#: Multiplying by this odd number, 2^64 over the golden ratio, mixes the bits of a word.
+_MIXER = np.uint64(0x9E3779B97F4A7C15)
+_NOT_FOUND = -1
 _REPEAT = -2
-
-
-@inline
-def _bucket(rows: Array, index: int, width: int, buckets: int) -> Any:
-    """The same in any order of the sites. Translates get neighbouring buckets, for the cache."""
-    least, total = rows[index, 0], np.uint64(0)
-    for j in range(width):
-        scalar()
-        least = min(least, rows[index, j])
-    for j in range(width):
-        scalar()
-        mixed = np.uint64(rows[index, j] - least) * _ODD
-        total += (mixed ^ mixed >> np.uint64(29)) * _ODD
-    return ((total >> np.uint64(32)) + least) & np.uint64(buckets - 1)
-
-
-@inline
-def _pass(index: "RowIndex", wanted: Array, width: int, out: Array) -> None:
-    """Look up each wanted row. Without `out`, enter it if it is new."""
-    sites, heads, following = index
-    for row in range(len(wanted)):
-        bucket = _bucket(wanted, row, width, len(heads))
-        found = heads[bucket]
-        while found >= 0:
-            shared = 0
-            for i in range(width):
-                for j in range(width):
-                    scalar()
-                    shared += wanted[row, i] == sites[np.uintp(found), j]
-            if shared == width:
-                break
-            found = following[np.uintp(found)]
-        if len(out):
-            out[row] = found
-        elif found >= 0:
-            following[row] = _REPEAT - found
-        else:
-            following[row], heads[bucket] = heads[bucket], row
-
-
-@kernel
-def _match(index: "RowIndex", wanted: Array, out: Array) -> None:
-    if wanted.shape[1] == 2:
-        _pass(index, wanted, 2, out)
-    else:
-        _pass(index, wanted, wanted.shape[1], out)
 
 
 class RowIndex(NamedTuple):
     """A hash table of the rows of `sites`, in which the order within a row does not matter."""
 
     sites: Array
+    #: Per bucket: its first row, or _NOT_FOUND.
     heads: Array
+    #: Per row: the next row in its bucket, or _NOT_FOUND. A row that repeats the earlier row r is
+    #: in no bucket, and has _REPEAT − r here.
     following: Array
 
     @classmethod
     def of(cls, sites: Array) -> "RowIndex":
-        heads = np.full(2 ** len(sites).bit_length(), -1, np.int32)
-        index = cls(_plain(sites), heads, np.empty(len(sites), np.int32))
-        _match(index, index.sites, np.empty(0, np.int32))
+        """Return the index of a table whose rows each hold distinct sites."""
+        buckets = 2 ** len(sites).bit_length()
+        index = cls(
+            sites=as_site_array(sites),
+            heads=np.full(buckets, _NOT_FOUND, np.int32),
+            following=np.empty(len(sites), np.int32),
+        )
+        _enter_rows(index)
         return index
 
     def repeats(self) -> tuple[Array, Array]:
-        """The rows that repeat an earlier one, and the first row that is like each."""
+        """Return the rows that repeat an earlier row, and for each the first row like it."""
         rows = np.flatnonzero(self.following <= _REPEAT)
         return rows, _REPEAT - self.following[rows]
 
     def find(self, wanted: Array) -> Array:
-        """The first row that is like each of these, or −1."""
-        out = np.empty(len(wanted), np.int32)
-        _match(self, _plain(wanted), out)
-        return out
+        """Return, for each row of `wanted`, the first row with the same sites, or −1."""
+        found = np.empty(len(wanted), np.int32)
+        _find_rows(self, as_site_array(wanted), found)
+        return found
 
 
-def _plain(sites: Array) -> Array:
-    return np.require(sites, np.uint32, ["C", "W"])
+def as_site_array(sites: Array) -> Array:
+    """Return `sites` as the one type of array for which kernels are compiled, copied if need be."""
+    return np.require(sites, np.uint32, ["C_CONTIGUOUS", "WRITEABLE"])
+
+
+@inline
+def _bucket(index: RowIndex, rows: Array, row: int, width: int) -> Any:
+    """Hash a row, in a way that does not depend on the order of its sites."""
+    least = rows[row, 0]
+    for position in range(width):
+        keep_scalar()
+        least = min(least, rows[row, position])
+    # Only the distances from the least site are mixed. Translated rows then get neighbouring
+    # buckets, which are likely to be in the CPU's cache.
+    total = np.uint64(0)
+    for position in range(width):
+        keep_scalar()
+        mixed = np.uint64(rows[row, position] - least) * _MIXER
+        total += (mixed ^ (mixed >> np.uint64(29))) * _MIXER
+    return ((total >> np.uint64(32)) + least) & np.uint64(len(index.heads) - 1)
+
+
+@inline
+def _search_bucket(index: RowIndex, bucket: Any, rows: Array, row: int, width: int) -> Any:
+    """Return the row in the bucket that has the same sites as `rows[row]`, or _NOT_FOUND."""
+    candidate = index.heads[bucket]
+    while candidate >= 0:
+        shared = 0
+        for i in range(width):
+            for j in range(width):
+                keep_scalar()
+                shared += rows[row, i] == index.sites[np.uintp(candidate), j]
+        if shared == width:
+            break
+        candidate = index.following[np.uintp(candidate)]
+    return candidate
+
+
+@inline
+def _enter_rows_of_width(index: RowIndex, width: int) -> None:
+    for row in range(len(index.sites)):
+        bucket = _bucket(index, index.sites, row, width)
+        earlier = _search_bucket(index, bucket, index.sites, row, width)
+        if earlier >= 0:
+            index.following[row] = _REPEAT - earlier
+        else:
+            index.following[row] = index.heads[bucket]
+            index.heads[bucket] = row
+
+
+@inline
+def _find_rows_of_width(index: RowIndex, wanted: Array, width: int, found: Array) -> None:
+    for row in range(len(wanted)):
+        bucket = _bucket(index, wanted, row, width)
+        found[row] = _search_bucket(index, bucket, wanted, row, width)
 
 
 @kernel
-def _count_before(sites: Array, seen: Array, out: Array) -> None:
-    for index in range(len(sites)):
-        out[index] = seen[sites[index]]
-        seen[sites[index]] = min(out[index] + 1, 255)
-
-
-def count_before(sites: Array, n_spins: int) -> Array:
-    """How often each entry's site has come before it, up to 255."""
-    out = np.empty(len(sites), np.uint8)
-    _count_before(_plain(sites), np.zeros(n_spins, np.uint8), out)
-    return out
+def _enter_rows(index: RowIndex) -> None:
+    # Links are the usual case. Given the constant 2, the compiler unrolls the loops over a row.
+    if index.sites.shape[1] == 2:
+        _enter_rows_of_width(index, 2)
+    else:
+        _enter_rows_of_width(index, index.sites.shape[1])
 
 
 @kernel
-def find_patterns(sites: Array, sheets: Array, kinds: Array, patterns: Array, masks: Array) -> int:
-    """Sort rows into patterns: (sheet, kind, offsets from the first site).
-
-    Each pattern's mask marks the first sites. Returns how many there are, or −1 if too many.
-    """
-    count = pattern = 0
-    for index in range(len(sites)):
-        first = np.int64(sites[index, 0])
-        for tries in range(count + 1):
-            if tries == count:
-                if count == len(patterns):
-                    return -1
-                pattern, count = count, count + 1
-                patterns[pattern, 0], patterns[pattern, 1] = sheets[index], kinds[index]
-                for j in range(sites.shape[1]):
-                    scalar()
-                    patterns[pattern, 2 + j] = sites[index, j] - first
-            same = (patterns[pattern, 0] == sheets[index]) & (patterns[pattern, 1] == kinds[index])
-            for j in range(sites.shape[1]):
-                scalar()
-                same &= patterns[pattern, 2 + j] == sites[index, j] - first
-            if same:
-                break
-            pattern = (pattern + 1) % count
-        masks[pattern, first >> 3] |= 1 << (first & 7)
-    return count
+def _find_rows(index: RowIndex, wanted: Array, found: Array) -> None:
+    if wanted.shape[1] == 2:
+        _find_rows_of_width(index, wanted, 2, found)
+    else:
+        _find_rows_of_width(index, wanted, wanted.shape[1], found)

@@ -7,103 +7,163 @@ from typing import Any
 
 import numpy as np
 
+from bmexplore.errors import InputError
+from bmexplore.kernels.decisions import NEGLIGIBLE_GAIN
 from bmexplore.kernels.jit import Array
-from bmexplore.kernels.local import TIE
+from bmexplore.kernels.spins import NOT_PLUS_OR_MINUS_ONE
 from bmexplore.model.model import Model, log_weights
-from bmexplore.moves import Move, Work
+from bmexplore.moves.move import Move, Work
+from bmexplore.moves.spin_arrays import require_spin_array
 
-#: A state that the proposal underrates would hold a chain for good, but for these single flips.
-_SITE_TRIALS = 1 / 8
+#: The probability of trying to flip one site before a step. Without these flips, a state that the
+#: proposal underrates would hold a chain for good.
+_SITE_TRIAL_PROBABILITY = 1 / 8
 _BURN_SWEEPS = 20
 CORRECTION = "accept by the true weight (before one step in eight, try to flip one site)"
 
 
-@dataclass
-class _Walker:
-    """A chain's generator, and log π of the state that it saw last."""
+@dataclass(eq=False)
+class WeightState:
+    """One chain's state under a move that evaluates the whole weight."""
 
-    model: Model
     rng: np.random.Generator
-    inner: Any = None
-    seen: bytes = b""
-    value: float = 0.0
-    evaluations: int = 0
+    #: The chain's state under the move that proposes, if there is one.
+    proposal: Any = None
+    #: The bytes of the spins that the last call left. They are empty before the first call.
+    last_spins: bytes = b""
+    #: log π of those spins. It is kept because an evaluation may be very expensive.
+    log_pi: float = 0.0
 
-    def log_pi(self, spins: Array) -> float:
-        self.evaluations += 1
-        return float(log_weights(self.model, spins[None])[0])
 
-    def begin(self, spins: Array) -> None:
-        self.evaluations = 0
-        if spins.tobytes() != self.seen:
-            self.value = self.log_pi(spins)
+class _WeightMove(Move):
+    """The base of the moves that evaluate the model's whole weight, in Python."""
 
-    def try_site(self, spins: Array, site: int, heat_bath: bool) -> bool:
+    has_slow_steps = True
+
+    def __init__(self, model: Model) -> None:
+        self._model = model
+
+    def _log_pi(self, spins: Array) -> float:
+        return float(log_weights(self._model, spins[None])[0])
+
+    def _catch_up(self, state: WeightState, spins: Array) -> int:
+        """Make `state.log_pi` that of `spins`. Return the number of evaluations that this took."""
+        require_spin_array(spins, self._model.n_spins)
+        spin_bytes = spins.tobytes()
+        if spin_bytes == state.last_spins:
+            return 0
+        # On a small model, counting bytes takes a fraction of the time of any numpy call.
+        if spin_bytes.count(b"\x01") + spin_bytes.count(b"\xff") != len(spins):
+            raise InputError(NOT_PLUS_OR_MINUS_ONE)
+        state.log_pi = self._log_pi(spins)
+        return 1
+
+    def _try_site(self, state: WeightState, spins: Array, site: int, heat_bath: bool) -> bool:
+        """Try to flip one site, at the price of one evaluation. Return whether it flipped."""
         spins[site] *= -1
-        new = self.log_pi(spins)
-        gain = new - self.value
-        odds = math.exp(min(gain, 0))
-        if heat_bath:
-            odds /= 1 + math.exp(-abs(gain))
-        if taken := self.rng.random() < (0.5 if abs(gain) < TIE else odds):
-            self.value = new
-        else:
-            spins[site] *= -1
-        return taken
+        new_log_pi = self._log_pi(spins)
+        if state.rng.random() < _flip_probability(new_log_pi - state.log_pi, heat_bath):
+            state.log_pi = new_log_pi
+            return True
+        spins[site] *= -1
+        return False
 
 
-class OpaqueSweep(Move):
+def _flip_probability(gain: float, heat_bath: bool) -> float:
+    """Return the probability of a flip that adds `gain` to log π. A free flip is a coin toss."""
+    if abs(gain) < NEGLIGIBLE_GAIN:
+        return 0.5
+    metropolis = math.exp(min(gain, 0))
+    if heat_bath:
+        return metropolis / (1 + math.exp(-abs(gain)))
+    return metropolis
+
+
+class OpaqueSweep(_WeightMove):
     """Update each site in turn, at one evaluation of the weight each."""
 
+    engine = "python"
+
     def __init__(self, model: Model, heat_bath: bool) -> None:
-        self._model, self._heat_bath = model, heat_bath
+        super().__init__(model)
+        self._heat_bath = heat_bath
 
-    def start(self, rng: np.random.Generator) -> Any:
-        return _Walker(self._model, rng)
+    def start(self, rng: np.random.Generator) -> WeightState:
+        return WeightState(rng)
 
-    def advance(self, state: Any, spins: Array, steps: int) -> Work:
-        state.begin(spins)
-        sites = [*range(len(spins))] * steps
-        flips = sum(state.try_site(spins, site, self._heat_bath) for site in sites)
-        state.seen = spins.tobytes()
-        accepted = steps if self._heat_bath else flips / len(spins)
-        return Work(state.evaluations / len(spins), steps, accepted)
+    def advance(self, state: WeightState, spins: Array, steps: int) -> Work:
+        evaluations = self._catch_up(state, spins)
+        n_spins = len(spins)
+        flips = 0
+        for _ in range(steps):
+            for site in range(n_spins):
+                flips += self._try_site(state, spins, site, self._heat_bath)
+            evaluations += n_spins
+        state.last_spins = spins.tobytes()
+        accepted = steps if self._heat_bath else flips / n_spins
+        return Work(evaluations / n_spins, steps, accepted)
 
 
-class CorrectedProposal(Move):
+class CorrectedProposal(_WeightMove):
     """Propose by some steps of a move that is reversible for p, and accept by π/p.
 
     On an opaque model a sweep is N evaluations of the weight, beside which a proposal is free.
+
+    Args:
+        model: The model whose weight is π.
+        proposal: The move that is reversible for p.
+        steps: The number of steps of `proposal` that make one proposed state.
+        log_p: A function of the spins that gives log p, up to a constant.
+        local: A local sweep of `model`, with which burn-in begins.
     """
 
     def __init__(
         self, model: Model, proposal: Move, steps: int, log_p: Callable[[Array], float], local: Move
     ) -> None:
-        self._model, self._proposal, self._steps, self._log_p = model, proposal, steps, log_p
-        self._local, self.cost = local, proposal.cost * steps
+        super().__init__(model)
+        self._proposal = proposal
+        self._proposal_steps = steps
+        self._log_p = log_p
+        self._local = local
+        self.cost = proposal.cost * steps
+        self.engine = proposal.engine
 
-    def start(self, rng: np.random.Generator) -> Any:
-        return _Walker(self._model, rng, self._proposal.start(rng.spawn(1)[0]))
+    def start(self, rng: np.random.Generator) -> WeightState:
+        return WeightState(rng, proposal=self._proposal.start(rng.spawn(1)[0]))
 
-    def advance(self, state: Any, spins: Array, steps: int) -> Work:
-        state.begin(spins)
-        inner, accepted, rng = 0.0, 0, state.rng
+    def advance(self, state: WeightState, spins: Array, steps: int) -> Work:
+        evaluations = self._catch_up(state, spins)
+        proposal_sweeps = 0.0
+        accepted = 0
         for _ in range(steps):
-            if rng.random() < _SITE_TRIALS:
-                state.try_site(spins, int(rng.random() * len(spins)), heat_bath=False)
+            if state.rng.random() < _SITE_TRIAL_PROBABILITY:
+                site = int(state.rng.random() * len(spins))
+                self._try_site(state, spins, site, heat_bath=False)
+                evaluations += 1
             proposed = spins.copy()
-            self._proposal.forget(state.inner)
-            inner += self._proposal.advance(state.inner, proposed, self._steps).sweeps
-            new = state.log_pi(proposed)
-            gain = new - self._log_p(proposed) - state.value + self._log_p(spins)
-            if rng.random() < math.exp(min(gain, 0)):
-                spins[:], state.value, accepted = proposed, new, accepted + 1
-        state.seen = spins.tobytes()
-        opaque = self._model.log_weight is not None
-        return Work(state.evaluations / len(spins) if opaque else inner, steps, accepted)
+            self._proposal.forget(state.proposal)
+            work = self._proposal.advance(state.proposal, proposed, self._proposal_steps)
+            proposal_sweeps += work.sweeps
+            accepted += self._try_proposed(state, spins, proposed)
+            evaluations += 1
+        state.last_spins = spins.tobytes()
+        if self._model.log_weight is None:
+            return Work(proposal_sweeps, steps, accepted)
+        return Work(evaluations / len(spins), steps, accepted)
 
-    def burn(self, state: Any, spins: Array, steps: int) -> None:
-        """A proposal knows nothing of states far from equilibrium, so local sweeps go first."""
-        if not state.seen:
+    def _try_proposed(self, state: WeightState, spins: Array, proposed: Array) -> bool:
+        """Accept the proposed spins by Eq. (1), at one evaluation. Return whether it accepted."""
+        new_log_pi = self._log_pi(proposed)
+        gain = new_log_pi - self._log_p(proposed) - state.log_pi + self._log_p(spins)
+        if state.rng.random() < math.exp(min(gain, 0)):
+            spins[:] = proposed
+            state.log_pi = new_log_pi
+            return True
+        return False
+
+    def burn(self, state: WeightState, spins: Array, steps: int) -> None:
+        """Begin with local sweeps, as a proposal knows nothing of states far from equilibrium."""
+        is_first_call = not state.last_spins
+        if is_first_call:
             self._local.advance(self._local.start(state.rng), spins, _BURN_SWEEPS)
         self.advance(state, spins, steps)

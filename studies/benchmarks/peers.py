@@ -5,6 +5,7 @@
 The two sides of each row take turns, from equilibrium. Set-up is not timed. It takes 5 minutes.
 """
 
+import dataclasses
 import functools
 import math
 import os
@@ -21,7 +22,6 @@ import pandas as pd
 import peapods
 
 from bmexplore import Model
-from bmexplore.engines.lattice.choice import preferring
 from bmexplore.model.family import build_model
 from bmexplore.registry import Registry
 from bmexplore.sampling.chains import Chains
@@ -127,8 +127,7 @@ def speed_rows() -> Iterator[Row]:
             times = timed(ours(name, model), mcising_turn(name, model))
             yield row(f"{name}, {lattice}, L = {size}", "mcising", *times)
     for name in algorithms:
-        with preferring(planes=False):
-            general = ours(name, square)
+        general = ours(name, dataclasses.replace(square, preferred_engine="general"))
         yield row(f"{name}, as any graph", "mcising", *timed(general, mcising_turn(name, square)))
     glass = model_of("edwards-anderson", L=256, T=TC, couplings="gaussian")
     mine, whole, local = timed(ours("swendsen-wang", glass), *peapods_turns(glass))

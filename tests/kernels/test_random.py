@@ -5,17 +5,17 @@ import numpy as np
 import pytest
 
 from bmexplore.engines.thresholds import thresholds
-from bmexplore.kernels import random
+from bmexplore.kernels import decisions, random
 
 
 @numba.njit
-def fill(state, words):
-    random.fill(state, words)
+def refill(stream):
+    random.refill(stream.lanes, stream.pool)
 
 
 @numba.njit
 def decay(x):
-    return random.decay(x)
+    return decisions.decay(x)
 
 
 def xoshiro256pp(s):
@@ -36,12 +36,12 @@ def xoshiro256pp(s):
 
 
 def test_every_lane_is_xoshiro256pp():
-    stream = random.new_stream(np.random.default_rng(1))
-    lanes = stream.state.reshape(4, random.LANES)
+    stream = random.RandomStream.seeded(np.random.default_rng(1))
+    lanes = stream.lanes.reshape(4, random.LANES)
     lanes[:, 0] = [1, 2, 3, 4]
     references = [xoshiro256pp(seed) for seed in lanes.T.tolist()]
-    fill(stream.state, stream.words)
-    rows = stream.words.reshape(-1, random.LANES)
+    refill(stream)
+    rows = stream.pool.view(np.uint64).reshape(-1, random.LANES)
     assert rows[:3, 0].tolist() == [41943041, 58720359, 3588806011781223]
     assert rows.tolist() == [[next(lane) for lane in references] for _ in rows]
 

@@ -35,11 +35,13 @@ def assert_caught(move, model, replicas=REPLICAS):
     assert "are due" in check.detail
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["bonds", "clusters", "accept", "wolff"])
 def test_the_plain_sampler_passes_without_its_mistakes(kind):
     assert distribution(Plain(IN_FIELD, kind), IN_FIELD, REPLICAS).passed
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("kind", "mistake"),
     [
@@ -89,7 +91,7 @@ class Restarting(Move):
         return self.move.start(rng)
 
     def forget(self, state):
-        for part, own in getattr(state, "parts", state):
+        for part, own in zip(self.move.moves, state.parts, strict=True):
             getattr(part, "move", part).forget(own)
 
     def advance(self, state, spins, steps):
@@ -100,6 +102,7 @@ def antithetic(model, *layers):
     return move_of(MultiCluster(layers=layers, antithetic=0.98), model)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("after", ["a local sweep", "another machine", "a change of variant"])
 def test_hidden_units_kept_too_long_are_caught(after):
     class Careless(UpdateRule):
@@ -107,7 +110,7 @@ def test_hidden_units_kept_too_long_are_caught(after):
 
         def build(self, model):
             if after == "a change of variant":
-                join, parts = Mixture, antithetic(model, OPPOSITE)._moves
+                join, parts = Mixture, antithetic(model, OPPOSITE).moves
             else:
                 other = move_of(Local() if after == "a local sweep" else MultiCluster(), model)
                 join, parts = Schedule, [antithetic(model), other]
@@ -127,8 +130,8 @@ def test_bonds_kept_after_their_coupling_changed_are_caught():
             self.move.forget(state)
 
         def advance(self, state, spins, steps):
-            hidden = state[0]
-            carried = [*hidden.stream, hidden.kept, hidden.outcomes, hidden.bonds, spins]
+            hidden = state.hidden
+            carried = [*state.stream, hidden.is_current, hidden.outcomes, hidden.bonds, spins]
             for _ in range(steps):
                 before = [array.copy() for array in carried]
                 self.move.advance(state, spins, 1)
@@ -149,8 +152,8 @@ def test_the_average_remainder_of_two_variants_is_caught():
         model = dataclasses.replace(
             PLAQUETTE, terms={**PLAQUETTE.terms, "link": Terms(sites, 1 + shift)}
         )
-        move = move_of(MultiCluster(layers=[OPPOSITE]), model)._moves[variant]
-        assert move.units.unit_groups["kinds"].tolist() == [1, 1]  # one remainder on all links
+        move = move_of(MultiCluster(layers=[OPPOSITE]), model).moves[variant]
+        assert move.units.groups["n_kinds"].tolist() == [1, 1]  # one remainder on all links
         return move
 
     assert_caught(Mixture([*map(with_average_remainder, (0, 1))]), PLAQUETTE)
@@ -160,13 +163,14 @@ def test_a_variant_that_depends_on_the_spins_is_caught():
     class Peeking(Mixture):
         def advance(self, state, spins, steps):
             for _ in range(steps):
-                move, own = state.parts[int(spins[0] == spins[1])]
-                move.advance(own, spins, 1)
+                variant = int(spins[0] == spins[1])
+                self.moves[variant].advance(state.parts[variant], spins, 1)
             return Work(steps, steps, steps)
 
-    assert_caught(Peeking(move_of(MultiCluster(layers=[OPPOSITE]), PLAQUETTE)._moves), PLAQUETTE)
+    assert_caught(Peeking(move_of(MultiCluster(layers=[OPPOSITE]), PLAQUETTE).moves), PLAQUETTE)
 
 
+@pytest.mark.slow
 def test_verify_finds_a_bias_that_the_ground_state_hides():
     class Biased(UpdateRule):
         name = "biased"
@@ -180,6 +184,30 @@ def test_verify_finds_a_bias_that_the_ground_state_hides():
     assert [check.name for check in checks if not check.passed] == ["distribution"]
 
 
+@pytest.mark.parametrize("wrapped", [False, True])
+def test_verify_finds_a_fault_of_the_lattice_engine_alone(wrapped, monkeypatch):
+    """A plugin's own move reports the engine "plugin", whatever it wraps."""
+
+    class Wrapping(UpdateRule):
+        name = "wrapping"
+
+        def build(self, model):
+            return Stale(bmexplore.local_sweep(model))
+
+    def checked():
+        algorithm = Algorithm([Wrapping() if wrapped else Local()])
+        model = small_model("ising", T=5)
+        return check_algorithm(algorithm, model, np.random.SeedSequence(1), ["distribution"])[-1]
+
+    monkeypatch.setattr("bmexplore.sampling.checks.REPLICAS", 2000)
+    assert checked().passed
+    monkeypatch.setattr("bmexplore.engines.lattice.local._flip_threshold", lambda *_: 2**30)
+    check = checked()
+    assert not check.passed
+    assert "on the lattice engine, at T = 5" in check.detail
+
+
+@pytest.mark.slow
 def test_false_alarms_are_no_more_common_than_stated():
     class Still(Move):
         def advance(self, state, spins, steps):
@@ -198,6 +226,7 @@ def test_antithetic_strength_one_is_not_ergodic_at_one_half():
     assert not ergodicity(MultiCluster().flip_all(model, antithetic=1.0), model).passed
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("values", [{"L": 8, "lattice": "chain", "beta": 0.5}, {"L": 3, "T": 4}])
 def test_metropolis_that_always_takes_a_free_flip_is_not_ergodic(values):
     model = model_of("ising", **values)
@@ -216,6 +245,7 @@ def test_metropolis_that_always_takes_a_free_flip_is_not_ergodic(values):
     assert not ergodicity(Eager(), model).passed
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("target", "parameters", "algorithm", "failed"),
     [

@@ -1,1 +1,1 @@
-"""The engine for any graph."""
+"""The general engine, which reads lists of sites and so runs on any graph."""

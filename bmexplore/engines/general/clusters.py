@@ -1,90 +1,134 @@
-"""The cluster moves of a machine on any graph."""
-
-from typing import Any
+"""The general engine's cluster moves."""
 
 import numpy as np
 
+from bmexplore.engines.compiled import AllClustersMove, BoundKernel, KernelState, bind
+from bmexplore.engines.general.kernel_all_clusters import (
+    FlipScratch,
+    StepSettings,
+    flip_all_clusters,
+)
+from bmexplore.engines.general.kernel_single_cluster import (
+    GrowthScratch,
+    GrowthTables,
+    flip_single_clusters,
+)
+from bmexplore.engines.general.kernel_tables import ACCEPT, CHUNK, HEAT_BATH, NOTHING_OPEN
+from bmexplore.engines.general.kernel_ties import HiddenUnits, TieScratch
 from bmexplore.engines.general.tables import edge_tables, term_tables, unit_tables
-from bmexplore.kernels import tables
-from bmexplore.kernels.jit import Array, bind
-from bmexplore.kernels.multi_cluster import flip_all_clusters
-from bmexplore.kernels.random import new_stream
-from bmexplore.kernels.single_cluster import flip_single_clusters
+from bmexplore.engines.single_clusters import (
+    ONE_CLUSTER,
+    SingleClusterMove,
+    StepSize,
+    pilot_rounds,
+)
+from bmexplore.engines.tasks import AllClustersTask, SingleClusterTask
+from bmexplore.kernels.jit import Array
+from bmexplore.kernels.random import RandomStream
 from bmexplore.machine.remainder import CompiledMachine
-from bmexplore.moves.move import ClusterSweep, GrowingMove
 
 
-class _Machine:
-    def __init__(
-        self, machine: CompiledMachine, cost: float, accept: bool, antithetic: float
-    ) -> None:
-        self.units, self.terms = unit_tables(machine.unit_groups, antithetic), term_tables(machine)
-        self.n_spins, self.cost = machine.n_spins, cost
-        self.closure = tables.ACCEPT if accept else tables.HEAT_BATH
-        if machine.all_bonded:
-            self.closure = tables.NOTHING_OPEN
-
-    def _hidden(self, rng: np.random.Generator) -> tables.Hidden:
-        return tables.Hidden(
-            stream=new_stream(rng),
-            kept=np.zeros(1, bool),
-            outcomes=np.zeros(len(self.units.rows), np.uint8),
-            states=np.zeros(tables.CHUNK, np.uint8),
-            coefficients=self.terms.constant.copy(),
-            bonds=np.zeros(self.terms.varying, bool),
-        )
+def _closure(machine: CompiledMachine, accept: bool) -> int:
+    if machine.all_bonded:
+        return NOTHING_OPEN
+    return ACCEPT if accept else HEAT_BATH
 
 
-class AllClusters(_Machine, ClusterSweep):
+class GeneralAllClusters(AllClustersMove):
     """Draw every unit, then decide every cluster."""
 
-    def __init__(
-        self,
-        machine: CompiledMachine,
-        cost: float,
-        accept: bool,
-        antithetic: float,
-        contrary: float,
-    ) -> None:
-        super().__init__(machine, cost, accept, antithetic)
-        self._settings = (self.closure, float(antithetic), float(contrary))
+    engine = "general"
 
-    def start(self, rng: np.random.Generator) -> Any:
-        sites = self.n_spins + 1
-        hidden = self._hidden(rng)
-        forest = tables.Forest(
-            parent=np.empty(sites, np.uint32),
-            flips=np.empty(sites, np.uint8),
-            following=np.empty(sites if self.closure == tables.HEAT_BATH else 0, np.uint32),
-            chosen=np.empty(tables.CHUNK, np.uint32),
+    def __init__(self, task: AllClustersTask) -> None:
+        super().__init__(task.machine.n_spins, task.cost)
+        self.units = unit_tables(task.machine.unit_groups, task.antithetic)
+        self._terms = term_tables(task.machine)
+        closure = _closure(task.machine, task.accept)
+        self._settings = StepSettings(closure, float(task.antithetic), float(task.contrary))
+
+    def _new_state(self, rng: np.random.Generator) -> KernelState:
+        hidden = HiddenUnits(
+            is_current=np.zeros(1, bool),
+            outcomes=np.zeros(len(self.units.rows), np.uint8),
+            bonds=np.zeros(self._terms.n_varying, bool),
+            bond_coefficients=np.zeros(self._terms.n_varying),
         )
-        machine = (self.units, self.terms, *self._settings)
-        return hidden, bind(flip_all_clusters, self.n_spins, *machine, hidden, forest), forest
+        return KernelState(RandomStream.seeded(rng), hidden)
 
-    def labels(self, state: Any, spins: Array) -> Array:
-        """The first site of each site's cluster, in a step from these spins."""
-        self.advance(state, spins.copy(), 1)
-        labels = state[2].parent
-        while (labels != (higher := labels[labels])).any():
-            labels = higher
-        return higher[:-1]
+    def _bind(self, state: KernelState) -> BoundKernel:
+        return self.bind_with_forest(state, np.empty(self.n_spins + 1, np.uint32))
+
+    def bind_with_forest(self, state: KernelState, parent: Array) -> BoundKernel:
+        """Return the bound kernel, which leaves each step's forest of clusters in `parent`."""
+        tie_scratch = TieScratch(
+            parent=parent, parities=np.empty(CHUNK, np.uint8), tied=np.empty(CHUNK, np.uint32)
+        )
+        lists_clusters = self._settings.closure == HEAT_BATH
+        flip_scratch = FlipScratch(
+            flips=np.empty(len(parent), np.uint8),
+            following=np.empty(len(parent) if lists_clusters else 0, np.uint32),
+            coefficients=self._terms.constant.copy(),
+        )
+        tables = (self.units, self._terms, self._settings)
+        scratch = (tie_scratch, flip_scratch)
+        return bind(flip_all_clusters, *tables, state.stream, state.hidden, *scratch)
 
 
-class SingleClusters(_Machine, GrowingMove):
-    """Grow and flip one cluster at a time, drawing the units as it reaches them."""
+class ClusterLabeller:
+    """Draws all the units of a machine and labels the clusters, without changing the spins."""
 
-    def __init__(self, machine: CompiledMachine, cost: float, accept: bool, spins: Array) -> None:
-        super().__init__(machine, cost, accept, antithetic=0.0)
-        self._edges = edge_tables(self.units, self.n_spins)
-        self._pilot(spins)
+    def __init__(self, machine: CompiledMachine, rng: np.random.Generator) -> None:
+        move = GeneralAllClusters(AllClustersTask(machine))
+        self._parent = np.empty(machine.n_spins + 1, np.uint32)
+        self._step = move.bind_with_forest(move.start(rng), self._parent)
+        self._spins = np.empty(machine.n_spins, np.int8)
 
-    def start(self, rng: np.random.Generator) -> Any:
-        growth = tables.Growth(
-            clock=np.zeros(1, np.int64),
+    def labels(self, spins: Array) -> Array:
+        """Return, for each site, the first site of its cluster in a new draw given `spins`."""
+        self._spins[:] = spins
+        self._step(self._spins, 1, self._spins[None])
+        labels = self._parent
+        while not np.array_equal(labels, labels[labels]):
+            labels = labels[labels]
+        return labels[:-1].copy()
+
+
+class GeneralSingleClusters(SingleClusterMove):
+    """Grow and flip one cluster at a time, drawing the units as the cluster reaches them."""
+
+    engine = "general"
+
+    def __init__(self, tables: GrowthTables, n_spins: int, cost: float, step: StepSize) -> None:
+        super().__init__(n_spins, cost, step)
+        self._tables = tables
+
+    @classmethod
+    def after_pilot_run(cls, task: SingleClusterTask) -> "GeneralSingleClusters":
+        """Return the move, with a step that a pilot run has set to about half a sweep."""
+        machine = task.machine
+        units = unit_tables(machine.unit_groups, antithetic=0.0)
+        tables = GrowthTables(
+            units=units,
+            terms=term_tables(machine),
+            edges=edge_tables(units, machine.n_spins),
+            closure=_closure(machine, task.accept),
+        )
+        pilot = cls(tables, machine.n_spins, task.cost, ONE_CLUSTER)
+        rounds = list(pilot_rounds(pilot, task.pilot_spins))
+        return cls(tables, machine.n_spins, task.cost, rounds[-1].step_size())
+
+    def _bind(self, state: KernelState) -> BoundKernel:
+        n_units = len(self._tables.units.rows)
+        terms = self._tables.terms
+        scratch = GrowthScratch(
+            cluster_number=np.zeros(1, np.int64),
+            # The list may hold every site and the ghost, and the kernel writes one place ahead.
             members=np.empty(self.n_spins + 2, np.uint32),
             site_marks=np.zeros(self.n_spins + 1, np.int64),
-            unit_marks=np.zeros(len(self.units.rows), np.int64),
-            term_marks=np.zeros(self.terms.varying, np.int64),
+            unit_marks=np.zeros(n_units, np.int64),
+            term_marks=np.zeros(terms.n_varying, np.int64),
+            outcomes=np.zeros(n_units, np.uint8),
+            coefficients=terms.constant.copy(),
         )
-        machine = (self.units, self.terms, self._edges, self.closure, self._hidden(rng), growth)
-        return bind(flip_single_clusters, self.n_spins, *machine, self._clusters)
+        clusters = self.step_size.clusters
+        return bind(flip_single_clusters, self._tables, clusters, state.stream, scratch)

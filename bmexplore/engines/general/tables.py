@@ -1,113 +1,193 @@
-"""The tables that the kernels of the general engine read."""
+"""Building the tables that the general engine's cluster kernels read. See kernel_tables.py."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
-from bmexplore.engines.general.arrays import group_by_site, joined, starts
+from bmexplore.engines.general.arrays import group_by, joined, row_lengths, rows_by_site, starts
+from bmexplore.engines.general.kernel_tables import (
+    EDGE,
+    UNIT_GROUP,
+    EdgeTables,
+    TermTables,
+    UnitTables,
+)
 from bmexplore.engines.thresholds import thresholds
 from bmexplore.errors import NotApplicable
 from bmexplore.kernels.jit import Array
-from bmexplore.kernels.tables import BANK, EdgeTables, TermTables, UnitTables
 from bmexplore.machine.remainder import CompiledMachine
 from bmexplore.machine.unit_groups import UnitGroup, transitions
 from bmexplore.model.terms import find_terms
 
+#: An outcome is stored in one byte.
 MAX_OUTCOMES = 255
 
 
+class _GroupTables(NamedTuple):
+    """One unit group's part of each array of UnitTables."""
+
+    sites: Array
+    rows: Array
+    thresholds: Array  # (kind, history, local state, outcome but the last)
+    ties: Array
+    edges: Array
+
+
 def unit_tables(unit_groups: Sequence[UnitGroup], antithetic: float) -> UnitTables:
-    header = np.zeros(len(unit_groups), BANK)
-    parts: dict[str, list[Array]] = {name: [] for name in UnitTables._fields}
-    for index, unit_group in enumerate(unit_groups):
-        count, width = unit_group.cells.shape
-        if len(unit_group.outcomes) > MAX_OUTCOMES:
-            raise NotApplicable(
-                f"a unit has {len(unit_group.outcomes)} outcomes; the limit is {MAX_OUTCOMES}"
-            )
-        table = thresholds(transitions(unit_group, antithetic))
-        tied = [outcome.ties.edges(width) for outcome in unit_group.outcomes]
-        edges = sorted({edge for each in tied for edge in each})
-        at = {name: sum(map(len, arrays)) for name, arrays in parts.items()}
-        header[index] = (
-            *(at["rows"], count, width, not unit_group.by_parity),
-            *(len(table), table.shape[2], len(unit_group.outcomes)),
-            *(at["sites"], at["thresholds"], at["ties"], at["edges"], at["edges"] + len(edges)),
-        )
-        parts["sites"].append(unit_group.cells.T.ravel())
-        parts["rows"].append(unit_group.kinds * table.shape[1] * table.shape[2])
-        parts["thresholds"].append(table.ravel())
-        parts["ties"].append(np.array([sum(1 << edges.index(e) for e in each) for each in tied]))
-        parts["edges"].append(np.array(edges).reshape(-1, 2))
+    """Return the tables of these units. Raises NotApplicable if a unit has too many outcomes."""
+    parts = [_group_tables(group, antithetic) for group in unit_groups]
+
+    def offsets(arrays: list[Array]) -> Array:
+        return np.cumsum([0] + [array.size for array in arrays])
+
+    groups = np.zeros(len(parts), UNIT_GROUP)
+    groups["first_unit"] = offsets([part.rows for part in parts])[:-1]
+    groups["n_units"] = [len(group.cells) for group in unit_groups]
+    groups["width"] = [group.cells.shape[1] for group in unit_groups]
+    groups["shift"] = [0 if group.by_parity else 1 for group in unit_groups]
+    groups["n_kinds"] = [part.thresholds.shape[0] for part in parts]
+    groups["n_states"] = [part.thresholds.shape[2] for part in parts]
+    groups["n_outcomes"] = [len(group.outcomes) for group in unit_groups]
+    groups["sites_start"] = offsets([part.sites for part in parts])[:-1]
+    groups["thresholds_start"] = offsets([part.thresholds for part in parts])[:-1]
+    groups["ties_start"] = offsets([part.ties for part in parts])[:-1]
+    edge_offsets = offsets([part.edges for part in parts])
+    groups["edges_start"] = edge_offsets[:-1]
+    groups["edges_end"] = edge_offsets[1:]
     return UnitTables(
-        header,
-        joined(parts["sites"], np.uint32),
-        joined(parts["rows"], np.uint32),
-        joined(parts["thresholds"], np.uint32),
-        joined(parts["ties"], np.int64),
-        joined(parts["edges"], np.int64).reshape(-1, 2),
+        groups=groups,
+        sites=joined((part.sites for part in parts), np.uint32),
+        rows=joined((part.rows for part in parts), np.uint32),
+        thresholds=joined((part.thresholds for part in parts), np.uint32),
+        ties=joined((part.ties for part in parts), np.int64),
+        edges=joined((part.edges for part in parts), EDGE),
     )
+
+
+def _group_tables(group: UnitGroup, antithetic: float) -> _GroupTables:
+    if len(group.outcomes) > MAX_OUTCOMES:
+        raise NotApplicable(
+            f"a unit has {len(group.outcomes)} outcomes; the limit is {MAX_OUTCOMES}"
+        )
+    table = thresholds(transitions(group, antithetic))
+    rows_per_kind = table.shape[1] * table.shape[2]
+    edges_of_outcome = [outcome.ties.edges(group.cells.shape[1]) for outcome in group.outcomes]
+    edges = sorted(set().union(*edges_of_outcome))
+    bit_of_edge = {edge: 1 << index for index, edge in enumerate(edges)}
+    ties = [sum(bit_of_edge[edge] for edge in tied) for tied in edges_of_outcome]
+    return _GroupTables(
+        sites=group.cells.T,
+        rows=group.kinds * rows_per_kind,
+        thresholds=table,
+        ties=np.array(ties),
+        edges=np.array(edges, EDGE),
+    )
+
+
+class _Links(NamedTuple):
+    """Plain bonds on links, each seen from one of its ends."""
+
+    site: Array
+    other: Array
+    row: Array
+
+
+class _Edges(NamedTuple):
+    """One edge of all the units of a group, seen from one of its ends."""
+
+    site: Array
+    other: Array
+    unit: Array
+    bit: Array
 
 
 def edge_tables(units: UnitTables, n_spins: int) -> EdgeTables:
-    links, edges = [], []
-    for unit_group in units.unit_groups:
-        count, width = unit_group["count"], unit_group["width"]
-        sites = units.sites[unit_group["sites"] :][: count * width].reshape(width, count)
-        columns, own = [*sites, np.full(count, n_spins)], unit_group["first"] + np.arange(count)
-        for bit, (a, b) in enumerate(units.edges[unit_group["edges"] : unit_group["edges_end"]]):
-            for end, other in [(a, b)] if b == width else [(a, b), (b, a)]:
-                if width == 2 and not unit_group["shift"]:
-                    links.append(
-                        (columns[end], columns[other], unit_group["thresholds"] + units.rows[own])
-                    )
+    """Return, for each site, the edges of `units` along which a single cluster may grow."""
+    links: list[_Links] = []
+    edges: list[_Edges] = []
+    for group in units.groups:
+        n_units, width = group["n_units"], group["width"]
+        own_units = group["first_unit"] + np.arange(n_units)
+        own_sites = units.sites[group["sites_start"] :][: width * n_units]
+        sites_at = [*own_sites.reshape(width, n_units), np.full(n_units, n_spins)]
+        are_plain_links = width == 2 and group["shift"] == 0
+        own_edges = units.edges[group["edges_start"] : group["edges_end"]]
+        for bit, (left, right) in enumerate(own_edges.tolist()):
+            # A cluster never grows out of the ghost.
+            directions = [(left, right)] if right == width else [(left, right), (right, left)]
+            for here, there in directions:
+                if are_plain_links:
+                    rows = group["thresholds_start"] + units.rows[own_units]
+                    links.append(_Links(sites_at[here], sites_at[there], rows))
                 else:
-                    edges.append((columns[end], columns[other], own, np.full(count, bit)))
-    bank_of_unit = np.repeat(
-        np.arange(len(units.unit_groups), dtype=np.uint16), units.unit_groups["count"]
-    )
-    return EdgeTables._make(
-        [*_by_site(links, 3, n_spins), *_by_site(edges, 4, n_spins), bank_of_unit]
+                    bits = np.full(n_units, bit)
+                    edges.append(_Edges(sites_at[here], sites_at[there], own_units, bits))
+    link_start, link_order = group_by(joined((each.site for each in links), np.uint32), n_spins)
+    edge_start, edge_order = group_by(joined((each.site for each in edges), np.uint32), n_spins)
+    group_numbers = np.arange(len(units.groups), dtype=np.uint16)
+    return EdgeTables(
+        link_start=link_start,
+        link_other=joined((each.other for each in links), np.uint32)[link_order],
+        link_row=joined((each.row for each in links), np.uint32)[link_order],
+        start=edge_start,
+        other=joined((each.other for each in edges), np.uint32)[edge_order],
+        unit=joined((each.unit for each in edges), np.uint32)[edge_order],
+        bit=joined((each.bit for each in edges), np.uint32)[edge_order],
+        group_of_unit=np.repeat(group_numbers, units.groups["n_units"]),
     )
 
 
-def _by_site(parts: Sequence[tuple[Array, ...]], width: int, n_spins: int) -> list[Array]:
-    """Each site's start, then the other columns sorted by the first."""
-    ends, *columns = (joined((part[j] for part in parts), np.uint32) for j in range(width))
-    start, order = group_by_site(ends, n_spins)
-    return [start, *(column[order] for column in columns)]
+class _Parents(NamedTuple):
+    """The units of one group, as the parents of one varying term each."""
+
+    term: Array
+    unit: Array
+    row: Array
+    changes: Array  # (kind, outcome)
 
 
 def term_tables(machine: CompiledMachine) -> TermTables:
-    varying, live = machine.varying_terms, machine.runtime_terms
-    children, parents, rows, changes = [], [], [], []
-    first_term = row = 0
-    for terms in varying:
-        for part in machine.varying:
-            if part.sites.shape[1] == terms.order:
-                children.append(first_term + find_terms(terms, part.sites))
-                first_unit = sum(
-                    len(unit_group.cells) for unit_group in machine.unit_groups[: part.unit_group]
-                )
-                parents.append(first_unit + np.arange(len(part.sites)))
-                rows.append(row + part.kinds * part.changes.shape[1])
-                changes.append(part.changes)
-                row += part.changes.size
-        first_term += len(terms.sites)
-    orders = joined((np.full(*part.sites.shape) for part in live), np.int64)
-    sites = joined((part.sites for part in live), np.uint32)
-    parent_start, by_child = group_by_site(joined(children, np.uint32), len(orders))
-    site_start, by_site = group_by_site(sites, machine.n_spins)
+    """Return the tables of the terms that the kernels must read during the run."""
+    live = machine.runtime_terms
+    site_tables = [terms.sites for terms in live]
+    orders = row_lengths(site_tables)
+    parents = _parents(machine)
+    parent_start, by_term = group_by(joined((each.term for each in parents), int), len(orders))
+    site_start, site_terms = rows_by_site(site_tables, machine.n_spins)
     return TermTables(
-        varying=first_term,
+        n_varying=sum(len(terms.sites) for terms in machine.varying_terms),
         start=starts(orders),
-        sites=sites,
-        constant=joined((part.constant for part in live), float),
-        bonded=joined((np.full(len(part.sites), part.bonded) for part in live), float),
+        sites=joined(site_tables, np.uint32),
+        constant=joined((terms.constant for terms in live), float),
+        bonded=joined((np.full(len(terms.sites), terms.bonded) for terms in live), float),
         parent_start=parent_start,
-        parent_unit=joined(parents, np.uint32)[by_child],
-        parent_row=joined(rows, np.uint32)[by_child],
-        changes=joined(changes, float),
+        parent_unit=joined((each.unit for each in parents), np.uint32)[by_term],
+        parent_row=joined((each.row for each in parents), np.uint32)[by_term],
+        changes=joined((each.changes for each in parents), float),
         site_start=site_start,
-        site_terms=np.repeat(np.arange(len(orders), dtype=np.uint32), orders)[by_site],
+        site_terms=site_terms,
     )
+
+
+def _parents(machine: CompiledMachine) -> list[_Parents]:
+    first_units = starts(np.array([len(group.cells) for group in machine.unit_groups]))
+    parents = []
+    first_term = 0
+    first_row = 0
+    for terms in machine.varying_terms:
+        for part in machine.varying:
+            if part.sites.shape[1] != terms.order:
+                continue
+            n_outcomes = part.changes.shape[1]
+            parents.append(
+                _Parents(
+                    term=first_term + find_terms(terms, part.sites),
+                    unit=first_units[part.unit_group] + np.arange(len(part.sites)),
+                    row=first_row + part.kinds * n_outcomes,
+                    changes=part.changes,
+                )
+            )
+            first_row += part.changes.size
+        first_term += len(terms.sites)
+    return parents

@@ -1,85 +1,116 @@
-"""The moves that run on planes. Each raises Irregular where the path for any graph is better."""
+"""The lattice engine's moves."""
 
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
-from bmexplore.engines.lattice.choice import require_gain
-from bmexplore.engines.lattice.local import LocalCircuit
-from bmexplore.engines.lattice.sheets import Irregular
+from bmexplore.engines.compiled import (
+    AllClustersMove,
+    BoundKernel,
+    KernelState,
+    LocalSweepMove,
+    bind,
+)
+from bmexplore.engines.lattice.circuits import Circuit, CircuitBuilder
+from bmexplore.engines.lattice.kernel_all_clusters import (
+    RUN_PAIR,
+    WAITING,
+    ClusterTables,
+    HiddenPlanes,
+    RunScratch,
+    flip_all_clusters,
+)
+from bmexplore.engines.lattice.kernel_circuit import sweep_planes
+from bmexplore.engines.lattice.kernel_single_cluster import FloodScratch, flip_single_clusters
 from bmexplore.engines.lattice.ties import TieCircuit
-from bmexplore.kernels import plane_clusters
-from bmexplore.kernels.circuit import sweep_planes
-from bmexplore.kernels.jit import Array, bind
-from bmexplore.model.model import Model
-from bmexplore.moves import Work
-from bmexplore.moves.move import ClusterSweep, GrowingMove, SiteSweep
-
-#: Roughly, the nanoseconds that the path for any graph takes for each unit of a move's `cost`.
-_ALL_PRICE, _ONE_PRICE, _LOCAL_PRICE = 1.8, 3.0, 6.0
+from bmexplore.engines.single_clusters import SingleClusterMove, StepSize
+from bmexplore.engines.tasks import LocalSweepTask
+from bmexplore.kernels.jit import Array
+from bmexplore.kernels.random import RandomStream
+from bmexplore.moves import Move
 
 
-class AllOnPlanes(ClusterSweep):
-    """Draw every unit, then decide every cluster."""
+class LatticeLocalSweep(LocalSweepMove):
+    """Update the sites colour by colour, by heat bath or by Metropolis."""
 
-    def __init__(self, circuit: TieCircuit, cost: float, contrary: float) -> None:
-        self._circuit, self.cost, coins = circuit, cost, circuit.coins(contrary)
-        require_gain(circuit.price, _ALL_PRICE * cost * circuit.n_spins)
-        self._tables = (circuit.gates(), circuit.ties(), circuit.antithetic > 0, coins)
+    engine = "lattice"
 
-    def start(self, rng: np.random.Generator) -> Any:
-        n_spins, words = self._circuit.n_spins, self._circuit.words + 2
-        runs = plane_clusters.Runs(
-            kept=np.zeros(1, bool),
-            starts=np.zeros(words, np.uint64),
-            before=np.zeros(words, np.int64),
-            parent=np.empty(n_spins + 1, np.uint32),
-            flips=np.empty(n_spins + 1, np.int8),
-            waiting=np.empty((plane_clusters.WAITING, 2), np.uint32),
+    def __init__(self, task: LocalSweepTask, circuit: CircuitBuilder) -> None:
+        super().__init__(circuit.n_spins, task.cost, task.heat_bath)
+        self._circuit = circuit.finish()
+
+    def _bind(self, state: KernelState) -> BoundKernel:
+        return bind(sweep_planes, self._circuit.tables, state.stream, self._circuit.new_scratch())
+
+
+class LatticeAllClusters(AllClustersMove):
+    """Draw every unit, then decide every cluster. `coins` is the plane from `add_coins`."""
+
+    engine = "lattice"
+
+    def __init__(self, circuit: TieCircuit, coins: int, cost: float) -> None:
+        super().__init__(circuit.n_spins, cost)
+        self._circuit = circuit.finish()
+        kept_planes = np.array(circuit.kept_planes, np.int64)
+        self._tables = ClusterTables(circuit.tie_table(), coins, kept_planes)
+
+    def _new_state(self, rng: np.random.Generator) -> KernelState:
+        shape = (len(self._tables.kept_planes), self._circuit.words_per_plane)
+        hidden = HiddenPlanes(is_current=np.zeros(1, bool), planes=np.zeros(shape, np.uint64))
+        return KernelState(RandomStream.seeded(rng), hidden)
+
+    def _bind(self, state: KernelState) -> BoundKernel:
+        n_words = self._circuit.words_per_plane
+        most_runs = self.n_spins + 1  # one for each site, and the ghost
+        runs = RunScratch(
+            starts=np.zeros(n_words, np.uint64),
+            before=np.zeros(n_words, np.int64),
+            parent=np.empty(most_runs, np.uint32),
+            flips=np.empty(most_runs, np.int8),
+            waiting=np.empty(WAITING, RUN_PAIR),
         )
-        tables = (*self._tables, self._circuit.board(rng), runs)
-        return runs, bind(plane_clusters.flip_all_on_planes, n_spins, *tables)
+        tables = (self._circuit.tables, self._tables)
+        scratch = (self._circuit.new_scratch(), runs)
+        return bind(flip_all_clusters, *tables, state.stream, state.hidden, *scratch)
 
 
-class OneOnPlanes(GrowingMove):
+@dataclass(frozen=True, eq=False)
+class SingleClusterState(KernelState):
+    """One chain's state under LatticeSingleClusters."""
+
+    #: The generator that seeds the steps with which burn-in begins.
+    burn_rng: np.random.Generator = field(kw_only=True)
+
+
+class LatticeSingleClusters(SingleClusterMove):
     """Draw every unit, then flip one cluster. It pays only where clusters are large.
 
-    Far from equilibrium they may be tiny, so burn-in flips all clusters first.
+    Far from equilibrium they may be tiny, so burn-in begins with the move `all_clusters`.
     """
 
-    def __init__(self, circuit: TieCircuit, cost: float, spins: Array) -> None:
-        if circuit.has_ghost:
-            raise Irregular
-        self._circuit, self.cost, price = circuit, cost, circuit.price
-        self._tables = (circuit.gates(), circuit.ties())
-        self._all = AllOnPlanes(circuit, cost, contrary=0.5)
-        self._pilot(spins, lambda grown: require_gain(price, _ONE_PRICE * cost * grown))
+    engine = "lattice"
 
-    def start(self, rng: np.random.Generator) -> Any:
-        words = self._circuit.words + 2
-        flood = plane_clusters.Flood(
-            cluster=np.zeros(words, np.uint64),
-            pending=np.zeros(words, np.uint64),
-            queue=np.empty(2 ** words.bit_length(), np.uint32),
+    def __init__(self, circuit: Circuit, ties: Array, all_clusters: Move, step: StepSize) -> None:
+        super().__init__(circuit.n_spins, all_clusters.cost, step)
+        self._circuit = circuit
+        self._ties = ties
+        self._all_clusters = all_clusters
+
+    def _new_state(self, rng: np.random.Generator) -> SingleClusterState:
+        return SingleClusterState(RandomStream.seeded(rng), burn_rng=rng)
+
+    def _bind(self, state: KernelState) -> BoundKernel:
+        n_words = self._circuit.words_per_plane
+        flood = FloodScratch(
+            cluster=np.zeros(n_words, np.uint64),
+            pending=np.zeros(n_words, np.uint64),
+            queue=np.empty(2 ** n_words.bit_length(), np.uint32),
         )
-        tables = (*self._tables, self._circuit.board(rng), flood, self._clusters)
-        return bind(plane_clusters.flip_one_on_planes, self._circuit.n_spins, *tables), rng
-
-    def record(self, state: Any, spins: Array, thin: int, out: Array) -> Work:
-        return super().record(state[0], spins, thin, out)
+        tables = (self._circuit.tables, self._ties, self.step_size.clusters)
+        scratch = (self._circuit.new_scratch(), flood)
+        return bind(flip_single_clusters, *tables, state.stream, *scratch)
 
     def burn(self, state: Any, spins: Array, steps: int) -> None:
-        self._all.advance(self._all.start(state[1]), spins, steps)
+        self._all_clusters.advance(self._all_clusters.start(state.burn_rng), spins, steps)
         self.advance(state, spins, steps)
-
-
-class LocalOnPlanes(SiteSweep):
-    """Update each site in turn, by heat bath or by Metropolis."""
-
-    def __init__(self, model: Model, heat_bath: bool, cost: float) -> None:
-        self._circuit = LocalCircuit(model, heat_bath)
-        require_gain(self._circuit.price, _LOCAL_PRICE * cost * model.n_spins)
-        self._gates, self._heat_bath, self.cost = self._circuit.gates(), heat_bath, cost
-
-    def start(self, rng: np.random.Generator) -> Any:
-        return bind(sweep_planes, self._circuit.n_spins, self._gates, self._circuit.board(rng))

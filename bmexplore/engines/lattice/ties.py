@@ -5,142 +5,232 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from bmexplore.engines.lattice.circuits import FALSE, Circuit, word_range
-from bmexplore.engines.lattice.passed_down import Memory, VaryingSheet, varying_sheets
-from bmexplore.engines.lattice.sheets import Irregular, Sheet, find_sheets, moved, reach, united
+from bmexplore.engines.lattice.circuits import FALSE, CircuitBuilder, Register
+from bmexplore.engines.lattice.kernel_ties import TIE_PLANE
+from bmexplore.engines.lattice.passed_down import OutcomePlanes, VaryingStencil, varying_stencils
+from bmexplore.engines.lattice.site_sets import SiteSet, shifted, word_range
+from bmexplore.engines.lattice.stencils import (
+    Stencil,
+    anchors_by_kind,
+    anchors_by_offset,
+    find_stencils,
+)
 from bmexplore.engines.thresholds import thresholds
 from bmexplore.kernels.jit import Array
 from bmexplore.kernels.random import ALWAYS
 from bmexplore.machine.remainder import CompiledMachine
 from bmexplore.machine.unit_groups import UnitGroup, bond_group, transitions
 
-#: Of the last outcome, the local state and the new outcome: a table has an axis for each.
+# The variants of the circuit. The second exists only for an antithetic machine.
+_FRESH = 0
+_FROM_LAST_DRAW = 1
+#: A unit's table is indexed by the bits of its last outcome, its local state and its new outcome.
+#: Units that need more bits than this are left to the general engine.
 _MAX_BITS = 12
-#: Probabilities as (last outcome, local state, outcome), and the sites at which they hold.
-_Tables = Sequence[tuple[Array, int]]
+#: The distance that stands for a tie to the ghost.
+_GHOST = 0
+#: Probabilities shaped (last outcome, local state, outcome), each with the units that have them.
+_Tables = Sequence[tuple[Array, Register]]
 
 
-class TieCircuit(Circuit):
-    """Variant 0 draws afresh; variant 1, of an antithetic machine, goes on from the last draw."""
+def tie_circuit(machine: CompiledMachine, antithetic: float) -> "TieCircuit | None":
+    """Return a machine's circuit, or None if the machine does not suit the lattice engine."""
+    if not machine.all_bonded:
+        return None
+    circuit = TieCircuit(machine.n_spins, antithetic)
+    parent_groups = {part.unit_group for part in machine.varying}
+    outcome_planes = []
+    for index, group in enumerate(machine.unit_groups):
+        stencils = find_stencils(group.cells, group.kinds, machine.n_spins)
+        if stencils is None or _table_bits(group, antithetic) > _MAX_BITS:
+            return None
+        outcome_planes.append(circuit.add_units(group, stencils, is_parent=index in parent_groups))
+        if circuit.is_too_long:
+            return None
+    varying = varying_stencils(machine, outcome_planes)
+    if varying is None:
+        return None
+    for terms in varying:
+        if not circuit.try_to_add_bonds(terms):
+            return None
+    return circuit
 
-    def __init__(self, machine: CompiledMachine, antithetic: float) -> None:
-        super().__init__(machine.n_spins)
-        if not machine.all_bonded:
-            raise Irregular
-        self.antithetic, self._variants = antithetic, range(2 if antithetic else 1)
-        self._tie_planes: dict[int, int] = defaultdict(self.new_plane, {1: self.new_plane()})
-        self._tied: dict[int, int] = defaultdict(int)
-        parents = {part.unit_group for part in machine.varying}
-        memories = [
-            self._units(unit_group, i in parents)
-            for i, unit_group in enumerate(machine.unit_groups)
-        ]
-        for terms in varying_sheets(machine, memories):
-            self._bonds(terms)
+
+def _outcome_bits(group: UnitGroup) -> int:
+    return (len(group.outcomes) - 1).bit_length()
+
+
+def _table_bits(group: UnitGroup, antithetic: float) -> int:
+    history_bits = _outcome_bits(group) if antithetic else 0
+    state_bits = 1 if group.by_parity else group.cells.shape[1]
+    return history_bits + state_bits + _outcome_bits(group)
+
+
+class TieCircuit(CircuitBuilder):
+    """A circuit that draws units and fills planes of ties, as described in kernel_ties.py."""
+
+    def __init__(self, n_spins: int, antithetic: float) -> None:
+        super().__init__(n_spins)
+        self._antithetic = antithetic
+        self._variants = [_FRESH, _FROM_LAST_DRAW] if antithetic else [_FRESH]
+        #: The planes that an antithetic draw reads from the step before.
+        self.kept_planes: list[int] = []
+        #: For each distance: its plane of ties, and the sites at which that plane can be set.
+        self._tie_planes = {1: self.new_plane()}
+        self._can_be_tied: dict[int, SiteSet] = {1: 0}
 
     @property
     def has_ghost(self) -> bool:
-        return 0 in self._tied
+        """Whether any unit can tie a site to the ghost."""
+        return _GHOST in self._tie_planes
 
-    def coins(self, probability: float) -> int:
-        """A plane that each variant fills with independent bits."""
-        plane, threshold = self.new_plane(), int(probability * ALWAYS)
+    def tie_table(self) -> Array:
+        """Return the TIE_PLANE records: distance 1, the others by falling use, and the ghost."""
+        uses = {distance: sites.bit_count() for distance, sites in self._can_be_tied.items()}
+        others = sorted(set(uses) - {1, _GHOST}, key=lambda distance: (-uses[distance], distance))
+        distances = [1, *others, _GHOST] if self.has_ghost else [1, *others]
+        records = []
+        for distance in distances:
+            first_word, end_word = word_range(self._can_be_tied[distance])
+            is_common = uses[distance] > self.n_spins / 4
+            records.append((self._tie_planes[distance], distance, first_word, end_word, is_common))
+        return np.array(records, TIE_PLANE)
+
+    def add_coins(self, probability: float) -> int:
+        """Let every variant fill a plane with independent random bits. Return that plane."""
+        plane = self.new_plane()
+        threshold = int(probability * ALWAYS)
         for variant in self._variants:
-            self.stage(variant)
-            self.store(self.draw({threshold: self.constant(self.everywhere)}), plane)
+            self.begin_stage(variant)
+            self.store(self.draw({threshold: self.constant(self.all_sites)}), plane)
         return plane
 
-    def ties(self) -> Array:
-        """A row for each distance: 1, then the most common first, and the ghost last."""
-        counts = {distance: sites.bit_count() for distance, sites in self._tied.items()}
-        rows = []
-        for each in [1, *sorted(set(counts) - {1}, key=lambda d: (not d, -counts[d], d))]:
-            common = 4 * counts.get(each, 0) > self.n_spins
-            rows.append(
-                (self._tie_planes[each], each, *word_range(self._tied.get(each, 0)), common)
-            )
-        return np.array(rows, np.int64)
+    def add_units(
+        self, group: UnitGroup, stencils: list[Stencil], is_parent: bool
+    ) -> OutcomePlanes:
+        """Draw and tie a group's units. Return the planes that hold their outcomes.
 
-    def _units(self, unit_group: UnitGroup, is_parent: bool) -> Memory:
-        sheets = find_sheets(unit_group.cells, unit_group.kinds, self.n_spins)
-        table, depth = (
-            transitions(unit_group, self.antithetic),
-            (len(unit_group.outcomes) - 1).bit_length(),
-        )
-        stored = depth if self.antithetic or is_parent else 0
-        memory = [[self.new_plane() for _ in range(stored)] for _ in sheets]
-        for sheet, planes in zip(sheets, memory, strict=True):
-            kinds = united((pattern.kind, pattern.anchors) for pattern in sheet)
+        Outcomes are stored only if the next antithetic draw or a varying term will read them.
+        """
+        probabilities = transitions(group, self._antithetic)
+        n_planes = _outcome_bits(group) if self._antithetic or is_parent else 0
+        outcome_planes = []
+        for stencil in stencils:
+            planes = [self._new_memory_plane() for _ in range(n_planes)]
+            outcome_planes.append(planes)
             for variant in self._variants:
-                self.stage(variant)
-                rows = table[:, 1:] if variant else table[:, :1]
-                tables = [(rows[kind], self.constant(sites)) for kind, sites in kinds.items()]
-                self._step(unit_group, sheet, tables, planes, variant)
-        return memory
+                self.begin_stage(variant)
+                # History 0 is a fresh draw, and history 1 + o follows the outcome o.
+                histories = slice(0, 1) if variant == _FRESH else slice(1, None)
+                tables = [
+                    (probabilities[kind, histories], self.constant(anchors))
+                    for kind, anchors in anchors_by_kind(stencil).items()
+                ]
+                self._draw_and_tie(group, stencil, tables, planes, variant)
+        return outcome_planes
 
-    def _bonds(self, terms: VaryingSheet) -> None:
-        """Bonds whose strength the outcomes of other units set."""
-        planes = [self.new_plane()] if self.antithetic else []
-        before: dict[float, int] = defaultdict(self.new_plane)
+    def try_to_add_bonds(self, terms: VaryingStencil) -> bool:
+        """Draw and tie the bonds on varying terms. Return False if they do not suit the engine."""
+        bond_planes = [self._new_memory_plane()] if self._antithetic else []
+        #: For each coefficient, the plane of the terms that had it at the last draw.
+        last_had: dict[float, int] = defaultdict(self._new_memory_plane)
         for variant in self._variants:
-            self.stage(variant)
+            self.begin_stage(variant)
             classes = terms.coefficients(self)
-            unit_group = bond_group(terms.sites, np.array([*classes]))
-            table, tables = transitions(unit_group, self.antithetic), []
-            for kind, (value, sites) in zip(unit_group.kinds, classes.items(), strict=True):
-                # A bond that was drawn for another coefficient is no sample of this one.
-                same = self.select(sites, self.recall(before[value])) if variant else FALSE
-                tables.append((table[kind, [0] * (1 + variant)], self.xor(sites, same)))
-                if variant:
-                    tables.append((table[kind, 1:], same))
-                if self.antithetic:
-                    self.store(sites, before[value])
-            self._step(unit_group, terms.sheet, tables, planes, variant)
+            if classes is None:
+                return False
+            bonds = bond_group(terms.sites, np.array(list(classes)))
+            probabilities = transitions(bonds, self._antithetic)
+            tables = []
+            for kind, (coefficient, sites) in zip(bonds.kinds, classes.items(), strict=True):
+                if variant == _FRESH:
+                    tables.append((probabilities[kind, :1], sites))
+                else:
+                    # A bond that was drawn for another coefficient is no sample of this one. So it
+                    # gets the row of a fresh draw, both if it was off and if it was on.
+                    unchanged = self.select(sites, self.recall(last_had[coefficient]))
+                    tables.append((probabilities[kind, [0, 0]], self.xor(sites, unchanged)))
+                    tables.append((probabilities[kind, 1:], unchanged))
+                if self._antithetic:
+                    self.store(sites, last_had[coefficient])
+            self._draw_and_tie(bonds, terms.stencil, tables, bond_planes, variant)
+        return not self.is_too_long
 
-    def _step(
-        self, unit_group: UnitGroup, sheet: Sheet, tables: _Tables, memory: list[int], variant: int
+    def _new_memory_plane(self) -> int:
+        """Return a plane for a part of a draw. An antithetic machine keeps it for the next step."""
+        plane = self.new_plane()
+        if self._antithetic:
+            self.kept_planes.append(plane)
+        return plane
+
+    def _draw_and_tie(
+        self, group: UnitGroup, stencil: Stencil, tables: _Tables, planes: list[int], variant: int
     ) -> None:
-        """Draw the outcome's bits from the top down, each given those before it; and tie."""
-        last = [self.recall(plane) for plane in memory] if variant else []
-        if unit_group.by_parity:
-            state = [self.parity(sheet)]
-        else:
-            state = [
-                self.gather(reach(sheet, j)) for j in reversed(range(unit_group.cells.shape[1]))
+        """Draw the outcome's bits from the top down, each given those before it, and tie."""
+        last_outcome = []
+        if variant == _FROM_LAST_DRAW:
+            last_outcome = [self.recall(plane) for plane in planes]
+        state = self._local_state(group, stencil)
+        n_bits = _outcome_bits(group)
+        outcome: list[Register] = []
+        for n_drawn in range(n_bits):
+            bit_tables = [
+                (_next_bit_thresholds(table, len(last_outcome), n_bits, n_drawn), units)
+                for table, units in tables
             ]
-        depth = (len(unit_group.outcomes) - 1).bit_length()
-        if len(last) + len(state) + depth > _MAX_BITS:
-            raise Irregular
-        outcome: list[int] = []
-        for done in range(depth):
-            chances = [(_chances(table, len(last), depth, done), sites) for table, sites in tables]
-            outcome.append(self.draw(self.look_up(chances, [*last, *state, *outcome])))
-        for bit, plane in zip(outcome, memory, strict=False):
-            self.store(bit, plane)
-        self._tie(unit_group, sheet, outcome)
+            by_threshold = self.look_up(bit_tables, last_outcome + state + outcome)
+            outcome.append(self.draw(by_threshold))
+        for index, plane in enumerate(planes):
+            self.store(outcome[index], plane)
+        self._tie(group, stencil, outcome)
 
-    def _tie(self, unit_group: UnitGroup, sheet: Sheet, outcome: list[int]) -> None:
-        width = unit_group.cells.shape[1]
-        tied = [each.ties.edges(width) for each in unit_group.outcomes]
-        for a, b in sorted({edge for each in tied for edge in each}):
-            flags = np.array([(a, b) in each for each in tied], int)
-            bits = outcome[0]
-            if flags.tolist() != [0, 1]:
-                anywhere = self.constant(self.everywhere)
-                bits = self.look_up([(flags, anywhere)], outcome).get(1, FALSE)
-            places: dict[tuple[int, int], int] = defaultdict(int)
-            for _, offsets, sites in sheet:
-                ends = offsets[a], offsets[a if b == width else b]
-                places[max(ends), max(ends) - min(ends)] |= sites
-            for (upper, distance), sites in places.items():
-                self.scatter(bits, sites, self._tie_planes[distance], upper)
-                self._tied[distance] |= moved(sites, upper)
+    def _local_state(self, group: UnitGroup, stencil: Stencil) -> list[Register]:
+        """Compute the bits of each unit's local state, top bit first."""
+        if group.by_parity:
+            return [self.parity(stencil)]
+        positions = reversed(range(group.cells.shape[1]))
+        return [self.gather(anchors_by_offset(stencil, position)) for position in positions]
+
+    def _tie(self, group: UnitGroup, stencil: Stencil, outcome: list[Register]) -> None:
+        """Mark the ties of the units' outcomes, one edge of the cell at a time."""
+        width = group.cells.shape[1]
+        edges_of_outcome = [each.ties.edges(width) for each in group.outcomes]
+        for left, right in sorted(set().union(*edges_of_outcome)):
+            ties_edge = [int((left, right) in edges) for edges in edges_of_outcome]
+            if ties_edge == [0, 1]:  # The outcome's one bit is the answer.
+                tied = outcome[0]
+            else:
+                table = (np.array(ties_edge), self.constant(self.all_sites))
+                tied = self.look_up([table], outcome).get(1, FALSE)
+            # The position `width` is the ghost. A tie to it has both its ends at one site.
+            self._mark_edge(tied, stencil, left, left if right == width else right)
+
+    def _mark_edge(self, tied: Register, stencil: Stencil, left: int, right: int) -> None:
+        """For the `tied` units, set the bit at the upper of the sites at two positions."""
+        anchors_by_place: dict[tuple[int, int], SiteSet] = defaultdict(int)
+        for pattern in stencil:
+            lower, upper = sorted((pattern.offsets[left], pattern.offsets[right]))
+            anchors_by_place[upper, upper - lower] |= pattern.anchors
+        for (upper, distance), anchors in anchors_by_place.items():
+            if distance not in self._tie_planes:
+                self._tie_planes[distance] = self.new_plane()
+                self._can_be_tied[distance] = 0
+            self.scatter(tied, anchors, self._tie_planes[distance], upper)
+            self._can_be_tied[distance] |= shifted(anchors, upper)
 
 
-def _chances(table: Array, history_bits: int, depth: int, done: int) -> Array:
-    """The thresholds for a set bit of the outcome, after `done` of its `depth` bits."""
-    padded = np.zeros((2**history_bits, table.shape[1], 2**depth))
-    padded[: len(table), :, : table.shape[2]] = table
-    halves = padded.reshape(-1, 2, 2 ** (depth - done - 1)).sum(axis=-1)
-    halves[:, 0] += ~halves.any(axis=-1)  # where the bits so far cannot occur
-    return thresholds((halves / halves.sum(axis=-1, keepdims=True))[:, ::-1])
+def _next_bit_thresholds(table: Array, history_bits: int, n_bits: int, n_drawn: int) -> Array:
+    """Return the thresholds for an outcome's next bit, when `n_drawn` of its `n_bits` are known.
+
+    `table` holds probabilities shaped (last outcome, local state, outcome). The result has a row
+    for each last outcome, local state and value of the known bits.
+    """
+    n_histories, n_states, n_outcomes = table.shape
+    padded = np.zeros((2**history_bits, n_states, 2**n_bits))
+    padded[:n_histories, :, :n_outcomes] = table
+    clear_and_set = padded.reshape(-1, 2, 2 ** (n_bits - n_drawn - 1)).sum(axis=-1)
+    cannot_occur = ~clear_and_set.any(axis=-1)
+    clear_and_set[cannot_occur, 0] = 1
+    given_known_bits = clear_and_set / clear_and_set.sum(axis=-1, keepdims=True)
+    # A draw sets its bit when it is below the threshold, so the set bit must come first.
+    return thresholds(given_known_bits[:, ::-1])

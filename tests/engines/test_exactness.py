@@ -148,10 +148,3 @@ def test_random_points_of_the_space_on_random_models(seed):
         assert_exact(list(algorithm.moves), model, replicas=10_000)
     except NotApplicable:
         reject()
-
-
-@pytest.mark.parametrize("spins", [np.ones(8, np.int8), np.ones(9), np.ones(18, np.int8)[::2]])
-def test_spins_that_a_kernel_would_misread_are_refused(spins):
-    move = Local().build(small_model("ising"))
-    with pytest.raises(TypeError, match="int8 arrays of 9 sites"):
-        move.advance(move.start(np.random.default_rng(1)), spins, 1)

@@ -1,8 +1,9 @@
-"""The path for lattices against the path for any graph, at sizes past enumeration.
+"""The lattice engine against the general engine, at sizes past enumeration.
 
-Every `assert_exact` in the other files runs both paths against enumeration.
+Every `assert_exact` in the other files runs both engines against enumeration.
 """
 
+import dataclasses
 import math
 
 import numpy as np
@@ -11,17 +12,21 @@ from scipy import sparse, stats
 from scipy.sparse.csgraph import connected_components
 
 from bmexplore import Layer, Model, Terms
-from bmexplore.engines.lattice.choice import preferring
-from bmexplore.engines.lattice.circuits import Circuit
-from bmexplore.kernels.circuit import count_states
-from bmexplore.kernels.random import ALWAYS
+from bmexplore.engines.choice import choose_engine
+from bmexplore.engines.lattice.circuits import CircuitBuilder
+from bmexplore.engines.lattice.kernel_circuit import count_states
+from bmexplore.engines.single_clusters import ONE_CLUSTER
+from bmexplore.engines.tasks import LocalSweepTask, SumsTask
+from bmexplore.kernels.random import ALWAYS, RandomStream
+from bmexplore.model.model import negative_energy
 from bmexplore.sampling.observables import Observables
 from bmexplore.sampling.runs import Plan, run_chains
 from bmexplore.sampling.summary import summarise
 from bmexplore_plugins import Conjunction, LinkSum
 from bmexplore_plugins.rules import MultiCluster, SingleCluster
-from helpers import assert_exact, model_of, move_of, small_model
+from helpers import assert_exact, model_of, move_of, preferring, small_model
 
+ENGINES = ("general", "lattice")
 #: Rows shorter than a word, of whole words, and neither; and more words than a register holds.
 SHAPES = [
     ("ising", {"L": 7}),
@@ -38,10 +43,9 @@ SHAPES = [
 ]
 
 
-def built(algorithm, model, planes):
-    with preferring(planes):
-        move = move_of(algorithm, model)
-    assert type(move).__name__.endswith("OnPlanes") == planes
+def built(algorithm, model, engine):
+    move = move_of(algorithm, preferring(engine, model))
+    assert move.engine == engine
     return move
 
 
@@ -64,7 +68,7 @@ def cold_clusters(model, spins):
 @pytest.mark.parametrize(("name", "values"), SHAPES)
 def test_the_clusters_are_the_connected_components(name, values):
     model, rng = model_of(name, T=1e-3, **values), np.random.default_rng(1)
-    move, start = built("swendsen-wang", model, True), random_spins(model, rng, 0.55)
+    move, start = built("swendsen-wang", model, "lattice"), random_spins(model, rng, 0.55)
     state, flips = move.start(rng), np.zeros((48, model.n_spins + 1), bool)
     for row in flips:
         spins = start.copy()
@@ -78,8 +82,8 @@ def test_the_clusters_are_the_connected_components(name, values):
 @pytest.mark.parametrize(("name", "values"), [each for each in SHAPES if "h" not in each[1]])
 def test_a_single_cluster_is_one_whole_component(name, values):
     model, rng = model_of(name, T=1e-3, **values), np.random.default_rng(1)
-    move = built("wolff", model, True)
-    move._clusters = 1
+    move = built("wolff", model, "lattice")
+    move.step_size = ONE_CLUSTER
     state = move.start(rng)
     for _ in range(30):
         start = random_spins(model, rng, 0.6)
@@ -92,30 +96,29 @@ def test_a_single_cluster_is_one_whole_component(name, values):
 
 @pytest.mark.parametrize("algorithm", ["metropolis", "gibbs"])
 @pytest.mark.parametrize(("name", "values"), SHAPES)
-def test_a_quench_is_the_same_on_both_paths(name, values, algorithm):
+def test_a_quench_is_the_same_on_both_engines(name, values, algorithm):
     """With a small field no flip is free, so at T → 0 nothing is left to chance."""
     lattice = model_of(name, T=1e-4, **values)
     field = Terms(np.arange(lattice.n_spins)[:, None], 0.01)
     model = Model(lattice.n_spins, lattice.beta, {**lattice.terms, "tilt": field})
     results = []
-    for planes in (False, True):
-        rng, move = np.random.default_rng(1), built(algorithm, model, planes)
+    for engine in ENGINES:
+        rng, move = np.random.default_rng(1), built(algorithm, model, engine)
         spins = random_spins(model, rng)
         results.append((move.advance(move.start(rng), spins, 3), spins.tolist()))
     assert results[0] == results[1]
 
 
 @pytest.mark.parametrize(("name", "values"), [*SHAPES, ("fully-frustrated", {"L": 10})])
-def test_measurements_are_the_same_on_both_paths(name, values):
+def test_measurements_are_the_same_on_both_engines(name, values):
     model, rng = model_of(name, T=1, **values), np.random.default_rng(1)
     states = rng.choice(np.array([-1, 1], np.int8), (2, 5, model.n_spins))
-    with preferring(False):
-        general = Observables(model).measure(states)
-    with preferring(True) as preference:
-        planes = Observables(model).measure(states)
-    assert preference.possible
+    general = Observables(preferring("general", model)).measure(states)
+    lattice = Observables(preferring("lattice", model)).measure(states)
+    task = SumsTask([negative_energy(model)], model.n_spins)
+    assert choose_engine(task, "lattice").engine == "lattice"
     for key, series in general.items():
-        assert planes[key] == pytest.approx(series, abs=1e-12)
+        assert lattice[key] == pytest.approx(series, abs=1e-12)
 
 
 OPPOSITE = [Layer(features=Conjunction(), member="plaquette:01+23")]
@@ -130,12 +133,12 @@ CONTRARY = {"antithetic": 0.98, "contrary": 0.98}
         SingleCluster(layers=OPPOSITE),
     ],
 )
-def test_both_paths_have_the_same_averages_and_tau(rule):
+def test_both_engines_have_the_same_averages_and_tau(rule):
     """Nine comparisons at four errors: a false alarm has probability 6e-4."""
     model, seed = model_of("plaquette-ising", L=12), np.random.SeedSequence(1)
     a, b = (
-        summarise(run_chains(model, built(rule, model, planes), Plan(steps=25_000), seed)).as_row()
-        for planes in (False, True)
+        summarise(run_chains(model, built(rule, model, engine), Plan(steps=25_000), seed)).as_row()
+        for engine in ENGINES
     )
     for key in ("energy", "order", "tau_energy"):
         assert abs(a[key] - b[key]) < 4 * math.hypot(a[f"{key}_err"], b[f"{key}_err"]), key
@@ -144,14 +147,15 @@ def test_both_paths_have_the_same_averages_and_tau(rule):
 @pytest.mark.parametrize("threshold", [2**19 + 5, 2**23 - 1, 2**23, 2**30 + 2**22, ALWAYS - 2**20])
 def test_a_draw_keeps_the_low_bits_of_its_threshold(threshold):
     """To drop or swap two classes' low bits would move a count by over 30 errors."""
-    circuit, even = Circuit(2**15), int("01" * 2**14, 2)
-    circuit.stage()
+    circuit, even = CircuitBuilder(2**15), int("01" * 2**14, 2)
+    circuit.begin_stage()
     classes = {threshold: circuit.constant(even), 2**21: circuit.constant(2 * even)}
     drawn = circuit.draw(classes)
     for counter, sites in enumerate(classes.values()):
         circuit.count(circuit.select(sites, drawn), counter)
     counts, states = np.empty((4096, 2), np.int64), np.ones((4096, 2**15), np.int8)
-    count_states(circuit.gates(), circuit.board(np.random.default_rng(1)), states, counts)
+    finished, stream = circuit.finish(), RandomStream.seeded(np.random.default_rng(1))
+    count_states(finished.tables, stream, finished.new_scratch(), states, counts)
     for key, total in zip(classes, counts.sum(axis=0), strict=True):
         assert stats.binomtest(total, 2**26, key / ALWAYS).pvalue > 1e-5
 
@@ -161,20 +165,64 @@ def test_open_boundaries_and_missing_terms(algorithm):
     full = small_model("plaquette-ising", T=3)
     terms = {key: Terms(each.sites[1:-2], each.couplings[1:-2]) for key, each in full.terms.items()}
     move = assert_exact(algorithm, Model(full.n_spins, full.beta, terms))
-    assert type(move).__name__.endswith("OnPlanes")
+    assert move.engine == "lattice"
 
 
-def test_the_path_follows_the_structure_and_not_the_name():
+def test_the_engine_follows_the_structure_and_not_the_name():
     lattice, rng = model_of("ising", L=48), np.random.default_rng(1)
     links = lattice.terms["link"].sites
 
-    def on_planes(sites, couplings=1.0, algorithm="swendsen-wang", beta=lattice.beta):
+    def on_lattice(sites, couplings=1.0, algorithm="swendsen-wang", beta=lattice.beta):
         model = Model(lattice.n_spins, beta, {"edge": Terms(sites, couplings)})
-        return type(move_of(algorithm, model)).__name__.endswith("OnPlanes")
+        return move_of(algorithm, model).engine == "lattice"
 
-    assert on_planes(links[np.argsort(links[:, 0], kind="stable")])
-    assert on_planes(links, rng.choice([-1, 1], len(links)))
-    assert on_planes(links, algorithm="wolff")
-    assert not on_planes(links, algorithm="wolff", beta=0.1)
-    assert not on_planes(links, rng.standard_normal(len(links)))
-    assert not on_planes(rng.permutation(lattice.n_spins)[links])
+    assert on_lattice(links[np.argsort(links[:, 0], kind="stable")])
+    assert on_lattice(links, rng.choice([-1, 1], len(links)))
+    assert on_lattice(links, algorithm="wolff")
+    assert not on_lattice(links, algorithm="wolff", beta=0.1)
+    assert not on_lattice(links, rng.standard_normal(len(links)))
+    assert not on_lattice(rng.permutation(lattice.n_spins)[links])
+
+
+def test_a_preferred_engine_wins_at_any_price_and_otherwise_the_cheaper():
+    for size, cheaper in [(3, "general"), (64, "lattice")]:
+        task = LocalSweepTask(model_of("ising", L=size), heat_bath=False)
+        offers = [choose_engine(task, engine) for engine in ENGINES]
+        assert [offer.build().engine for offer in offers] == list(ENGINES)
+        assert min(offers, key=lambda offer: offer.price).engine == cheaper
+        assert choose_engine(task, None).engine == cheaper
+
+
+@pytest.mark.parametrize(
+    ("algorithm", "model"),
+    [
+        ("wolff", model_of("ising", L=16, T=2, h=0.1)),
+        (MultiCluster(bonds=0.5), model_of("ising", L=16)),
+        ("metropolis", model_of("edwards-anderson", L=16, T=1, couplings="gaussian")),
+    ],
+    ids=["a single cluster with a ghost", "an open remainder", "too many patterns"],
+)
+def test_what_the_lattice_engine_cannot_run_goes_to_the_general_engine(algorithm, model):
+    assert move_of(algorithm, preferring("lattice", model)).engine == "general"
+
+
+def test_a_circuit_with_too_many_gates_goes_to_the_general_engine(monkeypatch):
+    model = preferring("lattice", model_of("plaquette-ising", L=8))
+    algorithms = ["metropolis", "wolff", "hubbard-stratonovich"]
+    assert {move_of(each, model).engine for each in algorithms} == {"lattice"}
+    monkeypatch.setattr("bmexplore.engines.lattice.circuits.MAX_GATES", 20)
+    assert {move_of(each, model).engine for each in algorithms} == {"general"}
+
+
+def test_a_combination_names_its_distinct_engines():
+    model = preferring("lattice", model_of("ising", L=8))
+    rules = [MultiCluster(), MultiCluster(bonds=0.5), SingleCluster()]
+    assert move_of(rules, model).engine == "lattice+general"
+    opaque = dataclasses.replace(model, log_weight=lambda spins: 0.0)
+    assert move_of("metropolis", opaque).engine == "python"
+    assert move_of("swendsen-wang", opaque).engine == "lattice"
+
+
+def test_the_preference_reaches_the_proposal_of_a_learned_rule():
+    for engine in ENGINES:
+        assert move_of("self-learning", preferring(engine, small_model("ising"))).engine == engine

@@ -1,0 +1,144 @@
+"""The base of the moves that run in a kernel, and the state of their chains.
+
+A move's kernel takes four kinds of argument:
+
+- The tables belong to the move, and never change.
+- The state belongs to the chain. It is all that must be saved for the chain to continue.
+- The scratch arrays carry nothing from one call to the next, so they can be made anew at any time.
+- The last three arguments are always `spins, thin, out`, as in `Move.record`.
+"""
+
+import functools
+from abc import abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+from weakref import WeakKeyDictionary
+
+import numba
+import numpy as np
+
+from bmexplore.errors import InputError
+from bmexplore.kernels.jit import Array
+from bmexplore.kernels.random import RandomStream
+from bmexplore.moves import Move, Work
+from bmexplore.moves.spin_arrays import require_spin_array, require_spin_rows
+
+_TYPES_OF_SPINS_THIN_OUT = (numba.int8[::1], numba.int64, numba.int8[:, ::1])
+
+BoundKernel = Callable[[Array, int, Array], Any]
+
+
+@dataclass(frozen=True, eq=False)
+class KernelState:
+    """One chain's state under a compiled move. The kernel changes its arrays in place."""
+
+    stream: RandomStream
+    #: A named tuple of arrays with the hidden units that are kept between steps, if there are any.
+    hidden: Any = ()
+
+
+class _Binding(NamedTuple):
+    move: "CompiledMove"
+    kernel: BoundKernel
+
+
+#: For each live state, its move's kernel with the tables, the state and the scratch arrays filled
+#: in. This is kept apart from the state, so that a copy of a state gets scratch arrays of its own.
+#: An entry goes when its state does.
+_BINDINGS: WeakKeyDictionary[KernelState, _Binding] = WeakKeyDictionary()
+
+
+def bind(kernel: Any, *arguments: Any) -> BoundKernel:
+    """Return a kernel of `(*arguments, spins, thin, out)` as a function of its last three.
+
+    On a small model, numba takes longer to work out the arguments' types than to make a sweep. So
+    the types are worked out once, here. The function that is returned does not check its arguments.
+    """
+    types = tuple(numba.typeof(argument) for argument in arguments)
+    return functools.partial(kernel.compile(types + _TYPES_OF_SPINS_THIN_OUT), *arguments)
+
+
+class CompiledMove(Move):
+    """A move whose `advance` and `record` are each one call to a kernel."""
+
+    def __init__(self, n_spins: int, cost: float) -> None:
+        self.n_spins = n_spins
+        self.cost = cost
+
+    def _new_state(self, rng: np.random.Generator) -> KernelState:
+        """Return the state of a chain that has taken no step."""
+        return KernelState(RandomStream.seeded(rng))
+
+    @abstractmethod
+    def _bind(self, state: KernelState) -> BoundKernel:
+        """Make scratch arrays, and return the kernel bound to them, the tables and `state`."""
+
+    @abstractmethod
+    def _work(self, counts: Any, steps: int) -> Work:
+        """Return the work of `steps` steps, given the `counts` that the kernel returned."""
+
+    def start(self, rng: np.random.Generator) -> KernelState:
+        state = self._new_state(rng)
+        # Binding may compile the kernel, which must not be timed as a part of the first step.
+        _BINDINGS[state] = _Binding(self, self._bind(state))
+        return state
+
+    def advance(self, state: KernelState, spins: Array, steps: int) -> Work:
+        require_spin_array(spins, self.n_spins)
+        # The one row that the kernel fills is the array of spins itself.
+        counts = self._kernel_for(state)(spins, steps, spins[None])
+        return self._work(counts, steps)
+
+    def record(self, state: KernelState, spins: Array, thin: int, out: Array) -> Work:
+        require_spin_array(spins, self.n_spins)
+        require_spin_rows(out, self.n_spins)
+        counts = self._kernel_for(state)(spins, thin, out)
+        return self._work(counts, thin * len(out))
+
+    def _kernel_for(self, state: KernelState) -> BoundKernel:
+        """Return the bound kernel. A state that is new to this move is checked and bound first."""
+        binding = _BINDINGS.get(state) if isinstance(state, KernelState) else None
+        if binding is None or binding.move is not self:
+            self._require_own_kind(state)
+            binding = _Binding(self, self._bind(state))
+            _BINDINGS[state] = binding
+        return binding.kernel
+
+    def _require_own_kind(self, state: KernelState) -> None:
+        """Refuse a state whose arrays the kernel would overrun, since kernels check no bounds."""
+        own = self._new_state(np.random.default_rng(0))
+        if type(state) is not type(own) or _shapes(state.hidden) != _shapes(own.hidden):
+            raise InputError(
+                "this state was not made by this move, or by a move that was built in the same way"
+            )
+
+
+def _shapes(arrays: tuple[Array, ...]) -> list[tuple[int, ...]]:
+    return [array.shape for array in arrays]
+
+
+class LocalSweepMove(CompiledMove):
+    """The base of both engines' local sweeps. The kernel returns the number of flips."""
+
+    def __init__(self, n_spins: int, cost: float, heat_bath: bool) -> None:
+        super().__init__(n_spins, cost)
+        self._heat_bath = heat_bath
+
+    def _work(self, flips: int, steps: int) -> Work:
+        accepted = steps if self._heat_bath else flips / self.n_spins
+        return Work(steps, steps, accepted)
+
+
+class AllClustersMove(CompiledMove):
+    """The base of both engines' moves that decide every cluster.
+
+    The kernel returns the number of accepted steps. The state's hidden units have a flag
+    `is_current`, which says whether they were drawn for the chain's present spins.
+    """
+
+    def forget(self, state: KernelState) -> None:
+        state.hidden.is_current[0] = False
+
+    def _work(self, accepted: int, steps: int) -> Work:
+        return Work(steps, steps, accepted)

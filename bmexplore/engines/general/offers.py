@@ -1,0 +1,60 @@
+"""The general engine's price for each task. It can run them all."""
+
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+
+from bmexplore.engines.general.clusters import GeneralAllClusters, GeneralSingleClusters
+from bmexplore.engines.general.local import GeneralLocalSweep
+from bmexplore.engines.tasks import (
+    AllClustersTask,
+    LocalSweepTask,
+    Offer,
+    SingleClusterTask,
+    SumsTask,
+    Task,
+)
+from bmexplore.kernels.jit import Array
+from bmexplore.memory import require_memory
+from bmexplore.moves import Move
+
+# Roughly, the nanoseconds per site that a sweep takes for each unit of a move's `cost`.
+_ALL_CLUSTERS_PRICE = 1.8
+_SINGLE_CLUSTER_PRICE = 3.0
+_LOCAL_SWEEP_PRICE = 6.0
+#: Roughly, the nanoseconds per site that it takes to measure a state.
+_SUMS_PRICE = 1.5
+#: Roughly, the memory that the tables take while they are built and run.
+_BYTES_PER_READ = 60
+
+
+def general_offer(task: Task) -> Offer:
+    """Return the general engine's offer. No table is built until the offer is taken."""
+    match task:
+        case AllClustersTask():
+            price = _ALL_CLUSTERS_PRICE * task.cost * task.machine.n_spins
+            return _move_offer(price, task.machine.reads, partial(GeneralAllClusters, task))
+        case SingleClusterTask():
+            price = _SINGLE_CLUSTER_PRICE * task.cost * task.machine.n_spins
+            build = partial(GeneralSingleClusters.after_pilot_run, task)
+            return _move_offer(price, task.machine.reads, build)
+        case LocalSweepTask():
+            price = _LOCAL_SWEEP_PRICE * task.cost * task.model.n_spins
+            return _move_offer(price, task.reads, partial(GeneralLocalSweep, task))
+        case SumsTask():
+            return Offer("general", _SUMS_PRICE * task.n_spins, lambda: partial(_sums, task))
+
+
+def _move_offer(price: float, reads: int, build: Callable[[], Move]) -> Offer:
+    def build_if_it_fits() -> Move:
+        require_memory(_BYTES_PER_READ * reads, "this update's tables", "ask for a smaller model")
+        return build()
+
+    return Offer("general", price, build_if_it_fits)
+
+
+def _sums(task: SumsTask, states: Array) -> Array:
+    by_site = np.ascontiguousarray(states.T)
+    values = [polynomial.evaluate(by_site) for polynomial in task.polynomials]
+    return np.array([states.sum(axis=1, dtype=np.int32), *values])

@@ -1,0 +1,221 @@
+"""A step that decides every cluster: draw the ties, number the runs, join them, and flip.
+
+The ties of distance 1 cut the sites into runs of consecutive sites. The union-find works on whole
+runs, which are far fewer than the sites. The ghost is the run after the last.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from bmexplore.engines.lattice.kernel_bits import (
+    ONE,
+    ZERO,
+    lowest_bit,
+    running_parity,
+    spread_up,
+    straddle,
+    up_to_lowest_bit,
+    without_lowest_bit,
+)
+from bmexplore.engines.lattice.kernel_circuit import (
+    SPINS,
+    CircuitScratch,
+    CircuitTables,
+    load_spins,
+    save_last_spins,
+    save_spins,
+)
+from bmexplore.engines.lattice.kernel_ties import draw_ties
+from bmexplore.kernels.intrinsics import keep_scalar, popcount, select
+from bmexplore.kernels.jit import Array, helper, inline, kernel
+from bmexplore.kernels.random import RandomStream, draw
+from bmexplore.kernels.spins import require_plus_or_minus_one
+from bmexplore.kernels.union_find import join_clusters
+
+#: Pairs of runs wait in a list of this length, so that finding and joining them are tight loops.
+WAITING = 1024
+RUN_PAIR = np.dtype([("upper", np.uint32), ("lower", np.uint32)])
+
+
+class ClusterTables(NamedTuple):
+    """Where the circuit leaves what the step needs."""
+
+    ties: Array  # one TIE_PLANE record per distance
+    coins: int  # the plane of random bits that make a cluster's decision contrary
+    kept_planes: Array  # the planes from which an antithetic draw goes on; otherwise none
+
+
+class HiddenPlanes(NamedTuple):
+    """The last draw of a chain's hidden units, from which an antithetic draw goes on."""
+
+    is_current: Array  # one element: whether the draw still belongs to the chain's spins
+    planes: Array  # a copy of each of the kept planes
+
+
+class RunScratch(NamedTuple):
+    """Scratch space for joining and flipping runs. `starts` and `before` are padded like planes."""
+
+    starts: Array  # a plane that is set at the first site of each run
+    before: Array  # per word: the number of the last run that starts before the word
+    parent: Array  # per run: the forest of clusters
+    flips: Array  # per run: its decision, 0 or −1
+    waiting: Array  # RUN_PAIR records
+
+
+@inline
+def _number_runs(tied_to_previous: Array, runs: RunScratch, n_spins: int) -> int:
+    """Find the runs, and make each a cluster of its own. Return the number of runs."""
+    starts = runs.starts
+    last_word = len(tied_to_previous) - 2
+    for word in range(1, last_word + 1):
+        starts[word] = ~tied_to_previous[word]
+    unused_bits = np.uint64(-n_spins & 63)
+    starts[last_word] &= ~ZERO >> unused_bits
+    n_runs = 0
+    for word in range(last_word + 2):
+        runs.before[word] = n_runs - 1
+        n_runs += popcount(starts[word])
+    for run in range(n_runs + 1):
+        runs.parent[run] = run
+    return n_runs
+
+
+@inline
+def _run_at_lowest_bit(bits: Any, starts: Any, run_before: int) -> int:
+    """Return the run that holds the lowest site of `bits`, by counting the starts up to it."""
+    return run_before + popcount(starts & up_to_lowest_bit(bits))
+
+
+@helper
+def _join_waiting(parent: Array, waiting: Array, n_waiting: int) -> None:
+    for index in range(n_waiting):
+        join_clusters(parent, waiting[index].upper, waiting[index].lower)
+
+
+@helper
+def _join_runs(plane: Array, tie: Any, runs: RunScratch, ghost: int, is_first_plane: bool) -> None:
+    """Join the runs that one plane ties. Each tie has an upper site and a lower site.
+
+    `is_first_plane` says that no runs have been joined yet.
+    """
+    parent, starts, waiting = runs.parent, runs.starts, runs.waiting
+    distance = tie.distance
+    words_back, shift = -distance >> 6, np.uint64(-distance & 63)
+    n_waiting = 0
+    for word in range(1 + tie.first_word, 1 + tie.end_word):
+        here, there = np.uintp(word), np.uintp(word + words_back)
+        bits = plane[here]
+        if bits == ZERO:
+            continue
+        # Line the starts at the lower sites up with those at the upper sites.
+        upper_starts, upper_before = starts[here], runs.before[here]
+        lower_starts, lower_before = ZERO, ghost
+        if distance:
+            lower_starts = straddle(starts[there], starts[there + ONE], shift)
+            skipped_starts = starts[there] & ((ONE << shift) - ONE)
+            lower_before = runs.before[there] + popcount(skipped_starts)
+        # A tie adds nothing if the tie at the site before it joins the same two runs.
+        bits &= ~(bits << ONE) | upper_starts | lower_starts
+        if is_first_plane and distance:
+            # Until its first tie an upper run is a root, so that tie needs no search. A run that
+            # began in an earlier word may have had its first tie there, and is left out.
+            inside_runs = ~upper_starts
+            after_a_tie = spread_up(((bits << ONE) | ONE) & inside_runs, inside_runs)
+            first_ties = bits & ~after_a_tie
+            bits ^= first_ties
+            while first_ties:
+                keep_scalar()
+                upper = _run_at_lowest_bit(first_ties, upper_starts, upper_before)
+                lower = _run_at_lowest_bit(first_ties, lower_starts, lower_before)
+                parent[np.uintp(upper)] = parent[np.uintp(lower)]
+                first_ties = without_lowest_bit(first_ties)
+        while bits:
+            keep_scalar()
+            pair = waiting[np.uintp(n_waiting)]
+            pair.upper = _run_at_lowest_bit(bits, upper_starts, upper_before)
+            pair.lower = _run_at_lowest_bit(bits, lower_starts, lower_before)
+            n_waiting += 1
+            bits = without_lowest_bit(bits)
+        if n_waiting > WAITING - 64:  # The ties of the next word might not fit.
+            _join_waiting(parent, waiting, n_waiting)
+            n_waiting = 0
+    _join_waiting(parent, waiting, n_waiting)
+
+
+@helper
+def _flip_runs(spins: Array, coins: Array, runs: RunScratch, ghost: int, first_coin: int) -> None:
+    """Give every cluster a decision that does not depend on the spins, and flip the plane `spins`.
+
+    A root takes the opposite decision to the run before it if its first site has a coin. Any other
+    run takes its parent's. Parents come first, so one pass decides all. A decision is a word of
+    zeros or of ones, so that it can act as a mask.
+    """
+    parent, flips = runs.parent, runs.flips
+    run = ZERO
+    previous = ZERO - np.uint64(first_coin)
+    for word in range(1, len(spins) - 1):
+        remaining = runs.starts[word]
+        coin_bits = coins[word]
+        carried_in = previous
+        toggles = ZERO  # the sites at which the decision changes
+        while remaining:
+            keep_scalar()
+            first_site = lowest_bit(remaining)
+            source = parent[run]
+            as_root = previous ^ (ZERO - np.uint64((coin_bits & first_site) != 0))
+            decision = select(source == run, as_root, np.uint64(flips[source]))
+            flips[run] = decision
+            toggles |= first_site & (decision ^ previous)
+            previous = decision
+            run += ONE
+            remaining ^= first_site
+        spins[word] ^= running_parity(toggles) ^ carried_in
+    # If the ghost's cluster has flipped, flip everything, so that the ghost's cluster stays.
+    if parent[ghost] != ghost and flips[parent[ghost]]:
+        for word in range(len(spins)):
+            spins[word] = ~spins[word]
+
+
+@inline
+def _copy_words(source: Array, target: Array) -> None:
+    for word in range(len(source)):
+        target[word] = source[word]
+
+
+@kernel
+def flip_all_clusters(
+    circuit: CircuitTables,
+    tables: ClusterTables,
+    stream: RandomStream,
+    hidden: HiddenPlanes,
+    scratch: CircuitScratch,
+    runs: RunScratch,
+    spins: Array,
+    thin: int,
+    out: Array,
+) -> int:
+    """Fill each row of `out` with the spins after `thin` more steps. Return the steps accepted.
+
+    Bonds close the whole remainder here, so every step is accepted.
+    """
+    require_plus_or_minus_one(spins)
+    planes, ties, kept_planes = scratch.planes, tables.ties, tables.kept_planes
+    is_antithetic = len(kept_planes) > 0
+    load_spins(scratch, spins)
+    for index in range(len(kept_planes)):
+        _copy_words(hidden.planes[index], planes[kept_planes[index]])
+    for row in range(len(out)):
+        for _ in range(thin):
+            variant = np.int64(is_antithetic and hidden.is_current[0])
+            draw_ties(circuit, ties, stream, scratch, variant)
+            hidden.is_current[0] = True
+            ghost = _number_runs(planes[ties[0].plane], runs, len(spins))
+            for index in range(1, len(ties)):
+                _join_runs(planes[ties[index].plane], ties[index], runs, ghost, index == 1)
+            _flip_runs(planes[SPINS], planes[tables.coins], runs, ghost, draw(stream) & 1)
+        save_spins(scratch, out[row])
+    save_last_spins(scratch, spins, out)
+    for index in range(len(kept_planes)):
+        _copy_words(planes[kept_planes[index]], hidden.planes[index])
+    return thin * len(out)

@@ -1,0 +1,134 @@
+"""Moves that are made of other moves."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from bmexplore.errors import InputError
+from bmexplore.kernels.jit import Array
+from bmexplore.moves.move import Move, Work
+
+
+@dataclass(eq=False)
+class CompositeState:
+    """One chain's state under a composite move."""
+
+    #: The generator for the composite's own decisions.
+    rng: np.random.Generator
+    #: The state under each of the composite's moves, in their order.
+    parts: list[Any]
+    #: Whatever else the composite keeps from step to step.
+    extra: Any = None
+
+
+class CompositeMove(Move):
+    """The base of a move that wraps other moves, as parallel tempering does.
+
+    A subclass defines `advance`, in which `self.moves[i]` runs on the state `state.parts[i]`. It
+    must call a move's `forget` whenever something else has changed the spins since that move's last
+    step. It draws its own random numbers from `state.rng`, and may keep its own data, such as
+    replicas, in `state.extra`.
+
+    The attributes `cost`, `engine`, `note` and `training_seconds` follow from those of the moves.
+
+    Args:
+        moves: The moves to wrap, such as those that `Algorithm.build` returns.
+
+    Raises:
+        InputError: `moves` is not a sequence of one or more moves.
+    """
+
+    def __init__(self, moves: Sequence[Move]) -> None:
+        is_list = isinstance(moves, Sequence) and len(moves) > 0
+        if not (is_list and all(isinstance(move, Move) for move in moves)):
+            raise InputError(f"a composite move needs a list of built moves, not {moves!r:.80}")
+        self.moves = tuple(moves)
+        self.cost = sum(move.cost for move in moves) / len(moves)
+        self.training_seconds = sum(move.training_seconds for move in moves)
+        self.note = "; ".join(move.note for move in moves if move.note)
+        engines = [name for move in moves for name in move.engine.split("+")]
+        self.engine = "+".join(dict.fromkeys(engines))
+
+    def start(self, rng: np.random.Generator) -> CompositeState:
+        """Make the state of one chain, with an independent generator for each wrapped move.
+
+        Args:
+            rng: The chain's own generator.
+
+        Returns:
+            A record with the fields `rng`, `parts` and `extra`. `extra` starts as None.
+        """
+        generators = rng.spawn(len(self.moves))
+        parts = [move.start(own) for move, own in zip(self.moves, generators, strict=True)]
+        return CompositeState(rng, parts)
+
+    def forget(self, state: CompositeState) -> None:
+        """Tell every wrapped move that something else has changed the spins.
+
+        Args:
+            state: The chain's state, which is changed in place.
+        """
+        for move, part in zip(self.moves, state.parts, strict=True):
+            move.forget(part)
+
+    def burn(self, state: CompositeState, spins: Array, steps: int) -> None:
+        """Let each wrapped move that `needs_own_burn` burn the spins in, and then advance.
+
+        Args:
+            state: The chain's state, as for `advance`.
+            spins: The chain's spins, as for `advance`.
+            steps: The least number of steps to take.
+        """
+        steps_per_move = math.ceil(steps / len(self.moves))
+        for move, part in zip(self.moves, state.parts, strict=True):
+            if move.needs_own_burn:
+                move.forget(part)
+                move.burn(part, spins, steps_per_move)
+                self.forget(state)
+        self.advance(state, spins, steps)
+
+
+class Schedule(CompositeMove):
+    """A step is one step of each move, in turn."""
+
+    def forget(self, state: CompositeState) -> None:
+        """Do nothing, since `advance` tells each move to forget before each of its steps."""
+
+    def advance(self, state: CompositeState, spins: Array, steps: int) -> Work:
+        work = Work()
+        for _ in range(steps):
+            for index, move in enumerate(self.moves):
+                part = state.parts[index]
+                move.forget(part)
+                work += move.advance(part, spins, 1)
+        return work
+
+
+class Mixture(CompositeMove):
+    """A step is one step of a move that is chosen at random, whatever the spins.
+
+    `state.extra` is the index of the move that took the last step, or None. That move alone may
+    keep what it drew, because no other move has changed the spins since.
+    """
+
+    def forget(self, state: CompositeState) -> None:
+        state.extra = None
+
+    def advance(self, state: CompositeState, spins: Array, steps: int) -> Work:
+        work = Work()
+        for _ in range(steps):
+            index = int(state.rng.random() * len(self.moves))
+            move = self.moves[index]
+            part = state.parts[index]
+            if index != state.extra:
+                move.forget(part)
+            state.extra = index
+            work += move.advance(part, spins, 1)
+        return work
+
+    def burn(self, state: CompositeState, spins: Array, steps: int) -> None:
+        self.forget(state)
+        super().burn(state, spins, steps)
