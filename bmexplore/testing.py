@@ -3,8 +3,9 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from bmexplore.api.verification import checks_table, jobs_on_target
+from bmexplore.api.verification import jobs_on_target
 from bmexplore.errors import NotApplicable
+from bmexplore.execution.verification import verify_job
 from bmexplore.inputs.request import AnyAlgorithm, Request, Target
 
 __all__ = ["assert_ergodic", "assert_exact"]
@@ -18,9 +19,22 @@ def assert_exact(
     plugins: Sequence[object] = (),
     seed: int = 1,
 ) -> None:
-    """The algorithm, or each member of a feature set, keeps π on the target's small instance."""
-    __tracebackhide__ = True
-    _require("distribution", algorithm, Request(target, parameters, plugins, seed, jobs=1))
+    """Assert that an algorithm keeps the Boltzmann distribution of the target's small instance.
+
+    Args:
+        algorithm: A name, an algorithm file or a Python object. A feature set stands for each of
+            its members.
+        target: A model's name, a study file, a `Hamiltonian`, a `Model` or a `ModelFamily`.
+        parameters: The model's parameters.
+        plugins: Plugins beside the installed ones, as paths, classes or objects with hooks.
+        seed: The seed of the statistical test.
+
+    Raises:
+        AssertionError: The algorithm changes the distribution, crashes, or does not apply.
+    """
+    __tracebackhide__ = True  # pytest then shows the failure at the caller's line
+    request = Request(target, parameters, plugins, seed, jobs=1)
+    _assert_passes("distribution", algorithm, request)
 
 
 def assert_ergodic(
@@ -31,19 +45,36 @@ def assert_ergodic(
     plugins: Sequence[object] = (),
     seed: int = 1,
 ) -> None:
-    """Its chains reach every likely state of the small instance, from any start."""
+    """Assert that an algorithm reaches every likely state of the target's small instance.
+
+    Args:
+        algorithm: A name, an algorithm file or a Python object. A feature set stands for each of
+            its members.
+        target: A model's name, a study file, a `Hamiltonian`, a `Model` or a `ModelFamily`.
+        parameters: The model's parameters.
+        plugins: Plugins beside the installed ones, as paths, classes or objects with hooks.
+        seed: The seed of the chains.
+
+    Raises:
+        AssertionError: From some start a chain misses a likely state, or the algorithm crashes or
+            does not apply.
+    """
     __tracebackhide__ = True
-    _require("ergodicity", algorithm, Request(target, parameters, plugins, seed, jobs=1))
+    request = Request(target, parameters, plugins, seed, jobs=1)
+    _assert_passes("ergodicity", algorithm, request)
 
 
-def _require(check: str, algorithm: AnyAlgorithm, request: Request) -> None:
-    """What does not apply has not been checked, so it fails too."""
+def _assert_passes(check: str, algorithm: AnyAlgorithm, request: Request) -> None:
+    """Run one check. An algorithm that does not apply has not been checked, so it fails too."""
     __tracebackhide__ = True
     try:
-        table = checks_table(jobs_on_target(request, [algorithm], [check]), 1, lambda *_: None)
+        jobs = jobs_on_target(request, [algorithm], [check])
     except NotApplicable as error:
         raise AssertionError(str(error)) from None
-    faults = table[table["status"] != "passed"]
-    if len(faults):
-        lines = faults["algorithm"] + ", " + faults["check"] + " " + faults["status"]
-        raise AssertionError("\n".join(lines + ": " + faults["note"]))
+    faults = []
+    for job in jobs:
+        for result in verify_job(job):
+            if result.status != "passed":
+                faults.append(f"{result.algorithm}, {result.check} {result.status}: {result.note}")
+    if faults:
+        raise AssertionError("\n".join(faults))

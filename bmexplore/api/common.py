@@ -14,14 +14,29 @@ File = str | os.PathLike[str]
 
 
 def seed_or_fresh(seed: int | None) -> int:
+    """Return `seed`, or a random seed if none was given."""
     return fresh_seed() if seed is None else seed
 
 
 def plan_of(options: RunOptions, keep_states: bool = False) -> Plan:
-    return Plan(options.steps, options.burn, options.chains, options.thin, keep_states)
+    """Return the plan of a run with the user's options."""
+    return Plan(
+        steps=options.steps,
+        burn=options.burn,
+        chains=options.chains,
+        thin=options.thin,
+        keep_states=keep_states,
+    )
 
 
-def require_some(table: pd.DataFrame, refusals: Sequence[str]) -> None:
-    if table["status"].isin(refusals).all():
-        reasons = table["algorithm"] + " does not apply: " + table["note"]
-        raise NotApplicable("; ".join(reasons.unique()))
+def require_some_result(table: pd.DataFrame, without_result: Sequence[str]) -> None:
+    """Raise NotApplicable, with each row's reason, if every status is one of `without_result`."""
+    if not table["status"].isin(without_result).all():
+        return
+    reasons = []
+    for row in table.to_dict("records"):
+        verb = "failed" if row["status"] == "failed" else "does not apply"
+        reason = f"{row['algorithm']} {verb}: {row['note']}"
+        if reason not in reasons:
+            reasons.append(reason)
+    raise NotApplicable("; ".join(reasons))

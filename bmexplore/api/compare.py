@@ -6,17 +6,19 @@ from typing import Any
 
 import pandas as pd
 
-from bmexplore.api.common import File, plan_of, require_some
+from bmexplore.api.common import File, plan_of, require_some_result
 from bmexplore.errors import InputError
 from bmexplore.execution import batches
 from bmexplore.execution.jobs import Job
 from bmexplore.inputs.request import AnyAlgorithm, Request, Target, applicable
+from bmexplore.model.family import ModelFamily
 from bmexplore.reporting import plots, scaling
 from bmexplore.reporting.frames import measurements_frame
 from bmexplore.reporting.progress import show_progress
 from bmexplore.reporting.tables import to_csv
 from bmexplore.sampling.disputes import with_disputes
-from bmexplore.storage.comparisons import open_grid
+from bmexplore.sampling.measurement import Measurement
+from bmexplore.storage.comparisons import Grid, open_grid
 from bmexplore.storage.files import (
     PlotKind,
     RunOptions,
@@ -24,6 +26,7 @@ from bmexplore.storage.files import (
     write_text,
     written_aside,
 )
+from bmexplore.updates.rules import LabelledAlgorithms
 
 
 def compare(
@@ -44,53 +47,111 @@ def compare(
     plugins: Sequence[object] = (),
     progress: bool = False,
 ) -> pd.DataFrame:
-    """Measure algorithms (by default the baselines) on a model; lists of values make a grid.
+    """Measure algorithms on a model, or on a grid of models.
 
-    For a grid over sizes, `attrs["findings"]` holds the fitted crossing or exponents, in words.
-    The folder `out` keeps each row as it is measured, and the same call continues from there.
+    An option that is None takes its value from the study file, if the target is one that sets it.
+
+    Args:
+        target: A model's name, a study file, a `Hamiltonian`, a `Model` or a `ModelFamily`.
+        parameters: The model's parameters. Lists of values make a grid, such as `{"L": [8, 16]}`.
+        algorithms: Names, algorithm files or Python objects. By default, those of the study file,
+            or else the baselines that apply.
+        steps: The steps per chain after burn-in. By default a run goes on until its τ can be
+            trusted, or its budget is spent.
+        burn: The steps per chain that are discarded first. By default this grows with the run.
+        chains: The number of independent chains of each run. By default 4.
+        thin: The steps from one measurement to the next. By default 1.
+        plot: A new .png, .pdf or .svg file in which to draw the results.
+        plot_kind: "tau", "binder" or "states". The default, "auto", draws Binder ratios for a grid
+            over sizes and temperatures, and τ otherwise.
+        out: A folder that keeps each row as it is measured, so that the same call continues from
+            there. It does not keep a row that `failed`.
+        scheduler: The address of a Dask scheduler. By default the runs stay on this machine.
+        jobs: The number of cores to use. By default, all.
+        seed: The seed. By default a new one is drawn, and the column `seed` shows it.
+        plugins: Plugins beside the installed ones, as paths, classes or objects with hooks.
+        progress: Whether to show progress on stderr.
+
+    Returns:
+        A table with a row for each algorithm on each model. Trust a row only if its `status` is
+        `ok`; otherwise its `note` says why not. For a grid over sizes, `attrs["findings"]` holds
+        sentences on the fitted crossing or exponents.
+
+    Raises:
+        InputError: An argument is wrong, or the folder holds another comparison.
+        NotApplicable: Every algorithm failed or does not apply.
     """
     request = Request(target, parameters, plugins, seed, jobs)
     options = request.run_options(
         steps=steps, burn=burn, chains=chains, thin=thin, plot_kind=plot_kind
     )
     families = request.grid()
-    chosen = request.algorithms(algorithms, families[0])
-    for family in () if chosen else families:
-        chosen |= applicable(request.registry, family, baselines_only=True)
+    chosen = request.algorithms(algorithms, families[0]) or _baselines(request, families)
     if plot is not None:
         plots.check_picture_name(Path(plot))
         check_new_files(Path(plot))
     elif plot_kind is not None:
         raise InputError("plot_kind is unused without a file to plot to")
-    folder, registry = None if out is None else Path(out), request.registry
+
+    folder = None if out is None else Path(out)
+    registry = request.registry
     with open_grid(folder, registry, families, chosen, options, request.seed) as grid:
-        at_once = 1 if scheduler else request.jobs
-        work = batches.grid_jobs(registry, families, chosen, grid.seed, plan_of(options), at_once)
-        with show_progress(progress) as shown:
-            rows = batches.measure_all(work, grid, request.jobs, scheduler, shown)
-        by_model = (rows[i : i + len(chosen)] for i in range(0, len(rows), len(chosen)))
-        table = measurements_frame([row for each in by_model for row in with_disputes(each)])
-        whole = folder and all(map(grid.row, range(len(work))))
-        if folder and whole and not (folder / "comparison.csv").exists():
-            write_text(folder / "comparison.csv", to_csv(table))
-    require_some(table, ["not-applicable", "failed"])
+        # On a cluster, the memory of this machine says nothing about how many runs fit at once.
+        runs_at_once = 1 if scheduler else request.jobs
+        grid_jobs = batches.grid_jobs(
+            registry, families, chosen, grid.seed, plan_of(options), runs_at_once
+        )
+        with show_progress(progress) as show:
+            rows = batches.measure_all(grid_jobs, grid, request.jobs, scheduler, show)
+        table = measurements_frame(_with_disputes_within_each_model(rows, len(chosen)))
+        _write_table_if_whole(table, grid)
+    require_some_result(table, without_result=["not-applicable", "failed"])
     table.attrs["findings"] = scaling.findings(table)
     if plot is not None:
-        _plot(table, work, options, Path(plot))
+        _plot(table, grid_jobs, options, Path(plot))
     return table
 
 
-def _plot(table: pd.DataFrame, work: list[Job], options: RunOptions, path: Path) -> None:
+def _baselines(request: Request, families: Sequence[ModelFamily]) -> LabelledAlgorithms:
+    """Return the baselines that apply to at least one of the models."""
+    baselines: LabelledAlgorithms = {}
+    for family in families:
+        baselines |= applicable(request.registry, family, baselines_only=True)
+    return baselines
+
+
+def _with_disputes_within_each_model(
+    rows: Sequence[Measurement], rows_per_model: int
+) -> list[Measurement]:
+    noted = []
+    for start in range(0, len(rows), rows_per_model):
+        noted += with_disputes(rows[start : start + rows_per_model])
+    return noted
+
+
+def _write_table_if_whole(table: pd.DataFrame, grid: Grid) -> None:
+    """Write the folder's table once it keeps every row. A table that is there already stays."""
+    if grid.folder is None:
+        return
+    path = grid.folder / "comparison.csv"
+    is_whole = all(grid.row(index) is not None for index in range(len(table)))
+    if is_whole and not path.exists():
+        write_text(path, to_csv(table))
+
+
+def _plot(table: pd.DataFrame, jobs: Sequence[Job], options: RunOptions, path: Path) -> None:
     kind = options.plot_kind
+    if kind == "auto":
+        kind = "binder" if scaling.scans_temperature(table) else "tau"
     with written_aside(path) as file:
         if kind == "states":
-            rows = table[table["burn"].notna()]
-            strips = [
-                batches.successive_states(work[i], burn)
-                for i, burn in zip(rows.index, rows["burn"], strict=True)
+            rows_that_ran = table[table["burn"].notna()]
+            states = [
+                batches.successive_states(jobs[index], burn)
+                for index, burn in zip(rows_that_ran.index, rows_that_ran["burn"], strict=True)
             ]
-            plots.save(lambda: plots.states_figure(rows, strips, options.thin), file)
-        elif kind == "binder" or (kind == "auto" and scaling.scans_temperature(table)):
+            plots.save(lambda: plots.states_figure(rows_that_ran, states, options.thin), file)
+        elif kind == "binder":
             plots.save(lambda: plots.binder_figure(table), file)
         else:
             plots.save(lambda: plots.tau_figure(table), file)

@@ -6,6 +6,8 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+import optuna
+
 from bmexplore.api.common import File
 from bmexplore.errors import NoWinner
 from bmexplore.inputs.request import Request, Target
@@ -14,7 +16,7 @@ from bmexplore.reporting.findings import findings_of
 from bmexplore.reporting.progress import show_progress
 from bmexplore.reporting.result import SearchResult
 from bmexplore.sampling.runs import Objective
-from bmexplore.storage.database import DATABASE, POINTER, Storage
+from bmexplore.storage.database import DATABASE, POINTER, Storage, raise_format
 from bmexplore.storage.folders import claimed
 from bmexplore.study.outcome_storage import load_outcome, store_outcome, trials_at_last_outcome
 from bmexplore.study.search import PreparedSearch, default_folder
@@ -39,36 +41,46 @@ def search(
     plugins: Sequence[object] = (),
     progress: bool = False,
 ) -> SearchResult:
-    """Search for the fastest exact update of a model, and write the study to the folder `out`.
+    """Search for the fastest exact update of a model, and write the study to a folder.
 
-    A folder that holds the same study is continued up to `trials`. Raises NoWinner, after writing
-    the folder, if nothing came out `ok`.
+    If the folder holds the same study already, the search continues it up to `trials`. An option
+    that is None takes its value from the study file, if the target is one that sets it.
+
+    Args:
+        target: A model's name, a study file, a `Hamiltonian`, a `Model` or a `ModelFamily`.
+        parameters: The model's parameters, such as `{"L": 16, "T": 2.3}`.
+        out: The study's folder. By default it is in `runs/`, named after the arguments.
+        trials: The total number of trials. By default, the baselines, the structures and 60 more.
+        objective: "sweeps" (the default) minimises τ. "seconds" minimises the CPU time per
+            independent sample.
+        without: The names of feature sets, rules and baselines to leave out.
+        timeout: The seconds after which a trial counts as hung. By default 120, or one for every
+            hundred spins if that is more.
+        storage: The URL of a database for the trials. By default they are in the folder.
+        scheduler: The address of a Dask scheduler. By default the trials run on this machine.
+        jobs: The number of worker processes. By default one per core, and at most six.
+        seed: The seed, which repeats a search for the objective "sweeps". By default a new study
+            draws a seed, and a continued study keeps its own.
+        plugins: Plugins beside the installed ones, as paths, classes or objects with hooks.
+        progress: Whether to show progress on stderr.
+
+    Returns:
+        The winner, and the tables that the folder holds.
+
+    Raises:
+        InputError: An argument is wrong, or the folder holds another study.
+        NoWinner: No algorithm came out `ok` and exact. The folder is written even so.
     """
     request = Request(target, parameters, plugins, seed, jobs)
     options = request.search_options(
         trials=trials, objective=objective, without=without, timeout=timeout
     )
     folder = default_folder(request, options) if out is None else Path(out)
-    searcher, place = PreparedSearch(request, options), Storage.of(folder, storage)
-    with claimed(folder, "study", DATABASE, POINTER), place.opened() as study:
-        context = searcher.attach(study, folder)
-        total = searcher.total_trials(study, context, folder)
-        if load_outcome(study, folder, total) is not None:
-            _log.info("%s holds this study, finished; raise the trials to extend it", folder)
-        else:
-            done = len(finished_trials(study))
-            _log.info("searching into %s, seed %d, from trial %d", folder, context.seed, done)
-            study_files.set_aside(folder, trials_at_last_outcome(study))
-            try:
-                with show_progress(progress) as shown:
-                    outcome = searcher.run(study, context, total, scheduler, shown)
-            except KeyboardInterrupt:
-                with contextlib.suppress(Exception):  # it may have struck inside the database
-                    study_files.rewrite(findings_of(place.load(), folder), study_files.TRIALS)
-                raise
-            study_files.drop_interim(folder)
-            store_outcome(study, folder, outcome)
-        result = SearchResult(study, place, request.registry.extra)
+    prepared = PreparedSearch(request, options)
+    study_storage = Storage.of(folder, storage)
+    with claimed(folder, "study", DATABASE, POINTER), study_storage.opened() as study:
+        _finish_study(prepared, study, study_storage, scheduler, progress)
+        result = SearchResult(study, study_storage, request.registry.extra)
         study_files.write_missing(result._found)
     if result.best is None:
         rows = result.comparison
@@ -80,15 +92,69 @@ def search(
 def load_study(
     folder: File, *, storage: str | None = None, plugins: Sequence[object] = ()
 ) -> SearchResult:
-    """What `search` returned for this folder, or the trials so far of an unfinished study."""
-    place = Storage.of(Path(folder), storage)
-    return SearchResult(place.load(), place, plugins)
+    """Read a study from its folder, without running or writing anything.
+
+    Args:
+        folder: The study's folder.
+        storage: The URL of the database, if the search was given one.
+        plugins: The plugins that the winner is made of. Only the result's `best` needs them.
+
+    Returns:
+        What `search` returned for this folder. For an unfinished study, the trials so far.
+
+    Raises:
+        InputError: The folder holds no study, or one of a newer format.
+    """
+    study_storage = Storage.of(Path(folder), storage)
+    return SearchResult(study_storage.load(), study_storage, plugins)
 
 
 def report(folder: File, *, storage: str | None = None) -> Path:
-    """Write a study's `report.html` anew, and those of its other files that are missing."""
+    """Write a study's `report.html` anew, and those of its other files that are missing.
+
+    Args:
+        folder: The study's folder. Neither the study's model nor its plugins are needed.
+        storage: The URL of the database, if the search was given one.
+
+    Returns:
+        The path of the page.
+
+    Raises:
+        InputError: The folder holds no study, or one of a newer format.
+    """
     found = load_study(folder, storage=storage)._found
     page = study_files.rewrite(found, study_files.REPORT)
     if found.outcome is not None:
         study_files.write_missing(found)
     return page
+
+
+def _finish_study(
+    prepared: PreparedSearch,
+    study: optuna.Study,
+    study_storage: Storage,
+    scheduler: str | None,
+    progress: bool,
+) -> None:
+    """Run whatever the study lacks of its trials and its finals, and store the outcome."""
+    folder = study_storage.folder
+    context = prepared.attach(study, folder)
+    total_trials = prepared.total_trials(study, context, folder)
+    if load_outcome(study, folder, total_trials) is not None:
+        _log.info("%s holds this study, finished; raise the trials to extend it", folder)
+        return
+
+    done = len(finished_trials(study))
+    _log.info("searching into %s, seed %d, from trial %d", folder, context.seed, done)
+    raise_format(study)
+    study_files.set_aside(folder, trials_at_last_outcome(study))
+    try:
+        with show_progress(progress) as show:
+            outcome = prepared.run(study, context, total_trials, scheduler, show)
+    except KeyboardInterrupt:
+        # Leave the trials so far as a table. This may fail if Ctrl-C struck inside the database.
+        with contextlib.suppress(Exception):
+            study_files.rewrite(findings_of(study_storage.load(), folder), study_files.TRIALS)
+        raise
+    study_files.drop_interim(folder)
+    store_outcome(study, folder, outcome)

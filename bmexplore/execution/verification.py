@@ -1,10 +1,11 @@
-"""The job that checks an algorithm against exact enumeration."""
+"""The jobs that check algorithms against exact enumeration."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from bmexplore.execution.jobs import Failure, Job, attempt
+from bmexplore.execution.batches import run_jobs
+from bmexplore.execution.jobs import Failure, Job, Progress, attempt
 from bmexplore.model.family import build_model, resolved_parameters
 from bmexplore.sampling.checks import Check, check_algorithm
 
@@ -28,6 +29,22 @@ class CheckResult:
     note: str
 
 
+def verify_all(jobs: Sequence[Job], processes: int, progress: Progress) -> list[CheckResult]:
+    """Run the checks of all the jobs, and return their results in the order of the jobs."""
+    results_by_job: dict[int, list[CheckResult]] = {}
+
+    def keep(position: int, results: list[CheckResult] | Failure) -> None:
+        if isinstance(results, Failure):
+            results = [_unchecked(jobs[position], results)]
+        results_by_job[position] = results
+
+    run_jobs(verify_job, jobs, keep, processes, "algorithms", progress)
+    in_order = []
+    for position in range(len(jobs)):
+        in_order += results_by_job[position]
+    return in_order
+
+
 def verify_job(job: Job) -> list[CheckResult]:
     """Run the job's checks on the small instance of its model, and return a result for each.
 
@@ -35,14 +52,14 @@ def verify_job(job: Job) -> list[CheckResult]:
     """
     checks = attempt(_run_checks, job)
     if isinstance(checks, Failure):
-        return [unchecked(job, checks)]
+        return [_unchecked(job, checks)]
     return [
         _result(job, check.name, "passed" if check.passed else "failed", check.detail)
         for check in checks
     ]
 
 
-def unchecked(job: Job, failure: Failure) -> CheckResult:
+def _unchecked(job: Job, failure: Failure) -> CheckResult:
     """Return the one result of a job whose checks could not be run."""
     return _result(job, "all", failure.status, failure.note)
 

@@ -16,6 +16,7 @@ from bmexplore.study.context import OBJECTIVE_COLUMNS
 from bmexplore.study.diagnosis import ClusterSizes, Diagnosis
 from bmexplore.study.outcome import Finalist, Outcome, Winner
 from bmexplore.study.outcome_storage import load_outcome
+from bmexplore.study.repeat_command import RepeatCommand, load_repeat_command
 from bmexplore.study.trials import Trial, finished_trials
 
 _VERIFIED = {
@@ -38,6 +39,7 @@ class Findings:
     folder: Path
     about: dict[str, Any]
     outcome: Outcome | None
+    repeat_command: RepeatCommand
     comparison: pd.DataFrame
     finalists: pd.DataFrame
     diagnostics: pd.DataFrame
@@ -65,6 +67,7 @@ def findings_of(study: optuna.Study, folder: Path) -> Findings:
         folder=folder,
         about=_about(study, len(trials), outcome),
         outcome=outcome,
+        repeat_command=load_repeat_command(study, len(trials)),
         comparison=measurements_frame([each.measurement for each in comparison]),
         finalists=_finalists_frame(outcome.finalists if outcome else []),
         # The winner's row comes first, and its ablations stand between it and the baselines.

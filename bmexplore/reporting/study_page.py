@@ -18,6 +18,7 @@ from bmexplore.reporting.tables import drawn, readable, render, with_error, wrap
 from bmexplore.sampling.measurement import AVERAGES
 from bmexplore.storage.files import algorithm_text
 from bmexplore.study.outcome import Outcome
+from bmexplore.study.repeat_command import with_one_temperature
 
 #: The plain text shows the winner's ties only if they take at most this many lines.
 _MOST_LINES_OF_TIES = 16
@@ -63,7 +64,8 @@ def page(found: Findings) -> str:
         finalists=_without_averages(readable(found.finalists, size_columns)),
         recipe=wrapped(found.winner.recipe) if found.winner else "",
         algorithm=best_file(found),
-        command=_command(found.about),
+        repeat=found.repeat_command,
+        command=shlex.join(found.repeat_command.words),
         pictures={name: _embedded(draw) for name, draw in _figures(found).items()},
     )
 
@@ -91,7 +93,7 @@ def _summary_values(found: Findings) -> dict[str, Any]:
         cells.insert(3, "speed-up in CPU time", in_cpu_time)
     settings = [
         f"{name} = {value:.7g}" if isinstance(value, float) else f"{name} = {value}"
-        for name, value in _parameters(found.about).items()
+        for name, value in with_one_temperature(found.about["parameters"]).items()
     ]
     title = f"{found.about['model']}: {', '.join(settings)}"
     return {"title": title, "verdict": verdict(found), "comparison": cells}
@@ -104,13 +106,13 @@ def _without_averages(cells: pd.DataFrame) -> pd.DataFrame:
 def _diagnostics_cells(found: Findings) -> pd.DataFrame:
     """Return the table of what each part of the winner contributes, as text."""
     table = found.diagnostics
-    as_text = readable(table, [])
-    cells = as_text[["algorithm", "tau"]].copy()
+    readable_cells = readable(table, [])
+    cells = readable_cells[["algorithm", "tau"]].copy()
     cells["vs best"] = speed_ratios(table, found.objective_column)
     for name in ("largest_cluster", "mean_cluster"):
         pairs = zip(table[name], table[f"{name}_err"], strict=True)
         cells[name] = [with_error(value, error) for value, error in pairs]
-    return cells.join(as_text[["acceptance", "status"]])
+    return cells.join(readable_cells[["acceptance", "status"]])
 
 
 def _figures(found: Findings) -> dict[str, Callable[[], Figure]]:
@@ -138,23 +140,6 @@ def _figures_of_outcome(outcome: Outcome) -> dict[str, Callable[[], Figure]]:
             figures["clusters"] = partial(study_plots.clusters_figure, diagnosis.picture, n_spins)
             break
     return figures
-
-
-def _parameters(about: dict[str, Any]) -> dict[str, Any]:
-    """Of T and beta, the one that was given, as far as their digits tell."""
-    values = about["parameters"]
-    spare = "T" if 1 / values["T"] != values["beta"] else "beta"
-    return {key: value for key, value in values.items() if key != spare}
-
-
-def _command(about: dict[str, Any]) -> str:
-    words = ["bmexplore", "search", about["model"]]
-    words += [
-        word for key, value in _parameters(about).items() for word in ("-p", f"{key}={value}")
-    ]
-    words += [word for name in about["without"] for word in ("--without", name)]
-    words += [word for key in ("objective", "trials", "seed") for word in (f"--{key}", about[key])]
-    return shlex.join(map(str, words))
 
 
 def _embedded(draw: Callable[[], Figure]) -> str:

@@ -4,8 +4,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from bmexplore.machine.features import FeatureSet
+from bmexplore.study.choices import tuned_values
 from bmexplore.study.context import SearchContext
-from bmexplore.study.space import tuned_values
 from bmexplore.study.trials import Trial
 from bmexplore.updates.rules import Algorithm, layers_of
 

@@ -8,13 +8,13 @@ from bmexplore.model.family import ModelFamily, build_model
 from bmexplore.sampling.measurement import Measurement
 from bmexplore.sampling.runs import Plan
 from bmexplore.study.bias import checked_for_bias
+from bmexplore.study.choices import tuned_values
 from bmexplore.study.confirmation import confirm, is_level
 from bmexplore.study.context import SearchContext
 from bmexplore.study.diagnosis import Diagnosis, with_disputes_noted
 from bmexplore.study.finalists import choose_finalists, structure_of
 from bmexplore.study.follow_up import FollowUpRunner, RunRequest
 from bmexplore.study.outcome import Finalist, Verification
-from bmexplore.study.space import tuned_values
 from bmexplore.study.trials import Trial
 
 #: In a model with more spins, a run's budget ends before even a fast update can be `ok`.

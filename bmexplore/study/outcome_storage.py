@@ -1,22 +1,53 @@
-"""Where a study keeps its outcome."""
+"""Where a study keeps its outcome.
 
+An outcome can be large, because it holds pictures, curves and perhaps a fitted winner's weights.
+On MySQL, an attribute of an optuna study holds only 65,535 bytes. So the outcome is a file in the
+study's folder, and the study's attribute "outcome" only says that this file is ready. In a study of
+format 1, that attribute holds the outcome itself.
+"""
+
+import json
+import logging
 from pathlib import Path
 
 import optuna
 
+from bmexplore.errors import InputError
+from bmexplore.storage.files import FOLDER_FORMAT, read_json, write_text
 from bmexplore.study.outcome import Outcome
+
+_log = logging.getLogger("bmexplore")
+
+OUTCOME_FILE = "outcome.json"
 
 
 def store_outcome(study: optuna.Study, folder: Path, outcome: Outcome) -> None:
     """Store the outcome, in place of any that the study had."""
-    study.set_user_attr("outcome", outcome.to_json())
+    # The file is whole before the study points to it, so a kill leaves no half of an outcome.
+    write_text(folder / OUTCOME_FILE, json.dumps({"format": FOLDER_FORMAT, **outcome.to_json()}))
+    study.set_user_attr("outcome", {"trials": outcome.trial_count, "file": OUTCOME_FILE})
 
 
 def load_outcome(study: optuna.Study, folder: Path, trial_count: int) -> Outcome | None:
     """Return the outcome that followed `trial_count` trials, or None if the study has none."""
-    if trials_at_last_outcome(study) != trial_count or "outcome" not in study.user_attrs:
+    attribute = study.user_attrs.get("outcome")
+    if attribute is None or attribute["trials"] != trial_count:
         return None
-    return Outcome.from_json(study.user_attrs["outcome"])
+    if "file" not in attribute:
+        return Outcome.from_json(attribute)
+
+    path = folder / OUTCOME_FILE
+    if not path.exists():
+        _log.warning("%s is missing, so the study is unfinished until its finals run again", path)
+        return None
+    try:
+        outcome = Outcome.from_json(read_json(path))
+    except (KeyError, TypeError) as error:
+        raise InputError(
+            f"{path} is damaged ({error!r}); remove it, and the search runs its finals again"
+        ) from None
+    # The file is of another time than the database if only one of them came from a backup.
+    return outcome if outcome.trial_count == trial_count else None
 
 
 def trials_at_last_outcome(study: optuna.Study) -> int:

@@ -22,6 +22,12 @@ from bmexplore.study.explanation import measure_ablations, measure_larger_sizes
 from bmexplore.study.finals import MAX_SEARCHED_SPINS, Finals
 from bmexplore.study.follow_up import FollowUpRunner
 from bmexplore.study.outcome import Outcome, Winner
+from bmexplore.study.repeat_command import (
+    RepeatCommand,
+    option_words,
+    repeat_command,
+    store_repeat_command,
+)
 from bmexplore.study.space import Space
 from bmexplore.study.trial_runner import TRIALS_AT_ONCE, TrialRunner
 from bmexplore.study.trials import Trial, finished_trials
@@ -82,8 +88,7 @@ class PreparedSearch:
         Raises:
             InputError: The study was defined by another search.
         """
-        signature = self._space.signature()
-        offered = Contents(signature["update rules"], signature["members"], list(self._baselines))
+        offered = Contents(self._space.rule_names, self._space.member_names, list(self._baselines))
         definition = define_study(
             study, folder, self._request, self._family, self._options, offered
         )
@@ -134,8 +139,19 @@ class PreparedSearch:
             # With more workers, the course of the search would depend on the machine.
             processes = min(processes, TRIALS_AT_ONCE)
         with workers(processes, scheduler) as pool:
+            store_repeat_command(study, self._repeat_command(context, total_trials, pool.size))
             trials = TrialRunner(study, context, pool, progress).run(total_trials)
             return conclude(trials, context, pool, progress)
+
+    def _repeat_command(
+        self, context: SearchContext, total_trials: int, worker_count: int
+    ) -> RepeatCommand:
+        words = option_words(
+            self._options.model_copy(update={"trials": total_trials}), context.seed
+        )
+        if worker_count > TRIALS_AT_ONCE:  # only then does their number affect the results
+            words += ["--jobs", str(worker_count)]
+        return repeat_command(self._request, self._family, words)
 
 
 def conclude(

@@ -1,257 +1,217 @@
 """The search space, built from what the plugins declare.
 
-A point is a dict of optuna parameters. Every choice lists its plainest value first, so the empty
-dict is the first rule with no layers, and a scan needs to name only what it changes.
+A point of the space is a dict of optuna parameters, such as
+
+    {"rule": "multi-cluster", "layers": 1, "layer1.member": "parity link", "then": "local"}
+
+A value that a point lacks is the plainest one. So the empty dict is the first rule with no layers,
+and a point needs to name only what it changes.
 """
 
 import copy
 import itertools
-import logging
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
-from typing import Any, Protocol, get_args
+from typing import Any, get_args
 
 import numpy as np
 
-from bmexplore.errors import InputError, NotApplicable
-from bmexplore.machine.features import Draw, FeatureSet, Member, has_graphs
-from bmexplore.machine.layers import Layer, members_of, unused_keys
-from bmexplore.machine.units import reached_terms
-from bmexplore.machine.variants import variant_tables
+from bmexplore.errors import InputError
+from bmexplore.machine.features import Draw
+from bmexplore.machine.layers import Layer, unused_keys
 from bmexplore.model.model import Model
-from bmexplore.parameters import Parameters, Search, check
 from bmexplore.registry import Registry
-from bmexplore.updates.rules import Algorithm, MachineRule, UpdateRule
+from bmexplore.study.choices import (
+    TUNED,
+    TUNED_SUFFIX,
+    USUAL,
+    Chooser,
+    PlainestChooser,
+    Point,
+    choose_fields,
+)
+from bmexplore.study.ingredients import UsableMember, usable_members, usable_rules
+from bmexplore.updates.rules import Algorithm, MachineRule
 
-_log = logging.getLogger("bmexplore")
-
-Point = dict[str, Any]
 MAX_LAYERS = 2
+#: Under each rule, a structure is tried at no more than this many mixes of exact values.
 _MOST_CORNERS = 8
-_TUNED, _NONE, _USUAL = "tuned", "none", "usual"
-
-
-class Chooser(Protocol):
-    """The part of an optuna trial that picks values."""
-
-    def suggest_categorical(self, name: str, choices: Sequence[Any]) -> Any: ...
-    def suggest_float(self, name: str, low: float, high: float) -> float: ...
-    def suggest_int(self, name: str, low: int, high: int) -> int: ...
-
-
-@dataclass
-class _Plainest:
-    """Picks the values in `given`, else the first choice, and notes all that it was offered."""
-
-    given: Mapping[str, Any]
-    point: Point = field(default_factory=dict)
-    offered: dict[str, Sequence[Any]] = field(default_factory=dict)
-
-    def suggest_categorical(self, name: str, choices: Sequence[Any]) -> Any:
-        self.offered[name] = choices
-        return self._pick(name, choices[0])
-
-    def suggest_float(self, name: str, low: float, high: float) -> float:
-        return float(self._pick(name, (low + high) / 2))
-
-    def suggest_int(self, name: str, low: int, high: int) -> int:
-        return int(self._pick(name, low))
-
-    def _pick(self, name: str, plainest: Any) -> Any:
-        self.point[name] = self.given.get(name, plainest)
-        return self.point[name]
-
-
-@dataclass(frozen=True)
-class _Offer:
-    features: FeatureSet
-    member: Member
-    term: str | None
+_NO_COMPANION = "none"
 
 
 class Space:
-    """A rule, its layers if it describes a machine, and perhaps a companion rule after it."""
+    """The algorithms that a search can try on one model.
+
+    Each has a rule, up to `MAX_LAYERS` layers if that rule describes a machine, and perhaps a
+    companion rule that runs after it. Rules and feature sets that are named in `without` are left
+    out.
+    """
 
     def __init__(self, registry: Registry, model: Model, without: Sequence[str] = ()) -> None:
         self._model = model
-        self._rules: dict[str, type[UpdateRule]] = {
-            name: rule
-            for name, rule in registry.classes["update rule"].items()
-            if name not in without and rule.joins_search(model)
-        }
+        self._rules = usable_rules(registry, model, without)
         if not self._rules:
             raise InputError("without leaves no update rule to search")
-        self._offers = {
-            f"{offer.features.name} {offer.member.name}": offer
-            for name, kind in registry.classes["feature set"].items()
-            if name not in without and self._machines
-            for offer in _offers(kind(), model)
-        }
+        self._members: dict[str, UsableMember] = {}
+        if self._machine_rules:
+            self._members = usable_members(registry, model, without)
 
     @property
-    def _companions(self) -> list[str]:
-        """None where the weight is opaque: a sweep would cost many times the move before it."""
-        cheap = self._model.log_weight is None
-        return [name for name, rule in self._rules.items() if rule.companion and cheap]
+    def rule_names(self) -> list[str]:
+        return list(self._rules)
 
     @property
-    def _machines(self) -> list[str]:
+    def member_names(self) -> list[str]:
+        return list(self._members)
+
+    @property
+    def _machine_rules(self) -> list[str]:
         return [name for name, rule in self._rules.items() if issubclass(rule, MachineRule)]
 
-    def narrowed(self, rules: Sequence[str], members: Sequence[str]) -> "Space":
+    @property
+    def _companion_rules(self) -> list[str]:
+        # With an opaque weight, a local sweep would cost many times as much as the move before it.
+        if self._model.log_weight is not None:
+            return []
+        return [name for name, rule in self._rules.items() if rule.companion]
+
+    def narrowed(self, rule_names: Sequence[str], member_names: Sequence[str]) -> "Space":
+        """Return the part of this space that has only the named rules and members."""
         space = copy.copy(self)
-        space._rules = {name: self._rules[name] for name in rules}
-        space._offers = {name: self._offers[name] for name in members}
+        space._rules = {name: self._rules[name] for name in rule_names}
+        space._members = {name: self._members[name] for name in member_names}
         return space
 
-    def signature(self) -> dict[str, list[str]]:
-        """What must not change while a study lasts."""
-        return {"update rules": list(self._rules), "members": list(self._offers)}
-
     def algorithm(self, chooser: Chooser) -> Algorithm:
-        name = chooser.suggest_categorical("rule", list(self._rules))
-        fixed = {"layers": self._layers(chooser)} if name in self._machines else {}
-        then = _NONE
-        if name not in self._companions:
-            then = chooser.suggest_categorical("then", [_NONE, *self._companions])
-        moves = [self._settle(self._rules[name], name, chooser, fixed, alone=then == _NONE)]
-        if then != _NONE:
-            moves.append(self._settle(self._rules[then], f"then.{then}", chooser, {}, alone=False))
-        return Algorithm(moves)
+        """Ask the chooser for each choice in turn, and return the algorithm that results.
+
+        Raises:
+            InputError: A rule refuses the chosen values.
+        """
+        name = chooser.suggest_categorical("rule", self.rule_names)
+        fixed = {}
+        if name in self._machine_rules:
+            fixed["layers"] = self._choose_layers(chooser)
+        companion = _NO_COMPANION
+        if name not in self._companion_rules:
+            companion = chooser.suggest_categorical("then", [_NO_COMPANION, *self._companion_rules])
+
+        is_only_move = companion == _NO_COMPANION
+        first = choose_fields(self._rules[name], name, chooser, self._model, fixed, is_only_move)
+        if is_only_move:
+            return Algorithm([first])
+        second = choose_fields(
+            self._rules[companion], f"then.{companion}", chooser, self._model, {}, is_only_move
+        )
+        return Algorithm([first, second])
 
     def algorithm_at(self, point: Point) -> Algorithm:
-        return self.algorithm(_Plainest(point))
+        """Return the algorithm that a point stands for."""
+        return self.algorithm(PlainestChooser(point))
 
     def structures(self) -> list[Point]:
-        """Each member alone at its exact values and each other rule; then each with a companion."""
-        alone: list[Point] = []
-        for rule in self._machines[:1]:
-            alone = [{"rule": rule}]
-            alone += [{"rule": rule, "layers": 1, "layer1.member": name} for name in self._offers]
-        alone += [{"rule": name} for name in self._rules if name not in self._machines]
-        paired = [
-            point | {"then": then}
-            for then in self._companions
-            for point in alone
-            if point["rule"] not in self._companions
-        ]
-        return [self._complete(point).point for point in alone + paired]
+        """Return the points that a search scans first. All their values are the plainest ones.
+
+        The first machine rule is tried without layers, and with each member as its one layer. Each
+        rule that is no machine is tried too. Then all of these are tried with each companion.
+        """
+        single_moves: list[Point] = []
+        if self._machine_rules:
+            rule = self._machine_rules[0]
+            single_moves.append({"rule": rule})
+            for member in self._members:
+                single_moves.append({"rule": rule, "layers": 1, "layer1.member": member})
+        for rule in self._rules:
+            if rule not in self._machine_rules:
+                single_moves.append({"rule": rule})
+
+        with_companions = []
+        for companion in self._companion_rules:
+            for point in single_moves:
+                if point["rule"] not in self._companion_rules:
+                    with_companions.append(point | {"then": companion})
+        return [self._walk_through(point).point for point in single_moves + with_companions]
 
     def corners(self, structure: Point) -> list[Point]:
-        """The structure under each rule that takes it, at each mix of that rule's exact values."""
-        points = []
-        for rule in self._machines if structure["rule"] in self._machines else [structure["rule"]]:
+        """Return the structure under each rule that takes it, at each mix of exact values."""
+        is_machine = structure["rule"] in self._machine_rules
+        rules = self._machine_rules if is_machine else [structure["rule"]]
+        corners = []
+        for rule in rules:
             start = structure | {"rule": rule}
-            exact = {
-                name: [choice for choice in choices if choice != _TUNED]
-                for name, choices in self._complete(start).offered.items()
-                if name.startswith(f"{rule}.")
-            }
-            for values in itertools.islice(itertools.product(*exact.values()), _MOST_CORNERS):
-                point = self._complete(start | dict(zip(exact, values, strict=True))).point
-                if point != structure and point not in points:
-                    points.append(point)
-        return points
+            exact_choices = self._exact_choices_of_rule(start)
+            mixes = itertools.product(*exact_choices.values())
+            for mix in itertools.islice(mixes, _MOST_CORNERS):
+                changes = dict(zip(exact_choices, mix, strict=True))
+                corner = self._walk_through(start | changes).point
+                if corner != structure and corner not in corners:
+                    corners.append(corner)
+        return corners
 
     def neighbour(self, point: Point, rng: np.random.Generator) -> Point:
-        """The point with one choice changed. A value that is newly to be tuned is left open."""
-        offered = self._complete(point).offered
-        changes = [
-            (name, [each for each in choices if each != point.get(name) or each == _TUNED])
-            for name, choices in offered.items()
-            if len(choices) > 1
-        ]
-        if not changes:
-            return point
-        name, others = changes[rng.integers(len(changes))]
-        given = point | {name: others[rng.integers(len(others))]}
-        given.pop(f"{name}.value", None)
-        with suppress(InputError):  # its trial will record why it is no algorithm
-            whole = self._complete(given).point
-            return {k: v for k, v in whole.items() if k in given or not k.endswith(".value")}
-        return given
+        """Return the point with one choice changed at random.
 
-    def _complete(self, given: Point) -> _Plainest:
-        chooser = _Plainest(given)
-        self.algorithm(chooser)
+        If that choice becomes `tuned`, the result lacks the tuned value, for a sampler to draw.
+        """
+        offered = self._walk_through(point).offered
+        changeable = [name for name, choices in offered.items() if len(choices) > 1]
+        if not changeable:
+            return point
+        name = changeable[rng.integers(len(changeable))]
+        # A choice that is `tuned` may stay so, because it then gets a new value.
+        others = [
+            choice for choice in offered[name] if choice != point.get(name) or choice == TUNED
+        ]
+        changed = point | {name: others[rng.integers(len(others))]}
+        changed.pop(name + TUNED_SUFFIX, None)
+
+        # The change may bring new choices, such as those of a new layer. They take their plainest
+        # values, except that tuned values are left open.
+        completed = self._walk_through(changed).point
+        return {
+            key: value
+            for key, value in completed.items()
+            if key in changed or not key.endswith(TUNED_SUFFIX)
+        }
+
+    def _walk_through(self, point: Point) -> PlainestChooser:
+        """Make all the choices of a point, and return the chooser, which has recorded them."""
+        chooser = PlainestChooser(point)
+        # A rule may refuse the values. The point's trial will then record why.
+        with suppress(InputError):
+            self.algorithm(chooser)
         return chooser
 
-    def _layers(self, chooser: Chooser) -> list[Layer]:
-        count = chooser.suggest_categorical("layers", range(MAX_LAYERS + 1)) if self._offers else 0
-        layers = []
-        for prefix in (f"layer{number + 1}" for number in range(count)):
-            offer = self._offers[chooser.suggest_categorical(f"{prefix}.member", [*self._offers])]
-            fixed = {"features": offer.features, "member": offer.member.name, "term": offer.term}
-            fixed |= dict.fromkeys(unused_keys(offer.member))
-            if len(offer.member.variants) > 1 and "draw" not in fixed:
-                draw = chooser.suggest_categorical(f"{prefix}.draw", [_USUAL, *get_args(Draw)])
-                fixed["draw"] = offer.member.draw if draw == _USUAL else draw
-            layer = self._settle(Layer, prefix, chooser, fixed)
-            usual = layer.bias is None and "bias" not in fixed
-            layers.append(layer.model_copy(update={"bias": offer.member.bias} if usual else {}))
-        return layers
+    def _exact_choices_of_rule(self, point: Point) -> dict[str, list[Any]]:
+        """Return the exact values that each field of the point's rule offers."""
+        exact_choices = {}
+        for name, choices in self._walk_through(point).offered.items():
+            if name.startswith(f"{point['rule']}."):
+                exact_choices[name] = [choice for choice in choices if choice != TUNED]
+        return exact_choices
 
-    def _settle(
-        self,
-        kind: type[Parameters],
-        prefix: str,
-        chooser: Chooser,
-        fixed: Mapping[str, Any],
-        alone: bool = True,
-    ) -> Any:
-        """An instance of `kind`, with a value chosen for each field that is marked `Search`."""
-        values = dict(fixed)
-        for key, declared in kind.model_fields.items():
-            search = next((x for x in declared.metadata if isinstance(x, Search)), None)
-            is_open = search and key not in fixed and (alone or not search.alone)
-            if search and is_open and (search.when is None or search.when(values, self._model)):
-                values[key] = _choose(chooser, f"{prefix}.{key}", search, declared)
-            elif not declared.is_required():
-                values.setdefault(key, declared.get_default(call_default_factory=True))
-        return check(kind, values, f"the search space of {prefix}")
+    def _choose_layers(self, chooser: Chooser) -> list[Layer]:
+        if not self._members:
+            return []
+        count = chooser.suggest_categorical("layers", range(MAX_LAYERS + 1))
+        return [self._choose_layer(chooser, f"layer{number + 1}") for number in range(count)]
 
+    def _choose_layer(self, chooser: Chooser, prefix: str) -> Layer:
+        usable = self._members[chooser.suggest_categorical(f"{prefix}.member", self.member_names)]
+        member = usable.member
+        fixed: dict[str, Any] = {
+            "features": usable.features,
+            "member": member.name,
+            "term": usable.term,
+        }
+        for key in unused_keys(member):
+            fixed[key] = None
+        if len(member.variants) > 1 and "draw" not in fixed:
+            draw = chooser.suggest_categorical(f"{prefix}.draw", [USUAL, *get_args(Draw)])
+            fixed["draw"] = member.draw if draw == USUAL else draw
 
-def tuned_values(point: Point) -> int:
-    """How many of a point's values are not exact ones."""
-    return sum(value == _TUNED for value in point.values())
-
-
-def _choose(chooser: Chooser, name: str, search: Search, declared: Any) -> Any:
-    exact = search.exact
-    if not exact and search.low is None:
-        options = (True, False) if declared.annotation is bool else get_args(declared.annotation)
-        exact = tuple(sorted(options, key=lambda option: option != declared.default))
-    # optuna stores choices as JSON, which has no infinity; so it is given their names.
-    named = {_USUAL if value is None else str(value): value for value in exact}
-    choice = chooser.suggest_categorical(name, [*named, *[_TUNED] * (search.low is not None)])
-    if choice != _TUNED:
-        return named[choice]
-    assert search.low is not None and search.high is not None
-    if declared.annotation in (int, int | None):
-        return chooser.suggest_int(f"{name}.value", int(search.low), int(search.high))
-    return chooser.suggest_float(f"{name}.value", search.low, search.high)
-
-
-def _offers(features: FeatureSet, model: Model) -> Iterator[_Offer]:
-    """The members that can take a share of one of the model's terms."""
-    try:
-        members = members_of(features, model)
-    except NotApplicable as error:
-        _log.warning("left out of the search: %s", error)
-        return
-    idle = []
-    for member in members:
-        label = f"the feature {features.name} {member.name}"
-        try:
-            tables = variant_tables(member, model, label)
-            if has_graphs(member):
-                yield _Offer(features, member, None)
-            elif terms := reached_terms(tables, model):
-                yield _Offer(features, member, terms[0])
-            else:
-                idle.append(label)
-        except NotApplicable as error:
-            _log.warning("left out of the search: %s", error)
-    if idle and len(idle) == len(members):
-        _log.warning("left out of the search: %s reaches none of the model's terms", idle[0])
+        layer = choose_fields(Layer, prefix, chooser, self._model, fixed)
+        if layer.bias is None and "bias" not in fixed:
+            # The usual bias is written out, so that the algorithm file shows it.
+            return layer.model_copy(update={"bias": member.bias})
+        return layer

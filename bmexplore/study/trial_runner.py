@@ -17,8 +17,8 @@ from bmexplore.execution.jobs import Failure, Progress, attempt_in_search, make_
 from bmexplore.execution.workers import Pool, ready
 from bmexplore.sampling.runs import Plan
 from bmexplore.study.bias import checked_for_bias
+from bmexplore.study.choices import Point
 from bmexplore.study.context import NEIGHBOUR_STREAM, SAMPLER_STREAM, TRIAL_STREAM, SearchContext
-from bmexplore.study.space import Point
 from bmexplore.study.trial_job import TrialResult, run_trial
 from bmexplore.study.trials import Trial, finished_trials, rating_of, store_trial
 from bmexplore.updates.rules import Algorithm, NamedAlgorithm

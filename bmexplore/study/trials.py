@@ -1,15 +1,20 @@
 """A finished trial, and how an optuna study stores it."""
 
+import json
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import optuna
 from optuna.trial import TrialState
 
 from bmexplore.sampling.measurement import Measurement
+from bmexplore.study.choices import Point
 from bmexplore.study.context import SearchContext
-from bmexplore.study.space import Point
 from bmexplore.updates.rules import Algorithm, resolve
+
+#: A stored text is cut off after this many characters. On MySQL, an attribute of a trial holds only
+#: 65,535 bytes of JSON, and JSON may need 12 bytes for one character.
+_LONGEST_TEXT = 2000
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,8 +79,8 @@ def store_trial(
     """Add a finished trial to the study. `distributions` are those of the trial's point."""
     attributes = {
         "stage": trial.stage,
-        "row": trial.measurement.to_json(),
-        "description": trial.description,
+        "row": _bounded(trial.measurement).to_json(),
+        "description": _shortened(trial.description),
     }
     study.add_trial(
         optuna.trial.create_trial(
@@ -104,3 +109,16 @@ def finished_trials(study: optuna.Study) -> list[Trial]:
         )
         for stored in stored_trials
     ]
+
+
+def _bounded(measurement: Measurement) -> Measurement:
+    """Return the measurement with a long note, or a parameter such as a long list, cut off."""
+    parameters = dict(measurement.parameters)
+    for name, value in parameters.items():
+        if len(json.dumps(value)) > _LONGEST_TEXT:
+            parameters[name] = _shortened(str(value))
+    return replace(measurement, note=_shortened(measurement.note), parameters=parameters)
+
+
+def _shortened(text: str) -> str:
+    return text if len(text) <= _LONGEST_TEXT else text[: _LONGEST_TEXT - 3] + "..."

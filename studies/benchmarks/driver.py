@@ -7,13 +7,14 @@ import math
 import tempfile
 import time
 from concurrent.futures import Future
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 import bmexplore
-from bmexplore.execution.jobs import Job
+from bmexplore.execution.jobs import Job, measure
 from bmexplore.execution.workers import Pool, ready
 from bmexplore.inputs.request import Request
 from bmexplore.sampling.measurement import Measurement, Quantity
@@ -23,42 +24,60 @@ from bmexplore.study.trial_job import TrialResult
 from bmexplore.study.trial_runner import TrialRunner
 
 STUDY = Path(__file__).parents[1] / "plaquette.toml"
-MARKS, SPAN = (200, 2000), 50
+#: The driver is timed when the study has this many trials, as a mean over the last few of them.
+STUDY_LENGTHS = (200, 2000)
+TRIALS_AVERAGED = 50
+SIZES = (24, 48)
 
 
-def driver_cost(folder: Path) -> None:
-    """Trials answer at once, with a real row and a random τ, so that only the driver is timed."""
-    rng, times = np.random.default_rng(1), {}
+class InstantWorker:
+    """Answers each trial at once, with one real measurement and a random τ."""
 
-    def answer(function: Any, job: Job, timeout: float | None) -> Future[Any]:
-        tau = Quantity(math.exp(rng.normal()), 0.1)
-        return ready(TrialResult(Measurement(algorithm=job.label, status="ok", tau=tau), "made up"))
+    def __init__(self) -> None:
+        self._rng = np.random.default_rng(1)
+        self._real: Measurement | None = None
 
-    def note(stage: str, done: int, total: int | None) -> None:
-        times[done] = time.monotonic()
+    def answer(self, function: Any, job: Job, timeout: float | None) -> Future[Any]:
+        if self._real is None:
+            self._real = measure(job)
+        tau = Quantity(math.exp(self._rng.normal()), self._real.tau.error)
+        made_up = replace(self._real, algorithm=job.label, status="ok", tau=tau)
+        return ready(TrialResult(made_up, description="made up"))
+
+
+def print_driver_cost(folder: Path) -> None:
+    """Print the time per trial of a search whose trials themselves take no time."""
+    time_after_trial = {}
+
+    def note_time(stage: str, done: int, total: int | None) -> None:
+        time_after_trial[done] = time.monotonic()
 
     request = Request(STUDY, {}, (), None, None)
     with Storage(folder).opened() as study:
-        setting = PreparedSearch(request, request.search_options()).attach(study, folder)
-        TrialRunner(study, setting, Pool(1, answer), note).run(MARKS[-1])
-    for mark in MARKS:
-        print(
-            f"at {mark} trials: {(times[mark] - times[mark - SPAN]) / SPAN * 1e3:.0f} ms per trial"
-        )
+        context = PreparedSearch(request, request.search_options()).attach(study, folder)
+        pool = Pool(1, InstantWorker().answer)
+        TrialRunner(study, context, pool, note_time).run(max(STUDY_LENGTHS))
+    for length in STUDY_LENGTHS:
+        seconds = time_after_trial[length] - time_after_trial[length - TRIALS_AVERAGED]
+        print(f"at {length} trials: {seconds / TRIALS_AVERAGED * 1e3:.0f} ms per trial")
 
 
-def two_workers(folder: Path) -> None:
-    for size in 24, 48:
-        seconds = []
-        for jobs in 1, 2:
-            start = time.monotonic()
-            bmexplore.search(STUDY, {"L": size}, out=folder / f"{size}-{jobs}", jobs=jobs)
-            seconds.append(time.monotonic() - start)
-        one, two = seconds
+def seconds_of_search(size: int, jobs: int, folder: Path) -> float:
+    """Run a whole search on `jobs` workers, and return how long it took."""
+    start = time.monotonic()
+    bmexplore.search(STUDY, {"L": size}, out=folder / f"{size}-{jobs}", jobs=jobs)
+    return time.monotonic() - start
+
+
+def print_gain_of_second_worker(folder: Path) -> None:
+    """Print the time of the same search on one worker and on two."""
+    for size in SIZES:
+        one = seconds_of_search(size, 1, folder)
+        two = seconds_of_search(size, 2, folder)
         print(f"L = {size}: {one:.0f} s on one worker, {two:.0f} s on two: {one / two:.2f} times")
 
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
-        driver_cost(Path(scratch))
-        two_workers(Path(scratch))
+        print_driver_cost(Path(scratch))
+        print_gain_of_second_worker(Path(scratch))

@@ -16,9 +16,9 @@ from discovery import CASES, RUNS, SEEDS, Target, measured, study_file
 import bmexplore
 from bmexplore.execution.workers import workers
 from bmexplore.inputs.request import Request
+from bmexplore.study.choices import Point
 from bmexplore.study.outcome import Outcome
 from bmexplore.study.search import PreparedSearch, conclude
-from bmexplore.study.space import Point
 from bmexplore.study.trial_runner import Proposal, TrialRunner
 from bmexplore.study.trials import Trial, finished_trials
 

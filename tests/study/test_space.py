@@ -59,7 +59,7 @@ def test_the_scan_has_every_member_alone_and_with_a_sweep_at_exact_values():
         for a in algorithms
         if getattr(a.moves[0], "layers", ())
     ]
-    members = space.signature()["members"]
+    members = space.member_names
     assert [(f"{x.features.name} {x.member}", n) for x, n in layers] == [
         (m, n) for n in (1, 2) for m in members
     ]
