@@ -38,10 +38,11 @@ def repeat_command(request: Request, family: ModelFamily, options: Sequence[str]
     Its paths are absolute, so that it can be run in any directory.
     """
     obstacles = []
-    plugin_words = []
+    plugin_words: list[str] = []
     for plugin in request.registry.extra:
         if isinstance(plugin, Path):
-            plugin_words += ["--plugins", str(plugin)]
+            if str(plugin) not in plugin_words:  # the study file may list it too
+                plugin_words += ["--plugins", str(plugin)]
         elif plugin is type(family):
             obstacles.append(_MODEL_WAS_AN_OBJECT)
         else:
