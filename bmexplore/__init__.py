@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from bmexplore.api.plugins import list as list
     from bmexplore.api.plugins import new_plugin as new_plugin
     from bmexplore.api.sample import sample as sample
+    from bmexplore.api.sampler import Sampler as Sampler
     from bmexplore.api.search import load_study as load_study
     from bmexplore.api.search import report as report
     from bmexplore.api.search import search as search
@@ -41,6 +42,8 @@ if TYPE_CHECKING:
     from bmexplore.model.lattice import Lattice as Lattice
     from bmexplore.model.model import Model as Model
     from bmexplore.model.terms import Terms as Terms
+    from bmexplore.model.user_observables import FunctionOfMeans as FunctionOfMeans
+    from bmexplore.model.user_observables import Observable as Observable
     from bmexplore.moves import CompositeMove as CompositeMove
     from bmexplore.moves import Move as Move
     from bmexplore.moves import Work as Work
@@ -59,6 +62,7 @@ _MODULE_OF = {
     "list": "bmexplore.api.plugins",
     "new_plugin": "bmexplore.api.plugins",
     "sample": "bmexplore.api.sample",
+    "Sampler": "bmexplore.api.sampler",
     "load_study": "bmexplore.api.search",
     "report": "bmexplore.api.search",
     "search": "bmexplore.api.search",
@@ -86,6 +90,8 @@ _MODULE_OF = {
     "Lattice": "bmexplore.model.lattice",
     "Model": "bmexplore.model.model",
     "Terms": "bmexplore.model.terms",
+    "FunctionOfMeans": "bmexplore.model.user_observables",
+    "Observable": "bmexplore.model.user_observables",
     "CompositeMove": "bmexplore.moves",
     "Move": "bmexplore.moves",
     "Work": "bmexplore.moves",

@@ -6,6 +6,7 @@ import pluggy
 
 from bmexplore.machine.features import FeatureSet
 from bmexplore.model.family import ModelFamily
+from bmexplore.model.user_observables import Observable
 from bmexplore.updates.rules import NamedAlgorithm, UpdateRule
 
 hookspec = pluggy.HookspecMarker("bmexplore")
@@ -18,6 +19,7 @@ KINDS: dict[str, tuple[str, type]] = {
     "feature set": ("register_feature_sets", FeatureSet),
     "update rule": ("register_update_rules", UpdateRule),
     "algorithm": ("register_algorithms", NamedAlgorithm),
+    "observable": ("register_observables", Observable),
 }
 
 
@@ -42,6 +44,11 @@ class _Hooks:
     @hookspec
     def register_algorithms(self) -> list[type[NamedAlgorithm]]:
         """Return the plugin's subclasses of NamedAlgorithm."""
+        raise NotImplementedError
+
+    @hookspec
+    def register_observables(self) -> list[type[Observable]]:
+        """Return the plugin's subclasses of Observable."""
         raise NotImplementedError
 
 

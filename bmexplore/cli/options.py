@@ -36,6 +36,10 @@ Steps = Annotated[
 Burn = Annotated[int | None, Option(help="Steps of burn-in. Default: a tenth, at least 100.")]
 Thin = Annotated[int | None, Option(help="Measure every Nth step. Default: 1.")]
 Chains = Annotated[int | None, Option(help="Independent chains. Default: 4.")]
+Observe = Annotated[
+    list[str] | None,
+    Option("--observe", metavar="NAME", help="Measure this observable too; `list` names them."),
+]
 Jobs = Annotated[int | None, Option(help="Cores to use. Default: all; for a search, at most 6.")]
 Seed = Annotated[int | None, Option(help="Default: a fresh one, which the results record.")]
 Plugins = Annotated[

@@ -1,5 +1,6 @@
 """The command `sample`."""
 
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Annotated
 
@@ -7,7 +8,7 @@ from typer import Option
 
 import bmexplore
 from bmexplore.cli import options
-from bmexplore.cli.printing import print_table
+from bmexplore.cli.printing import print_table, resumable
 from bmexplore.errors import InputError
 
 
@@ -22,13 +23,23 @@ def sample(
     series: Annotated[Path | None, Option(help="Write the time series to this .csv.")] = None,
     states: Annotated[Path | None, Option(help="Write the states to this .npy.")] = None,
     labels: Annotated[Path | None, Option(help="Write the sites' labels to this .csv.")] = None,
+    initial: Annotated[
+        Path | None, Option(metavar="FILE.npy", help="Start from these states, not dispersed.")
+    ] = None,
+    clamp: Annotated[
+        list[str] | None,
+        Option(metavar="LABEL=VALUE", help="Hold a site fixed; V1,V2,... gives one per chain."),
+    ] = None,
+    observe: options.Observe = None,
+    out: Annotated[
+        Path | None, Option(metavar="DIR", help="Keep checkpoints in this folder, to resume from.")
+    ] = None,
     jobs: options.Jobs = None,
     seed: options.Seed = None,
     plugins: options.Plugins = None,
     style: options.Format = options.Style.table,
 ) -> None:
     """Run one algorithm and print its averages."""
-    import numpy as np
     import pandas as pd
 
     from bmexplore.reporting.tables import to_csv
@@ -37,31 +48,50 @@ def sample(
     if algorithm and len(algorithm) > 1:
         raise InputError("sample takes one algorithm; compare takes several")
     check_new_files(series, states, labels)
-    samples = bmexplore.sample(
-        target,
-        options.parameter_values(parameter),
-        algorithm[0] if algorithm else None,
-        steps=steps,
-        burn=burn,
-        chains=chains,
-        thin=thin,
-        states=states is not None,
-        jobs=jobs,
-        seed=seed,
-        plugins=plugins or (),
-        progress=True,
-    )
+    with nullcontext() if out is None else resumable("run"):
+        samples = bmexplore.sample(
+            target,
+            options.parameter_values(parameter),
+            algorithm[0] if algorithm else None,
+            steps=steps,
+            burn=burn,
+            chains=chains,
+            thin=thin,
+            states=False if states is None else states,
+            initial=initial,
+            clamp=_clamped_values(clamp),
+            observables=observe,
+            out=out,
+            jobs=jobs,
+            seed=seed,
+            plugins=plugins or (),
+            progress=True,
+        )
     # The files come first, so that a failure to print, such as a closed pipe, loses no data.
     try:
         if series is not None:
             with written_aside(series) as file:
                 samples.series.to_csv(file, index=False)
-        if states is not None and samples.states is not None:
-            with written_aside(states) as file, file.open("wb") as stream:
-                np.save(stream, samples.states)
         if labels is not None:
             site_labels = list(samples.labels)
             sites = pd.DataFrame({"site": range(len(site_labels)), "label": site_labels})
             write_text(labels, to_csv(sites))
     finally:  # A full disk must not lose the averages either.
         print_table(samples.table, style)
+
+
+def _clamped_values(assignments: list[str] | None) -> dict[str, float | list[float]]:
+    """Return the values of the `--clamp LABEL=VALUE` options."""
+    clamp: dict[str, float | list[float]] = {}
+    for assignment in assignments or []:
+        label, _, text = assignment.rpartition("=")  # a label may hold an equals sign
+        try:
+            values = [float(value) for value in text.split(",")]
+        except ValueError:
+            values = []
+        if not label or not values:
+            raise InputError(f"--clamp {assignment} should have the form LABEL=NUMBER")
+        if label in clamp:
+            raise InputError(f"the clamp of {label!r} is given twice")
+        clamp[label] = values[0] if len(values) == 1 else values
+    return clamp

@@ -65,9 +65,8 @@ def grid_jobs(
     return jobs
 
 
-def step_counter(job: Job, progress: Progress) -> Callable[[int], None]:
-    """Return a callback that adds up the steps of the job's chains and shows them as progress."""
-    plan = job.plan
+def step_counter(label: str, plan: Plan, progress: Progress) -> Callable[[int], None]:
+    """Return a callback that adds up the steps of a run's chains and shows them as progress."""
     total = None
     if plan.steps is not None:
         measured_steps = plan.steps // plan.thin * plan.thin
@@ -79,7 +78,7 @@ def step_counter(job: Job, progress: Progress) -> Callable[[int], None]:
         nonlocal done
         with lock:
             done += steps
-            progress(f"{job.label}: steps", done, total)
+            progress(f"{label}: steps", done, total)
 
     return count
 
@@ -111,7 +110,7 @@ def measure_all(
 
     if len(missing_jobs) == 1 and scheduler is None:
         job = missing_jobs[0]
-        keep(0, measure(job, processes, step_counter(job, progress)))
+        keep(0, measure(job, processes, step_counter(job.label, job.plan, progress)))
     elif missing_jobs:
         run_jobs(measure, missing_jobs, keep, processes, "runs", progress, scheduler)
     return [rows[index] for index in range(len(jobs))]

@@ -134,7 +134,7 @@ def run_job(
         InputError: The model's parameters or the algorithm's settings are wrong.
     """
     inputs = job.unpack()
-    with _blaming_plugins():
+    with blaming_plugins():
         model = build_model(inputs.family)
         move = resolve(inputs.algorithm, model).build(model)
         run = run_chains(model, move, job.plan, inputs.seed, threads, on_steps)
@@ -188,7 +188,7 @@ def attempt_in_search(function: Callable[[Job], Result], job: Job) -> Result | F
 
 
 @contextmanager
-def _blaming_plugins() -> Iterator[None]:
+def blaming_plugins() -> Iterator[None]:
     """Turn an exception from a plugin's code, SystemExit included, into a FaultyPlugin."""
     try:
         yield

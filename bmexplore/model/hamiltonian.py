@@ -16,6 +16,7 @@ from bmexplore.kernels.jit import Array
 from bmexplore.model import objects
 from bmexplore.model.cells import find_cells
 from bmexplore.model.conventions import CONVENTIONS, settle_convention
+from bmexplore.model.deferred_cells import DeferredCells
 from bmexplore.model.expansion import in_spins, summed
 from bmexplore.model.formats import BARE_FORMS, read_listing
 from bmexplore.model.formats.model_file import ModelFile
@@ -23,6 +24,7 @@ from bmexplore.model.listing import Listing, Part, warn_about_similar_labels
 from bmexplore.model.matrices import listing_of_boltzmann_machine
 from bmexplore.model.model import Model, Vartype
 from bmexplore.model.terms import Polynomial
+from bmexplore.model.values import SITE_VALUES
 
 _NAME_OF_ORDER = {1: "field", 2: "link", 3: "triplet", 4: "quartet"}
 #: `verify` enumerates a model of up to this many sites as a whole.
@@ -204,10 +206,10 @@ class Hamiltonian:
         """
         values = np.asarray(states)
         n_variables = len(self.labels)
-        low = -1 if self.vartype == "spin" else 0
-        if values.shape[-1:] != (n_variables,) or not np.isin(values, (low, 1)).all():
-            raise InputError(f"a state is {n_variables} values, each {low} or 1")
-        spins = np.where(values == 1, np.int8(1), np.int8(-1)).reshape(-1, n_variables)
+        site_values = SITE_VALUES[self.vartype]
+        if values.shape[-1:] != (n_variables,) or not site_values.are_shown_values(values):
+            raise InputError(f"a state is {n_variables} values, each {site_values.in_words}")
+        spins = site_values.to_internal(values).reshape(-1, n_variables)
         total = self._polynomial.evaluate(np.ascontiguousarray(spins.T))
         return (self._constant - total).reshape(values.shape[:-1])
 
@@ -253,8 +255,8 @@ class Hamiltonian:
         return Hamiltonian(Listing(labels, parts, "physics", temperature=self.temperature))
 
     @functools.cached_property
-    def _cells(self) -> dict[str, Array]:
-        return find_cells(self._terms, len(self.labels))
+    def _cells(self) -> DeferredCells:
+        return DeferredCells(functools.partial(find_cells, self._terms, len(self.labels)))
 
 
 def _from_user(listing: Listing, source: str = "") -> Hamiltonian:

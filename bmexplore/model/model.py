@@ -12,6 +12,7 @@ import numpy as np
 
 from bmexplore.errors import InputError, cause_of, unknown
 from bmexplore.kernels.jit import Array
+from bmexplore.model.deferred_cells import DeferredCells
 from bmexplore.model.packings import pack
 from bmexplore.model.terms import Polynomial, Terms, find_terms, number_rows, site_table, strongest
 from bmexplore.model.values import SITE_VALUES, SiteValues, Vartype
@@ -79,14 +80,18 @@ class Model:
             raise InputError(
                 f"beta must be positive, with it and T at most {MAX_SCALE:g}, not {self.beta:g}"
             )
-        cells = {name: site_table(rows, f"the cells {name!r}") for name, rows in self.cells.items()}
-        object.__setattr__(self, "cells", cells)  # the way to set a field of a frozen dataclass
-        for name, table in cells.items():
-            self._check_sites(name, table)
+        if not isinstance(self.cells, DeferredCells):
+            self._check_cells()
         for name, terms in self.terms.items():
             self._check_sites(name, terms.sites)
             self._check_strength(name, terms)
         self._check_optional_fields()
+
+    def _check_cells(self) -> None:
+        cells = {name: site_table(rows, f"the cells {name!r}") for name, rows in self.cells.items()}
+        object.__setattr__(self, "cells", cells)  # the way to set a field of a frozen dataclass
+        for name, table in cells.items():
+            self._check_sites(name, table)
 
     def _check_sites(self, name: str, table: Array) -> None:
         if table.max(initial=0) >= self.n_spins:

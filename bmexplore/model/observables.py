@@ -1,6 +1,6 @@
 """What a model has measured on its states.
 
-Sampling records every `Observable` on each measured state. From the recorded series it estimates
+Sampling records every `RecordedValue` on each measured state. From the recorded series it estimates
 τ for every `Mode`, and a value with its error for every `Average`. Sampling treats them all alike,
 so this module alone knows what a magnetisation or a Binder ratio is.
 """
@@ -14,6 +14,7 @@ import numpy as np
 from bmexplore.kernels.jit import Array
 from bmexplore.model.model import Model, negative_energy, opaque_energies
 from bmexplore.model.terms import Polynomial, Terms
+from bmexplore.model.user_observables import PreparedObservable
 
 #: The recorded values of each observable, shaped (chain, measurement). An observable with several
 #: components has one more axis in front.
@@ -32,7 +33,7 @@ class StateBatch:
 
 
 @dataclass(frozen=True)
-class Observable:
+class RecordedValue:
     """A number, or an array of components, for each state.
 
     `measure` returns the values for a batch, with the states along the last axis. The engines
@@ -42,8 +43,6 @@ class Observable:
     name: str
     measure: Callable[[StateBatch], Array]
     polynomials: Sequence[Polynomial] = ()
-    #: How many independent replicas each chain must carry for it.
-    replicas: int = 1
     #: If a value is a sum whose parts can cancel, this is the sum of the sizes of those parts.
     #: Rounding errors are relative to it.
     scale: float = 0.0
@@ -78,32 +77,37 @@ class Average:
 class ModelObservables:
     """All that is measured on one model."""
 
-    observables: Sequence[Observable]
+    observables: Sequence[RecordedValue]
     modes: Sequence[Mode]
     averages: Sequence[Average]
+    #: Whether flipping all spins keeps the weight of every state, so that ⟨m⟩ is zero.
+    is_symmetric: bool
 
     def scale_of(self, name: str) -> float:
         """Return the `scale` of the named observable, or 0 if no observable has that name."""
         return next((each.scale for each in self.observables if each.name == name), 0.0)
 
-    @property
-    def replicas(self) -> int:
-        """How many replicas each chain must carry."""
-        return max(observable.replicas for observable in self.observables)
+
+def replicas_needed(model: Model, observed: Sequence[PreparedObservable] = ()) -> int:
+    """Return how many replicas each chain must carry, for the model's and a user's observables."""
+    for_order_parameter = 2 if isinstance(model.order, str) else 1
+    return max([for_order_parameter, *(observable.replicas for observable in observed)])
 
 
-def observables_of(model: Model) -> ModelObservables:
+def observables_of(model: Model, is_clamped: bool = False) -> ModelObservables:
     """Return the observables of a model, the modes that set its τ, and its averages."""
+    is_symmetric = not (model.has_odd_terms or is_clamped)
     observables = [
         _energy(model),
-        Observable("magnetization", lambda batch: batch.total_spin / model.n_spins),
-        *_order_parameter(model),
+        RecordedValue("magnetization", lambda batch: batch.total_spin / model.n_spins),
+        *_order_parameter(model, is_symmetric),
         _spin_pairs(model),
     ]
-    return ModelObservables(observables, _modes(model), _averages(model))
+    modes = _modes(model, is_symmetric)
+    return ModelObservables(observables, modes, _averages(model, is_symmetric), is_symmetric)
 
 
-def _energy(model: Model) -> Observable:
+def _energy(model: Model) -> RecordedValue:
     """H per spin."""
     polynomial = negative_energy(model)
 
@@ -112,10 +116,10 @@ def _energy(model: Model) -> Observable:
         return energies / model.n_spins
 
     total_coupling = sum(float(np.abs(terms.couplings).sum()) for terms in polynomial)
-    return Observable("energy", measure, [polynomial], scale=total_coupling / model.n_spins)
+    return RecordedValue("energy", measure, [polynomial], scale=total_coupling / model.n_spins)
 
 
-def _order_parameter(model: Model) -> list[Observable]:
+def _order_parameter(model: Model, is_symmetric: bool) -> list[RecordedValue]:
     """The squared order parameter and, where its mean need not be zero, its signed components."""
     polynomials = []
     if isinstance(model.order, np.ndarray):
@@ -134,14 +138,13 @@ def _order_parameter(model: Model) -> list[Observable]:
     def square(batch: StateBatch) -> Array:
         return np.square(components(batch)).sum(axis=0)
 
-    replicas = 2 if is_overlap else 1
-    observables = [Observable("order", square, polynomials, replicas)]
-    if model.order is not None and model.has_odd_terms:
-        observables.append(Observable("order_components", components, polynomials, replicas))
+    observables = [RecordedValue("order", square, polynomials)]
+    if model.order is not None and not is_symmetric:
+        observables.append(RecordedValue("order_components", components, polynomials))
     return observables
 
 
-def _spin_pairs(model: Model) -> Observable:
+def _spin_pairs(model: Model) -> RecordedValue:
     """The products of a few pairs of spins, which notice a part of the system that is stuck.
 
     Every run of a model uses the same pairs. Half of them are links, and the rest lie anywhere.
@@ -158,10 +161,10 @@ def _spin_pairs(model: Model) -> Observable:
         spins = batch.replicas[0]
         return (spins[:, pairs[:, 0]] * spins[:, pairs[:, 1]]).T
 
-    return Observable("pairs", measure, component_name="pair")
+    return RecordedValue("pairs", measure, component_name="pair")
 
 
-def _modes(model: Model) -> list[Mode]:
+def _modes(model: Model, is_symmetric: bool) -> list[Mode]:
     """Where flipping all spins is a symmetry, that flip decorrelates none of these modes."""
     modes = [
         Mode("energy", lambda series: series["energy"]),
@@ -171,23 +174,27 @@ def _modes(model: Model) -> list[Mode]:
     ]
     if model.order is not None:
         modes.append(Mode("order", lambda series: series["order"]))
-    if model.has_odd_terms:
+    if not is_symmetric:
         modes.append(Mode("magnetization", lambda series: series["magnetization"]))
     return modes
 
 
-def _averages(model: Model) -> list[Average]:
-    def moments_of_magnetization(series: Series) -> list[Array]:
-        squares = series["magnetization"] ** 2
-        return [squares, squares**2]
-
+def _averages(model: Model, is_symmetric: bool) -> list[Average]:
     def heat(series: Series) -> list[Array]:
         return [model.beta**2 * model.n_spins * _squared_deviation(series["energy"])]
+
+    def susceptibility(name: str, signed: str, moments: Callable[[Series], list[Array]]) -> Average:
+        """βN(⟨q²⟩ − ⟨q⟩²). `signed` names the series of q, and `moments` returns q² and q⁴."""
+        factor = model.beta * model.n_spins
+        if is_symmetric:
+            # ⟨q⟩ is exactly zero, whichever sign the chains have lingered in.
+            return Average(name, lambda series: [factor * moments(series)[0]])
+        return Average(name, partial(_scaled_variance, signed, factor), variance_of=signed)
 
     averages = [
         Average("energy", lambda series: [series["energy"]]),
         Average("order", lambda series: [series["order"]]),
-        Average("binder", moments_of_magnetization, _binder_ratio),
+        Average("binder", _moments_of_magnetization, _binder_ratio),
     ]
     # What an opaque weight has traced out has a heat capacity of its own, which we cannot see.
     if model.log_weight is None:
@@ -195,21 +202,15 @@ def _averages(model: Model) -> list[Average]:
     signed_order = "magnetization" if model.order is None else "order_components"
     return [
         *averages,
-        _susceptibility("susceptibility", model, "magnetization", moments_of_magnetization),
+        susceptibility("susceptibility", "magnetization", _moments_of_magnetization),
         Average("order_binder", _moments_of_order, _binder_ratio),
-        _susceptibility("order_susceptibility", model, signed_order, _moments_of_order),
+        susceptibility("order_susceptibility", signed_order, _moments_of_order),
     ]
 
 
-def _susceptibility(
-    name: str, model: Model, signed: str, moments: Callable[[Series], Sequence[Array]]
-) -> Average:
-    """βN(⟨q²⟩ − ⟨q⟩²). `signed` names the series of q, and `moments` returns q² and q⁴."""
-    factor = model.beta * model.n_spins
-    if model.has_odd_terms:
-        return Average(name, partial(_scaled_variance, signed, factor), variance_of=signed)
-    # Without odd terms ⟨q⟩ is exactly zero, whichever sign the chains have lingered in.
-    return Average(name, lambda series: [factor * moments(series)[0]])
+def _moments_of_magnetization(series: Series) -> list[Array]:
+    squares = series["magnetization"] ** 2
+    return [squares, squares**2]
 
 
 def _scaled_variance(name: str, factor: float, series: Series) -> list[Array]:

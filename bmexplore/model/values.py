@@ -17,6 +17,11 @@ class SiteValues:
     internal: tuple[int, ...]
     shown: tuple[int, ...]
 
+    @property
+    def in_words(self) -> str:
+        """The user's values for a message, such as "0 or 1"."""
+        return " or ".join(str(value) for value in sorted(self.shown))
+
     def random_states(self, rng: np.random.Generator, shape: tuple[int, ...]) -> Array:
         """Return internal values that are drawn uniformly and independently."""
         choices = rng.integers(len(self.internal), size=shape, dtype=np.int8)
@@ -41,6 +46,16 @@ class SiteValues:
     def to_internal(self, states: Array) -> Array:
         """Return the internal form of states that hold nothing but the user's values."""
         return _translated(states, self.shown, self.internal)
+
+    def packed(self, states: Array) -> Array:
+        """Return internal states with one bit for each site, as bytes along the last axis."""
+        return np.packbits(states != self.internal[0], axis=-1)
+
+    def unpacked(self, packed_states: Array, n_sites: int) -> Array:
+        """Return the internal states that `packed` was given."""
+        return _translated(
+            np.unpackbits(packed_states, axis=-1, count=n_sites), (0, 1), self.internal
+        )
 
 
 SITE_VALUES: dict[Vartype, SiteValues] = {

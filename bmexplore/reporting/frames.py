@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from bmexplore.sampling.measurement import COLUMNS, Measurement
+from bmexplore.sampling.observables import is_binned
 from bmexplore.sampling.runs import Run
 
 _COUNT_COLUMNS = ("n_spins", "steps", "burn", "thin", "chains", "seed", "trial")
@@ -23,6 +24,9 @@ def measurements_frame(
     """
     parameters = list(dict.fromkeys(name for each in measurements for name in each.parameters))
     measured = [name for name in COLUMNS if name not in parameters]
+    for name in dict.fromkeys(name for each in measurements for name in each.observed):
+        measured.insert(measured.index("tau"), name)
+        measured.insert(measured.index("tau"), f"{name}_err")
     rows = [each.as_row() for each in measurements]
     frame = pd.DataFrame(rows, columns=["algorithm", *parameters, *measured])
     for name, values in (extra or {}).items():
@@ -47,15 +51,25 @@ def varying_parameters(frame: pd.DataFrame) -> list[str]:
     return [name for name in names if frame[name].nunique() > 1]
 
 
+def observed_columns(frame: pd.DataFrame) -> list[str]:
+    """Return the names of the observables that the user has added, which stand before `tau`."""
+    names = list(frame.columns)
+    between = names[names.index("n_spins") : names.index("tau")]
+    return [name for name in between if name not in COLUMNS and f"{name}_err" in between]
+
+
 def series_frame(run: Run) -> pd.DataFrame:
     """Return a row for each measurement of each chain. `step` counts from the end of burn-in."""
     chain, measurement = np.indices((len(run.spins), run.length))
     columns = {"chain": chain.ravel(), "step": (measurement.ravel() + 1) * run.thin}
-    for observable in run.observables.observables:
+    for observable in run.observables.definitions.observables:
         values = run.series[observable.name]
         if values.ndim == 2:
             columns[observable.name] = values.ravel()
         elif observable.component_name is not None:
             for index, component in enumerate(values):
                 columns[f"{observable.component_name}_{index}"] = component.ravel()
+    for observed in run.observables.observed:
+        if not is_binned(observed):
+            columns[observed.name] = run.series[observed.name].ravel()
     return pd.DataFrame(columns)

@@ -3,6 +3,7 @@
 import math
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 
@@ -11,6 +12,8 @@ def with_error(value: float, error: float) -> str:
 
     An error that begins with a 1 gets two digits, and an unknown error is shown as "(?)".
     """
+    if isinstance(value, np.ndarray):
+        return "array " + "×".join(str(length) for length in value.shape)
     if not math.isfinite(value):
         return "-"
     if not math.isfinite(error) or error <= 0:

@@ -7,20 +7,22 @@ import textwrap
 from collections.abc import Iterable
 from typing import Any
 
+import numpy as np
 import pandas as pd
 from rich import box
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from bmexplore.reporting.frames import parameter_columns, varying_parameters
+from bmexplore.reporting.frames import observed_columns, parameter_columns, varying_parameters
 from bmexplore.reporting.numbers import as_text, is_missing, with_error
-from bmexplore.sampling.measurement import AVERAGES
+from bmexplore.sampling.measurement import AVERAGES, plain_numbers
 
 WIDTH = 100
 _SPEED_COLUMNS = ["tau", "slowest", "acceptance", "ns_per_spin", "seconds_per_sample", "status"]
 #: Averages of the order parameter, and those of the magnetisation that they often repeat.
 _REPEATED_AVERAGES = {"order_binder": "binder", "order_susceptibility": "susceptibility"}
+_OBSERVED_PER_TABLE = 3
 _SHORT_HEADINGS = {
     "ns_per_spin": "ns/spin",
     "seconds_per_sample": "s/sample",
@@ -57,9 +59,14 @@ def render(frame: pd.DataFrame, style: str) -> str:
 
 
 def to_csv(frame: pd.DataFrame) -> str:
-    """Return the table as CSV. Text that a spreadsheet would run gets a leading apostrophe."""
+    """Return the table as CSV.
+
+    Text that a spreadsheet would run gets a leading apostrophe, and an array is written as JSON.
+    """
 
     def harmless(cell: Any) -> Any:
+        if isinstance(cell, np.ndarray):
+            return json.dumps(plain_numbers(cell))
         is_formula = isinstance(cell, str) and cell.startswith(_FORMULA_STARTS)
         return f"'{cell}" if is_formula else cell
 
@@ -80,7 +87,14 @@ def readable(frame: pd.DataFrame, parameters: list[str] | None = None) -> pd.Dat
         return frame.map(as_text)
     if parameters is None:
         parameters = parameter_columns(frame)
-    names = ["algorithm", *parameters, *_SPEED_COLUMNS, *AVERAGES, "engine"]
+    names = [
+        "algorithm",
+        *parameters,
+        *_SPEED_COLUMNS,
+        *AVERAGES,
+        *observed_columns(frame),
+        "engine",
+    ]
     names += [name for name in ("training_seconds", "note") if frame[name].any()]
 
     cells = {}
@@ -130,9 +144,12 @@ def drawn(cells: pd.DataFrame) -> str:
 
 
 def _to_json(frame: pd.DataFrame) -> str:
-    rows = []
-    for row in frame.to_dict("records"):
-        rows.append({name: None if is_missing(value) else value for name, value in row.items()})
+    def plain(cell: Any) -> Any:
+        if isinstance(cell, np.ndarray):
+            return plain_numbers(cell)
+        return None if is_missing(cell) else cell
+
+    rows = [{name: plain(cell) for name, cell in row.items()} for row in frame.to_dict("records")]
     return json.dumps(rows, indent=1, default=str) + "\n"
 
 
@@ -189,6 +206,9 @@ def _measurements_for_terminal(frame: pd.DataFrame) -> str:
     column_groups = [speed_columns, [name for name in AVERAGES if name not in _REPEATED_AVERAGES]]
     if _order_is_not_magnetization(frame):
         column_groups.append(list(_REPEATED_AVERAGES))
+    observed = observed_columns(frame)
+    for start in range(0, len(observed), _OBSERVED_PER_TABLE):
+        column_groups.append(observed[start : start + _OBSERVED_PER_TABLE])
     parts = [heading + "\n"]
     for names in column_groups:
         table = cells[["algorithm", *parameters, *names]]

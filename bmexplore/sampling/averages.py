@@ -50,7 +50,7 @@ def estimate_average(average: Average, series: Series, check: bool) -> AverageRe
         return AverageResult(Quantity(value))
     fluctuation = _linearised(average, inputs)
     error, chains_disagree = error_of_mean(fluctuation)
-    start_matters = check and _start_shifts_mean(fluctuation)
+    start_matters = check and start_shifts_mean(fluctuation)
     return AverageResult(Quantity(value, error), chains_disagree, start_matters)
 
 
@@ -101,7 +101,7 @@ def _linearised(average: Average, inputs: Sequence[Array]) -> Array:
     return fluctuation
 
 
-def _start_shifts_mean(series: Array) -> bool:
+def start_shifts_mean(series: Array) -> bool:
     """Return whether the first measurements shift the mean by more than chance allows."""
     length = series.shape[-1]
     last_part = series[:, length // 10 :]

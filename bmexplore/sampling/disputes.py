@@ -14,8 +14,12 @@ _ROUNDING = 1e-9
 
 def disagreement(measurement: Measurement, reference: Measurement) -> str | None:
     """Say which average of the two runs differs by more than chance allows, or return None."""
-    for name, own in measurement.averages.items():
-        other = reference.average(name)
+    of_reference = {**reference.averages, **reference.observed}
+    for name, own in {**measurement.averages, **measurement.observed}.items():
+        # Among the many components of an array, some would differ by chance.
+        if name not in of_reference or not isinstance(own.value, float):
+            continue
+        other = of_reference[name]
         known_errors = [error for error in (own.error, other.error) if not math.isnan(error)]
         allowed = _ALLOWED_ERRORS * math.hypot(*known_errors) + _ROUNDING * abs(other.value)
         if abs(own.value - other.value) > allowed:

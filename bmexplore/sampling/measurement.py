@@ -5,6 +5,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+import numpy as np
+
 #: The first four statuses come from the estimator of τ. The last two occur only in a search.
 Status = Literal[
     "ok", "too-short", "unmixed", "frozen", "not-applicable", "failed", "biased", "beaten"
@@ -74,7 +76,10 @@ _OTHER_KEYS_OF_FORMAT_1 = (
 
 @dataclass(frozen=True)
 class Quantity:
-    """A measured value and its standard error. Either is NaN where it is unknown."""
+    """A measured value and its standard error. Either is NaN where it is unknown.
+
+    For a user's observable that is an array, both are arrays of the same shape.
+    """
 
     value: float = math.nan
     error: float = math.nan
@@ -95,6 +100,8 @@ class Measurement:
     seed: int | None = None
     n_spins: int | None = None
     averages: Mapping[str, Quantity] = field(default_factory=dict)
+    #: The observables that the user has added. Each has the columns NAME and NAME_err.
+    observed: Mapping[str, Quantity] = field(default_factory=dict)
     tau: Quantity = Quantity()
     slowest: str = ""
     tau_energy: Quantity = Quantity()
@@ -121,7 +128,11 @@ class Measurement:
 
     def as_row(self) -> dict[str, Any]:
         """Return the value of each column of a table, the model's parameters included."""
-        return {"algorithm": self.algorithm, **self._measured_columns(), **self.parameters}
+        row = {"algorithm": self.algorithm, **self._measured_columns(), **self.parameters}
+        for name, quantity in self.observed.items():
+            row[name] = quantity.value
+            row[f"{name}_err"] = quantity.error
+        return row
 
     def to_json(self) -> dict[str, Any]:
         """Return the record as plain values. JSON has no NaN, so None stands for it."""
@@ -129,6 +140,11 @@ class Measurement:
         stored = {key: _none_if_not_finite(value) for key, value in values.items()}
         # No parameter's name can begin with an underscore, so this key is never a parameter.
         stored["_parameters"] = dict(self.parameters)
+        if self.observed:
+            stored["_observed"] = {
+                name: [plain_numbers(quantity.value), plain_numbers(quantity.error)]
+                for name, quantity in self.observed.items()
+            }
         return stored
 
     @classmethod
@@ -152,7 +168,11 @@ class Measurement:
             elif name in known:
                 fields[name] = known[name]
         averages = {name: quantity(name) for name in AVERAGES if name in known}
-        return cls(parameters=parameters, averages=averages, **fields)
+        observed = {
+            name: Quantity(_number_or_array(value), _number_or_array(error))
+            for name, (value, error) in stored.get("_observed", {}).items()
+        }
+        return cls(parameters=parameters, averages=averages, observed=observed, **fields)
 
     def _measured_columns(self) -> dict[str, Any]:
         values: dict[str, Any] = {"n_spins": self.n_spins}
@@ -176,6 +196,16 @@ def _parameters_of_format_1(stored: Mapping[str, Any]) -> dict[str, Any]:
         for key, value in stored.items()
         if key not in other_keys and not key.startswith("_")
     }
+
+
+def plain_numbers(values: Any) -> Any:
+    """Return a number, or nested lists of numbers, with None for each that is not finite."""
+    return np.where(np.isfinite(values), np.asarray(values, object), np.array(None)).tolist()
+
+
+def _number_or_array(stored: Any) -> Any:
+    array = np.array(stored, float)  # None becomes NaN
+    return float(array) if array.ndim == 0 else array
 
 
 def _none_if_not_finite(value: Any) -> Any:

@@ -1,20 +1,40 @@
 """Measuring a model's observables on batches of states."""
 
+import math
+from collections.abc import Sequence
+
 import numpy as np
 
 from bmexplore.engines.choice import polynomial_sums
+from bmexplore.errors import FaultyPlugin
 from bmexplore.kernels.jit import Array
 from bmexplore.model.model import Model
 from bmexplore.model.observables import Series, StateBatch, observables_of
 from bmexplore.model.terms import Polynomial
+from bmexplore.model.user_observables import PreparedObservable
+from bmexplore.sampling.bins import Bins
+from bmexplore.sampling.recording import Recording
 from bmexplore.sampling.tau import ROUNDING
 
 
 class Observables:
-    """The observables of one model, prepared so that one pass evaluates all their polynomials."""
+    """All that is measured on one model: its own observables, and those that a user has added.
 
-    def __init__(self, model: Model) -> None:
-        self.definitions = observables_of(model)
+    One pass of an engine evaluates the polynomials of all the model's own observables.
+    """
+
+    def __init__(
+        self, model: Model, observed: Sequence[PreparedObservable] = (), is_clamped: bool = False
+    ) -> None:
+        self.definitions = observables_of(model, is_clamped)
+        self.observed = observed
+        # The whole series of an array is not kept. A fixed random mixture of its components stands
+        # in for it when τ is checked.
+        self._mixtures = {
+            observable.name: np.random.default_rng(0).standard_normal(math.prod(observable.shape))
+            for observable in observed
+            if observable.shape != ()
+        }
         self._polynomials: list[Polynomial] = []
         for observable in self.definitions.observables:
             for polynomial in observable.polynomials:
@@ -36,6 +56,25 @@ class Observables:
             values[observable.name] = observable.measure(batch)
         return values
 
+    def record(self, states: Array, recording: Recording) -> None:
+        """Measure everything on a batch of `states`, and add it to a chain's recording."""
+        batch = self.measure(states)
+        for observable in self.observed:
+            name = observable.name
+            values = observable.measure(states)
+            if values.shape[1:] != observable.shape:
+                raise FaultyPlugin(
+                    f"the observable {name} changed its shape from {observable.shape} "
+                    f"to {values.shape[1:]}"
+                )
+            if is_binned(observable):
+                recording.bins.setdefault(name, Bins()).add(values)
+            if name in self._mixtures:
+                # einsum adds in a fixed order, whereas a matrix product depends on the threads.
+                values = np.einsum("sc,c->s", values.reshape(len(values), -1), self._mixtures[name])
+            batch[name] = values.copy()
+        recording.batches.append(batch)
+
     def without_rounding_noise(self, series: Series) -> dict[str, Array]:
         """Return the series, with any that varies by rounding alone made exactly constant.
 
@@ -53,6 +92,11 @@ class Observables:
     def modes(self, series: Series) -> dict[str, Array]:
         """Return the series of each mode that must decorrelate, by the mode's name."""
         return {mode.name: mode.series(series) for mode in self.definitions.modes}
+
+
+def is_binned(observable: PreparedObservable) -> bool:
+    """Return whether the observable's value comes from bins, and not from its whole series."""
+    return observable.shape != () or observable.combine is not None
 
 
 def scored(series: Series, model: Model) -> dict[str, Array]:

@@ -5,8 +5,9 @@ from dataclasses import dataclass
 from typing import Literal
 
 from bmexplore.errors import InputError
+from bmexplore.model.deferred_cells import DeferredCells
 from bmexplore.model.model import Model
-from bmexplore.model.observables import observables_of
+from bmexplore.model.observables import replicas_needed
 
 #: What a search minimises: τ in sweeps, or the CPU seconds per independent sample.
 Objective = Literal["sweeps", "seconds"]
@@ -80,15 +81,18 @@ class Plan:
         if self.keep_states and total * n_spins > MAX_STATE_BYTES:
             raise InputError(
                 f"the states would take {total * n_spins / 2**30:.3g} GiB, "
-                f"past the limit of {MAX_STATE_BYTES // 2**30} GiB; raise thin"
+                f"past the limit of {MAX_STATE_BYTES // 2**30} GiB; raise thin, or write them "
+                "to a file"
             )
         return per_chain
 
     def memory(self, model: Model) -> float:
         """Return roughly the bytes that the run takes at its peak, the model's included."""
-        tables = [*model.cells.values(), *(terms.sites for terms in model.terms.values())]
+        tables = [terms.sites for terms in model.terms.values()]
+        if not isinstance(model.cells, DeferredCells):
+            tables += model.cells.values()
         model_bytes = 2 * sum(table.nbytes for table in tables)
-        replicas = self.chains * observables_of(model).replicas
+        replicas = self.chains * replicas_needed(model)
         chain_bytes = replicas * model.n_spins * _BYTES_PER_SPIN
         bytes_per_measurement = _BYTES_PER_MEASUREMENT
         if self.keep_states:

@@ -1,9 +1,10 @@
 """A run: chains that go on for a set number of steps, or until τ is trustworthy."""
 
 import math
-from collections.abc import Callable
+import time
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -11,11 +12,15 @@ from bmexplore.engines.choice import local_sweep
 from bmexplore.errors import InputError
 from bmexplore.kernels.jit import Array
 from bmexplore.model.model import Model
-from bmexplore.model.observables import ModelObservables, Series
+from bmexplore.model.observables import Series
+from bmexplore.model.user_observables import PreparedObservable
 from bmexplore.moves import Move, Work
+from bmexplore.moves.clamped import moves_of_chains
 from bmexplore.sampling.averages import AverageResult, estimate_average
-from bmexplore.sampling.chains import Chains
+from bmexplore.sampling.chains import HEAT_BATH_STREAM, Chains, side_seed
 from bmexplore.sampling.measurement import Quantity
+from bmexplore.sampling.observables import Observables
+from bmexplore.sampling.observed import ObservedResult, estimate_observed
 from bmexplore.sampling.plan import Objective, Plan
 from bmexplore.sampling.scouts import find_missed_sector, is_cold
 from bmexplore.sampling.tau import STATUSES, ChainStatus, Estimate, estimate_tau, is_constant
@@ -33,6 +38,8 @@ _FROZEN_AFTER = 8000
 _HEAT_BATH_STEPS = 1000
 #: The most steps that the first chain takes alone, before the second starts from its reverse.
 _SETTLING_STEPS = 1000
+#: Threads wait for each other at a pause, so pauses must be rare enough to cost next to nothing.
+_SHORTEST_STRETCH_SECONDS = 0.25
 
 
 @dataclass(frozen=True)
@@ -41,18 +48,24 @@ class Run:
 
     model: Model
     move: Move
-    observables: ModelObservables
+    observables: Observables
     #: The last state of each chain, shaped (chain, site).
     spins: Array
     series: Series
     #: τ of each mode, except the modes that ought to be constant.
     estimates: dict[str, Estimate]
+    #: The results of the observables that the user has added, by name.
+    observed: dict[str, ObservedResult]
     thin: int
     burn: int
+    #: The number of each chain's first measurements that were counted as burn-in after all.
+    skipped: int
     #: The steps of all chains that `work` and `seconds` belong to.
     steps_timed: int
     work: Work
     seconds: float
+    #: Whether the chains are clamped to different values, and so sample different distributions.
+    clamps_differ: bool
     #: The mode in which chains from other starts differ from these for good, if there is one.
     missed_sector: str | None = None
 
@@ -73,7 +86,7 @@ class Run:
         check = self.tau_status == "ok"
         return {
             average.name: estimate_average(average, self.series, check)
-            for average in self.observables.averages
+            for average in self.observables.definitions.averages
         }
 
     @property
@@ -87,7 +100,8 @@ class Run:
             return "too-short"
         if any(result.chains_disagree for result in self.averages.values()):
             return "unmixed"
-        return "ok"
+        statuses = [result.status for result in self.observed.values()]
+        return max(statuses, key=STATUSES.index, default="ok")
 
     @property
     def needed(self) -> int:
@@ -131,6 +145,16 @@ class Run:
         return Quantity(tau * scale, slowest.error * scale)
 
 
+@dataclass
+class RunPosition:
+    """How far a run has come. With the chains, it is all that is needed to continue the run."""
+
+    burnt_steps: int = 0
+    measurements: int = 0
+    #: The number of measurements per chain at which the run is next analysed.
+    target: int = 0
+
+
 def run_chains(
     model: Model,
     move: Move,
@@ -138,50 +162,119 @@ def run_chains(
     seed: np.random.SeedSequence,
     threads: int = 1,
     on_steps: Callable[[int], None] = lambda steps: None,
+    observed: Sequence[PreparedObservable] = (),
 ) -> Run:
-    """Run chains of a move for as long as the plan says, and return what they measured."""
-    longest = plan.longest(model.n_spins)
-    chains = Chains(model, move, seed, plan.chains, plan.thin, threads, plan.keep_states, on_steps)
-    # Without odd terms the two ordered states are mirror images, and have the same averages.
-    if model.has_odd_terms:
-        chains.oppose_first_chains(min(plan.first_burn // 2, _SETTLING_STEPS))
-    chains.burn(plan.first_burn)
+    """Run new chains of a move for as long as the plan says, and return what they measured."""
+    plan.longest(model.n_spins)  # refuses a run that is past a limit, before any work
+    chains = Chains(
+        model,
+        move,
+        seed,
+        plan.chains,
+        plan.thin,
+        threads,
+        plan.keep_states,
+        on_steps,
+        observed=observed,
+    )
+    disperse(chains, plan.first_burn)
+    return continue_run(chains, plan, RunPosition())
 
-    done = 0
-    target = min(_FIRST_ROUND, longest) if plan.steps is None else longest
+
+def disperse(chains: Chains, burn: int) -> None:
+    """Start two new chains in opposite ordered states, before a burn-in of this many steps."""
+    # In a symmetric model the two ordered states are mirror images, and have the same averages.
+    if chains.model.has_odd_terms or chains.clamp is not None:
+        chains.oppose_first_chains(min(burn // 2, _SETTLING_STEPS))
+
+
+def continue_run(
+    chains: Chains, plan: Plan, position: RunPosition, at_pause: Callable[[], None] | None = None
+) -> Run:
+    """Burn the chains in and measure them, from `position` to the end of the plan.
+
+    `position` is kept up to date. If `at_pause` is given, the chains pause a few times per second
+    and call it, so that it can save them. The results do not depend on those pauses.
+    """
+    longest = plan.longest(chains.model.n_spins)
+    for steps in _stretches(
+        plan.first_burn - position.burnt_steps, chains.steps_per_call, at_pause
+    ):
+        chains.burn(steps)
+        position.burnt_steps += steps
+
+    if plan.steps is not None:
+        position.target = longest
+    elif position.target == 0:
+        position.target = min(_FIRST_ROUND, longest)
     while True:
-        chains.extend(target - done)
-        done = target
-        run = _analyse(chains, move, plan, done, seed)
-        if model.log_weight is not None and plan.steps is None:
-            longest = min(longest, _affordable_length(run, plan, done))
-        growth = None if done >= longest else _growth(run, plan)
+        missing = position.target - position.measurements
+        for measurements in _stretches(missing, chains.states_per_batch, at_pause):
+            chains.extend(measurements)
+            position.measurements += measurements
+
+        done = position.measurements
+        run = _analyse(chains, plan, done)
+        limit = longest
+        if chains.model.log_weight is not None and plan.steps is None:
+            limit = min(limit, _affordable_length(run, plan, done))
+        growth = None if done >= limit else _growth(run, plan)
         if growth is None:
-            return _with_scouts(run, chains, seed)
+            return _with_scouts(run, chains)
         growth = min(max(growth * _GROWTH_MARGIN, _LEAST_GROWTH), _MOST_GROWTH)
-        target = min(int(done * growth), longest)
+        position.target = min(int(done * growth), limit)
 
 
-def _analyse(
-    chains: Chains, move: Move, plan: Plan, measurements: int, seed: np.random.SeedSequence
-) -> Run:
+def _stretches(total: int, unit: int, at_pause: Callable[[], None] | None) -> Iterator[int]:
+    """Split `total` into stretches of work, and call `at_pause` after each has been done.
+
+    Every stretch but the last is a multiple of `unit`, the most that one call of a move does. So a
+    move gets the same calls however the stretches fall.
+    """
+    if at_pause is None:
+        if total > 0:
+            yield total
+        return
+    size = unit
+    while total > 0:
+        started = time.monotonic()
+        stretch = min(size, total)
+        yield stretch
+        total -= stretch
+        if time.monotonic() - started < _SHORTEST_STRETCH_SECONDS:
+            size *= 2
+        at_pause()
+
+
+def _analyse(chains: Chains, plan: Plan, measurements: int) -> Run:
     work = chains.work
     if math.isnan(work.sweeps) or work.sweeps <= 0:
         raise InputError(f"the move reports {work.sweeps} sweeps; it must count its work")
     skipped = plan.extra_burn_in(measurements)
     series = chains.observables.without_rounding_noise(chains.series(skipped))
+    estimates = _estimate_modes(series, chains)
+    slowest_tau = max((estimate.tau for estimate in estimates.values()), default=math.nan)
+    observed = {
+        each.name: estimate_observed(
+            each, series[each.name], chains.recordings, skipped, slowest_tau
+        )
+        for each in chains.observables.observed
+    }
     return Run(
         model=chains.model,
-        move=move,
-        observables=chains.observables.definitions,
-        spins=chains.spins[:, 0],
+        move=chains.moves[0],
+        observables=chains.observables,
+        spins=chains.spins[:, 0].copy(),
         series=series,
-        estimates=_estimate_modes(series, chains, seed),
+        estimates=estimates,
+        observed=observed,
         thin=plan.thin,
         burn=plan.first_burn + skipped * plan.thin,
+        skipped=skipped,
         steps_timed=measurements * plan.thin * plan.chains,
         work=work,
         seconds=chains.seconds,
+        clamps_differ=chains.clamp is not None and chains.clamp.differs_between_chains,
     )
 
 
@@ -195,6 +288,9 @@ def _affordable_length(run: Run, plan: Plan, measurements: int) -> int:
 def _growth(run: Run, plan: Plan) -> float | None:
     """Return the factor by which an open-ended run should still grow, or None if it is over."""
     kind, cutoff = plan.cutoff
+    if run.clamps_differ:
+        # Such chains never agree, so the run would only end with its budget.
+        return None if run.length >= _FROZEN_AFTER else _MOST_GROWTH
     if run.tau_status == "frozen":
         may_thaw = run.length < _FROZEN_AFTER and cutoff == math.inf
         return _MOST_GROWTH if may_thaw else None
@@ -215,18 +311,16 @@ def _growth(run: Run, plan: Plan) -> float | None:
     return max(growth_for_status, growth_for_precision)
 
 
-def _with_scouts(run: Run, chains: Chains, seed: np.random.SeedSequence) -> Run:
+def _with_scouts(run: Run, chains: Chains) -> Run:
     """Return the run, marked if it is cold and seems `ok`, yet has missed some ground states."""
-    if run.status != "ok" or not is_cold(run.series):
+    if run.status != "ok" or run.clamps_differ or not is_cold(run.series):
         return run
     tau = max(estimate.tau for estimate in run.estimates.values())
-    missed_sector = find_missed_sector(chains, run.series, tau, seed)
+    missed_sector = find_missed_sector(chains, run.series, tau)
     return run if missed_sector is None else replace(run, missed_sector=missed_sector)
 
 
-def _estimate_modes(
-    series: Series, chains: Chains, seed: np.random.SeedSequence
-) -> dict[str, Estimate]:
+def _estimate_modes(series: Series, chains: Chains) -> dict[str, Estimate]:
     """Estimate τ of each mode, except those that ought to be constant.
 
     A mode ought to be constant if it has one value in all chains, and a heat bath cannot change
@@ -237,7 +331,7 @@ def _estimate_modes(
     frozen = [name for name, estimate in estimates.items() if estimate.status == "frozen"]
     if frozen:
         steps = min(series["energy"].shape[-1], _HEAT_BATH_STEPS)
-        under_heat_bath = _modes_under_heat_bath(chains, seed, steps)
+        under_heat_bath = _modes_under_heat_bath(chains, steps)
         for name in frozen:
             if _has_one_value(modes[name]) and _has_one_value(under_heat_bath[name]):
                 del estimates[name]
@@ -248,14 +342,13 @@ def _has_one_value(series: Array) -> bool:
     return all(is_constant(component) for component in np.array(series, float, ndmin=3))
 
 
-def _modes_under_heat_bath(
-    chains: Chains, seed: np.random.SeedSequence, steps: int
-) -> dict[str, Array]:
+def _modes_under_heat_bath(chains: Chains, steps: int) -> dict[str, Array]:
     """Run a local heat bath from copies of the chains' states, and return its modes."""
     model = chains.model
-    spins = chains.spins
-    heat_bath = Chains(model, local_sweep(model, heat_bath=True), seed, len(spins))
-    heat_bath.restart_from(spins)
+    moves = moves_of_chains(model, partial(local_sweep, heat_bath=True), chains.clamp, len(chains))
+    seed = side_seed(chains.seed, HEAT_BATH_STREAM)
+    heat_bath = Chains(model, moves, seed, len(chains), clamp=chains.clamp)
+    heat_bath.set_spins(chains.spins[:, : heat_bath.replicas])
     if model.log_weight is not None:
         steps = 1 + steps // model.n_spins  # each step evaluates the weight once per spin
     heat_bath.extend(steps)

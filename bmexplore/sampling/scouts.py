@@ -16,7 +16,7 @@ import numpy as np
 
 from bmexplore.kernels.jit import Array
 from bmexplore.model.observables import Series
-from bmexplore.sampling.chains import Chains
+from bmexplore.sampling.chains import SCOUT_STREAM, Chains, side_seed
 from bmexplore.sampling.tau import ROUNDING, batch_means
 
 #: A sector that attracts a tenth of all random starts escapes these scouts once in 850 runs.
@@ -32,7 +32,6 @@ _BLOCKS = 5
 _USUAL_DEVIATIONS = 4
 #: A state hardly counts if its energy is higher than the run's by this many times T.
 _NEGLIGIBLE_EXCITATION = 5
-_SCOUT_STREAM = 2**31
 
 
 @dataclass(frozen=True)
@@ -50,9 +49,7 @@ def is_cold(series: Series) -> bool:
     return bool(np.mean(energy <= energy.min() + tolerance) >= _COLD_FRACTION)
 
 
-def find_missed_sector(
-    chains: Chains, series: Series, tau: float, seed: np.random.SeedSequence
-) -> str | None:
+def find_missed_sector(chains: Chains, series: Series, tau: float) -> str | None:
     """Return the name of a mode in which some scout differs from the run for good, or None.
 
     `series` is what the chains measured, and `tau` is its slowest τ in measurements.
@@ -70,9 +67,7 @@ def find_missed_sector(
     model = chains.model
     highest_energy = usual["energy"].high + _NEGLIGIBLE_EXCITATION / (model.beta * model.n_spins)
 
-    # A seed of their own keeps the scouts from changing any other random numbers of the run.
-    scout_seed = np.random.SeedSequence(seed.entropy, spawn_key=(*seed.spawn_key, _SCOUT_STREAM))
-    for own_seed in scout_seed.spawn(_SCOUTS):
+    for own_seed in side_seed(chains.seed, SCOUT_STREAM).spawn(_SCOUTS):
         blocks = (
             observables.modes(observables.without_rounding_noise(block))
             for block in chains.scout(own_seed, block_length)

@@ -20,6 +20,7 @@ def summarise(run: Run) -> Measurement:
         note="; ".join(note for note in notes if note),
         n_spins=run.model.n_spins,
         averages={name: result.quantity for name, result in run.averages.items()},
+        observed={name: result.quantity for name, result in run.observed.items()},
         tau=run.objective("sweeps"),
         slowest=run.slowest or "",
         tau_energy=run.tau("energy"),
@@ -38,9 +39,14 @@ def summarise(run: Run) -> Measurement:
 
 
 def _notes(run: Run) -> list[str]:
-    if run.status != "ok":
-        return [_why_not_ok(run)]
     notes = []
+    if run.clamps_differ:
+        notes.append(
+            "the chains are clamped to different values, so this row pools different "
+            "distributions, and its tau and status compare chains that need not agree"
+        )
+    if run.status != "ok":
+        return [*notes, _why_not_ok(run)]
     if len(run.spins) < _ENOUGH_CHAINS:
         notes.append(f"with fewer than {_ENOUGH_CHAINS} chains, one that is stuck can go unnoticed")
     resolved_tau = RESOLVED_MEASUREMENTS * run.sweeps_per_measurement
@@ -69,7 +75,12 @@ def _why_not_ok(run: Run) -> str:
     if shifted:
         return f"the first steps are not in equilibrium, and shift {shifted[0]}; raise burn"
     disputed = [name for name, result in run.averages.items() if result.chains_disagree]
-    return f"the chains disagree on {disputed[0]}"
+    if disputed:
+        return f"the chains disagree on {disputed[0]}"
+    name = next(name for name, result in run.observed.items() if result.status == run.status)
+    if run.status == "unmixed":
+        return f"the chains disagree on the observable {name}"
+    return f"the observable {name} needs more steps, or a longer burn-in"
 
 
 def _rounded_up(number: int) -> int:

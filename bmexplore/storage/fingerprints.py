@@ -18,6 +18,7 @@ from bmexplore.hookspecs import class_of, kind_of
 from bmexplore.model.family import ModelFamily, build_model
 from bmexplore.model.model import Model
 from bmexplore.model.object_model import ObjectModel
+from bmexplore.model.user_observables import AnyObservable, Observable
 from bmexplore.parameters import Plugin
 from bmexplore.plugin_files import is_built_in_module
 from bmexplore.registry import all_rules
@@ -26,7 +27,7 @@ from bmexplore.storage.model_digests import (
     fingerprint_of_format_1,
     model_fingerprint,
 )
-from bmexplore.storage.source_digests import source_digest
+from bmexplore.storage.source_digests import function_digest, source_digest
 from bmexplore.updates.rules import Algorithm, NamedAlgorithm, layers_of, resolve
 
 _log = logging.getLogger("bmexplore")
@@ -73,6 +74,7 @@ def take_fingerprints(
     families: Sequence[ModelFamily],
     algorithms: Iterable[Algorithm | NamedAlgorithm],
     searched_classes: Iterable[type] = (),
+    observables: Mapping[str, AnyObservable] | None = None,
 ) -> Fingerprints:
     """Return the fingerprints of some models, and of the algorithms that are run on them.
 
@@ -89,6 +91,11 @@ def take_fingerprints(
             parts += _parts_of(algorithm, model)
 
     hashes = {}
+    for name, observable in (observables or {}).items():
+        if isinstance(observable, Observable):
+            parts.append(observable)
+        else:
+            hashes[f"the function of the observable {name}"] = function_digest(observable)
     # The dicts drop repeats, of which a grid has many, and keep the order.
     for plugin_class in dict.fromkeys(class_of(part) for part in parts):
         if digest := source_digest(plugin_class):
@@ -101,6 +108,18 @@ def take_fingerprints(
         subject = f"the content of {path.name}"
         hashes[subject] = hashes.get(subject, "") + digest
     return Fingerprints(model_fingerprints, hashes)
+
+
+def describe_observables(observables: Mapping[str, AnyObservable]) -> dict[str, Any]:
+    """Return a user's observables as a folder's definition holds them. Hashes cover their code."""
+    described: dict[str, Any] = {}
+    for name, observable in observables.items():
+        if isinstance(observable, Observable):
+            values = observable.model_dump(mode="json", exclude_defaults=True, fallback=str)
+            described[name] = {"plugin": observable.name, **values}
+        else:
+            described[name] = "a function"
+    return described
 
 
 def _fingerprint_if_editable(family: ModelFamily, model: Model) -> ModelFingerprint | None:

@@ -60,6 +60,11 @@ def source_digest(plugin_class: type) -> str | None:
     return _text_digest(descriptions) if descriptions else None
 
 
+def function_digest(function: object) -> str:
+    """Return a hash of a user's function, or of an object that holds functions."""
+    return _text_digest([_DefinitionReader()._describe(function)])
+
+
 def _is_plugin_code(base: type) -> bool:
     """Return False for the classes of bmexplore, and for library classes such as pydantic's."""
     if is_built_in_module(base.__module__):

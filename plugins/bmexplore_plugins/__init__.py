@@ -1,7 +1,7 @@
 """The plugins that come with bmexplore. They are registered by the same hooks as any other."""
 
-from bmexplore import FeatureSet, ModelFamily, NamedAlgorithm, UpdateRule, hookimpl
-from bmexplore_plugins import algorithms, learned, rules
+from bmexplore import FeatureSet, ModelFamily, NamedAlgorithm, Observable, UpdateRule, hookimpl
+from bmexplore_plugins import algorithms, learned, observables, rules
 from bmexplore_plugins.features.cell_energy import CellEnergy
 from bmexplore_plugins.features.cell_graph import CellGraph
 from bmexplore_plugins.features.conjunction import Conjunction
@@ -52,4 +52,17 @@ def register_algorithms() -> list[type[NamedAlgorithm]]:
         algorithms.PartialDecoupling,
         learned.SelfLearning,
         learned.Rbm,
+    ]
+
+
+@hookimpl
+def register_observables() -> list[type[Observable]]:
+    """Return the built-in observables."""
+    return [
+        observables.AbsMagnetization,
+        observables.Correlation,
+        observables.StructureFactor,
+        observables.XiOverL,
+        observables.Overlap,
+        observables.OverlapHistogram,
     ]

@@ -65,7 +65,7 @@ def ours(algorithm: str, model: Model, steps: int = 0) -> Turn:
 
 def ours_measured(algorithm: str, model: Model, steps: int) -> Turn:
     chains = Chains(model, move_of(algorithm, model), np.random.SeedSequence(1), count=1)
-    chains.restart_from(equilibrium(model)[None, None])
+    chains.set_spins(equilibrium(model)[None, None])
 
     def turn() -> float:
         before = chains.work.sweeps

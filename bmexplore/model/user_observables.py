@@ -1,0 +1,168 @@
+"""Observables that users define: as plugins, as plain functions, or as functions of means."""
+
+from abc import abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from bmexplore.errors import FaultyPlugin, InputError, NotApplicable, blaming
+from bmexplore.kernels.jit import Array
+from bmexplore.model.model import Model, site_values
+from bmexplore.parameters import Plugin
+
+#: A function that takes states shaped (n, site), and returns a number or an array for each.
+StateFunction = Callable[[Array], ArrayLike]
+
+
+class Observable(Plugin):
+    """The base class of observable plugins. A subclass sets `name` and defines `build`.
+
+    A run adds the columns NAME and NAME_err for it. They hold arrays if the observable is an array.
+    """
+
+    def replicas(self, model: Model) -> int:
+        """Say on how many independent replicas the observable is measured.
+
+        Args:
+            model: The model whose states will be measured.
+
+        Returns:
+            1 by default, or 2 for an observable such as an overlap.
+        """
+        return 1
+
+    @abstractmethod
+    def build(self, model: Model) -> StateFunction:
+        """Prepare to measure on one model.
+
+        Args:
+            model: The model whose states will be measured.
+
+        Returns:
+            A function that takes int64 states in the model's own values, shaped (n, site), or
+            (replica, n, site) with two replicas. It returns a real number or a real array for each
+            of the n states. It may be called from several threads at once.
+
+        Raises:
+            NotApplicable: If the observable has no meaning on this model.
+        """
+
+    def combine(self, model: Model, mean: Array) -> ArrayLike:
+        """Turn the measured mean into the value that is reported. By default that is the mean.
+
+        Args:
+            model: The model that was measured.
+            mean: The mean over all states of what the function from `build` returned.
+
+        Returns:
+            A number or an array. Its error comes from a jackknife.
+        """
+        return mean
+
+
+@dataclass(frozen=True)
+class FunctionOfMeans:
+    """An observable that is a function of several means, such as ⟨m⁴⟩/⟨m²⟩².
+
+    Args:
+        function: It takes the means as its arguments, and returns a number or an array.
+        of: One function for each mean. Each takes states shaped (n, site), and they all return n
+            values of the same shape.
+    """
+
+    function: Callable[..., ArrayLike]
+    of: Sequence[StateFunction]
+
+    def __post_init__(self) -> None:
+        is_sequence = isinstance(self.of, list | tuple) and len(self.of) > 0
+        if not (is_sequence and all(callable(each) for each in (self.function, *self.of))):
+            raise InputError("FunctionOfMeans takes a function, and then a list of functions")
+
+
+AnyObservable = Observable | FunctionOfMeans | StateFunction
+
+
+@dataclass(frozen=True)
+class PreparedObservable:
+    """A user's observable on one model, in the one form that sampling knows.
+
+    Both functions check what the user's code returns, and name the observable if it is wrong.
+    """
+
+    name: str
+    replicas: int
+    #: It takes internal states shaped (replica, n, site), and returns an array shaped (n, ...).
+    measure: Callable[[Array], Array]
+    #: It takes the mean and returns the reported value. It is None if that is the mean itself.
+    combine: Callable[[Array], Array] | None
+    #: The shape of what `measure` returns for one state.
+    shape: tuple[int, ...]
+
+
+def prepare_observable(name: str, observable: AnyObservable, model: Model) -> PreparedObservable:
+    """Return the observable ready for `model`. It is tried at once, so a fault costs no run."""
+    label = f"the observable {name}"
+    try:
+        with blaming(label):
+            replicas = observable.replicas(model) if isinstance(observable, Observable) else 1
+            function = _function_of_states(observable, model)
+    except FaultyPlugin:
+        raise
+    except NotApplicable as error:
+        raise NotApplicable(f"{label} does not apply: {error}") from None
+    if replicas not in (1, 2):
+        raise FaultyPlugin(f"{label}: replicas must return 1 or 2, not {replicas!r}")
+    values = site_values(model)
+
+    def measure(replica_states: Array) -> Array:
+        # The user gets 64 bits, in which a sum or a matrix product of spins cannot overflow.
+        states = values.show(replica_states[:replicas]).astype(np.int64)
+        with blaming(label):
+            result = _real_array(function(states if replicas > 1 else states[0]))
+        count = states.shape[1]
+        if result.shape[:1] != (count,) or result.size == 0:
+            raise FaultyPlugin(
+                f"{label} must return a value for each of the {count} states that it is given, "
+                f"not an array shaped {result.shape}"
+            )
+        if not np.isfinite(result).all():
+            raise FaultyPlugin(f"{label} returned a value that is not finite")
+        return result
+
+    # The count differs from the number of sites, so that a sum over the wrong axis is noticed.
+    count = 3 if model.n_spins == 2 else 2
+    trial_states = values.random_states(np.random.default_rng(0), (replicas, count, model.n_spins))
+    shape = measure(trial_states).shape[1:]
+    return PreparedObservable(name, replicas, measure, _combiner(observable, model, label), shape)
+
+
+def _function_of_states(observable: AnyObservable, model: Model) -> StateFunction:
+    if isinstance(observable, Observable):
+        return observable.build(model)
+    if isinstance(observable, FunctionOfMeans):
+        return lambda states: np.stack([np.asarray(each(states)) for each in observable.of], axis=1)
+    return observable
+
+
+def _combiner(
+    observable: AnyObservable, model: Model, label: str
+) -> Callable[[Array], Array] | None:
+    def combine(mean: Array) -> Array:
+        with blaming(label):
+            if isinstance(observable, FunctionOfMeans):
+                return _real_array(observable.function(*mean))
+            assert isinstance(observable, Observable)
+            return _real_array(observable.combine(model, mean))
+
+    if isinstance(observable, Observable):
+        return None if type(observable).combine is Observable.combine else combine
+    return combine if isinstance(observable, FunctionOfMeans) else None
+
+
+def _real_array(values: ArrayLike) -> Array:
+    array = np.asarray(values)
+    if array.dtype.kind not in "biuf":
+        raise InputError(f"it must return real numbers, not {array.dtype}")
+    return array.astype(float, copy=False)

@@ -1,0 +1,82 @@
+"""The part of a saved sampler that says what it samples: its model, algorithm and clamp."""
+
+from collections.abc import Sequence
+from dataclasses import asdict
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from bmexplore.errors import InputError
+from bmexplore.model.cells import find_cells
+from bmexplore.model.deferred_cells import DeferredCells
+from bmexplore.model.family import ModelFamily
+from bmexplore.model.model import Model
+from bmexplore.model.object_model import ObjectModel
+from bmexplore.model.terms import Terms
+from bmexplore.storage.checkpoints import Checkpoint
+from bmexplore.storage.model_digests import ModelFingerprint, model_fingerprint
+from bmexplore.storage.plain_data import NotPlainData
+
+
+def put_model(checkpoint: Checkpoint, family: ModelFamily, model: Model) -> None:
+    """Store a named model by its name and parameters, and a Python object by its arrays."""
+    parameters: dict[str, Any] = family.model_dump(mode="json", exclude_none=True, fallback=str)
+    for key, value in family:
+        if isinstance(value, Path):
+            parameters[key] = str(value.resolve())
+    checkpoint.header["parameters"] = parameters
+    checkpoint.header["beta"] = model.beta
+    checkpoint.header["fingerprint"] = asdict(model_fingerprint(model, with_cells=False))
+    if not isinstance(family, ObjectModel):
+        checkpoint.header["model_name"] = family.name
+    elif model.log_weight is None:
+        try:
+            checkpoint.put("model", _fields_of(model))
+        except NotPlainData as error:
+            checkpoint.header["why_no_model"] = f"among its labels, {error}"
+    else:
+        checkpoint.header["why_no_model"] = "its weight is a Python function"
+
+
+def stored_target(checkpoint: Checkpoint, path: Path) -> str | Model:
+    """Return the stored model's name, or the model itself if it was given as a Python object."""
+    if "model_name" in checkpoint.header:
+        return str(checkpoint.header["model_name"])
+    if "model" not in checkpoint.header:
+        raise InputError(
+            f"{path} cannot hold its model, as {checkpoint.header['why_no_model']}; "
+            "give the model again as target"
+        )
+    fields = checkpoint.get("model")
+    terms = {name: Terms(*arrays) for name, arrays in fields.pop("terms").items()}
+    cells = fields.pop("cells")
+    if cells is None:
+        cells = DeferredCells(partial(find_cells, terms, fields["n_spins"]))
+    return Model(terms=terms, cells=cells, **fields)
+
+
+def require_stored_model(checkpoint: Checkpoint, model: Model, path: Path) -> None:
+    """Raise an InputError that says how `model` differs from the one that was saved, if it does."""
+    stored = ModelFingerprint(**checkpoint.header["fingerprint"])
+    change = model_fingerprint(model, with_cells=False).change_since(stored)
+    if change is None and model.beta != checkpoint.header["beta"]:
+        change = f"beta was {checkpoint.header['beta']:.9g}, and now is {model.beta:.9g}"
+    if change is not None:
+        raise InputError(f"{path} was saved from another model: {change}")
+
+
+def _fields_of(model: Model) -> dict[str, Any]:
+    labels: Sequence[Any] | None = None if model.labels is None else tuple(model.labels)
+    return {
+        "n_spins": model.n_spins,
+        "beta": model.beta,
+        "terms": {name: (each.sites, each.couplings) for name, each in model.terms.items()},
+        # Cells that are found from the terms can be found again.
+        "cells": None if isinstance(model.cells, DeferredCells) else dict(model.cells),
+        "order": model.order,
+        "shape": model.shape,
+        "constant": model.constant,
+        "labels": labels,
+        "vartype": model.vartype,
+        "preferred_engine": model.preferred_engine,
+    }

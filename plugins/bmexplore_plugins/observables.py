@@ -1,0 +1,210 @@
+"""The built-in observables that a run measures on request. They are all in spins s = ±1."""
+
+import math
+from collections.abc import Callable
+from typing import Annotated, Any
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import Field
+from scipy import fft
+
+from bmexplore import Model, NotApplicable, Observable, Terms
+
+Array = NDArray[Any]
+StateFunction = Callable[[Array], Array]
+
+
+def as_spins(states: Array, model: Model) -> Array:
+    """Return states in the model's own values as spins."""
+    return 2 * states - 1 if model.vartype == "binary" else states
+
+
+def overlaps(replicas: Array) -> Array:
+    """Return q = Σ s_i s'_i / N for each pair of states, whatever values the sites have."""
+    n_sites = replicas.shape[-1]
+    equal_sites = (replicas[0] == replicas[1]).sum(axis=-1)
+    return (2 * equal_sites - n_sites) / n_sites
+
+
+def periodic_shape(model: Model) -> tuple[int, ...]:
+    """Return the model's `shape`, if a step along each of its axes maps the terms onto terms."""
+    if model.shape is None or math.prod(model.shape) != model.n_spins:
+        raise NotApplicable("it needs a lattice, and this model has no shape")
+    grid = np.arange(model.n_spins).reshape(model.shape)
+    for terms in model.terms.values():
+        if terms.order == 1:
+            continue
+        # The couplings may vary, as in a glass, so these terms are all given the coupling 1.
+        pattern = Model(model.n_spins, 1.0, {"any": Terms(terms.sites, 1.0)})
+        for axis in range(grid.ndim):
+            neighbour = np.roll(grid, -1, axis).ravel()
+            if not pattern.couplings(neighbour[terms.sites]).all():
+                raise NotApplicable("it needs a periodic lattice with one site in each unit cell")
+    return model.shape
+
+
+def half_structure_factor(model: Model) -> StateFunction:
+    """Return a function for |Σ s_r e^(−ik·r)|² / N at half of all k. The other half mirrors it."""
+    shape = periodic_shape(model)
+    axes = range(1, len(shape) + 1)
+
+    def measure(states: Array) -> Array:
+        amplitudes = fft.rfftn(as_spins(states, model).reshape(-1, *shape), axes=axes)
+        return (amplitudes.real**2 + amplitudes.imag**2) / model.n_spins
+
+    return measure
+
+
+class AbsMagnetization(Observable):
+    """⟨|m|⟩, the mean size of the magnetisation per spin."""
+
+    name = "abs_magnetization"
+
+    def build(self, model: Model) -> StateFunction:
+        """Return the function that gives |m| for each state of `model`."""
+        return lambda states: np.abs(as_spins(states, model).mean(axis=1))
+
+
+class Correlation(Observable):
+    """The correlation function ⟨s_0 s_r⟩, averaged over origins, as an array over r."""
+
+    name = "correlation"
+
+    def build(self, model: Model) -> StateFunction:
+        """Return the function that gives each state's structure factor on `model`."""
+        return half_structure_factor(model)
+
+    def combine(self, model: Model, mean: Array) -> Array:
+        """Return the correlation function, which is the Fourier transform of that `mean`."""
+        return fft.irfftn(mean, model.shape)
+
+
+class StructureFactor(Observable):
+    """S(k) = ⟨|Σ s_r exp(−ik·r)|²⟩/N, as an array over k = 2πn/L."""
+
+    name = "structure_factor"
+
+    def build(self, model: Model) -> StateFunction:
+        """Return the function that gives each state's structure factor on `model`, at half of k."""
+        return half_structure_factor(model)
+
+    def combine(self, model: Model, mean: Array) -> Array:
+        """Return `mean` at all k, by S(−k) = S(k)."""
+        assert model.shape is not None
+        length = model.shape[-1]
+        # Along the last axis, the missing n > L/2 take the values at L − n.
+        missing = mean[..., length - np.arange(mean.shape[-1], length)]
+        for axis in range(mean.ndim - 1):
+            negated = -np.arange(model.shape[axis])
+            missing = missing.take(negated, axis)
+        return np.concatenate([mean, missing], axis=-1)
+
+
+class XiOverL(Observable):
+    """ξ/L, from the second moment of the order parameter's correlations."""
+
+    name = "xi_over_L"
+
+    def replicas(self, model: Model) -> int:
+        """Return 2 if the order parameter of `model` is the overlap, and otherwise 1."""
+        return 2 if isinstance(model.order, str) else 1
+
+    def build(self, model: Model) -> StateFunction:
+        """Return the function that gives χ(0) and χ(k) at the smallest k, for each state.
+
+        χ(k) is |Σ q_r e^(−ik·r)|²/N, where q_r is site r's part of the order parameter.
+        """
+        shape = periodic_shape(model)
+        if len(set(shape)) > 1:
+            raise NotApplicable(f"it needs equal sides, and this lattice is shaped {shape}")
+        if model.has_odd_terms and model.log_weight is None:
+            raise NotApplicable(
+                "with a field, χ(0) holds the mean order as well as its fluctuations"
+            )
+        signs = np.ones(model.n_spins)
+        if isinstance(model.order, np.ndarray):
+            if len(model.order) > 1:
+                raise NotApplicable("it needs an order parameter with one component")
+            signs = np.sign(model.order[0])
+        phases = np.exp(2j * np.pi * np.arange(shape[0]) / shape[0])
+
+        def measure(states: Array) -> Array:
+            spins = as_spins(states, model)
+            local_order = spins[0] * spins[1] if self.replicas(model) == 2 else spins * signs
+            local_order = local_order.reshape(-1, *shape)
+            lattice_axes = range(1, local_order.ndim)
+            at_smallest_k = np.zeros(len(local_order))
+            for axis in lattice_axes:
+                profile = local_order.sum(axis=tuple(set(lattice_axes) - {axis}))
+                at_smallest_k += np.abs((profile * phases).sum(axis=1)) ** 2 / len(shape)
+            at_zero = profile.sum(axis=1) ** 2
+            return np.stack([at_zero, at_smallest_k], axis=1) / model.n_spins
+
+        return measure
+
+    def combine(self, model: Model, mean: Array) -> float:
+        """Return √(χ(0)/χ(k) − 1) / (k̂ L), given the `mean` of χ(0) and χ(k) on `model`."""
+        assert model.shape is not None
+        at_zero, at_smallest_k = mean
+        return np.sqrt(at_zero / at_smallest_k - 1) / (_lattice_momentum(model) * model.shape[0])
+
+
+def _lattice_momentum(model: Model) -> float:
+    """Return k̂ for the smallest k, in units of the length of a link.
+
+    k̂² is d times the mean of 4 sin²(k·e/2) over the links e of a site. On a square or a cubic
+    lattice that is the familiar 4 sin²(π/L). On the triangular lattice it is larger by 4/3.
+    """
+    assert model.shape is not None
+    size, dimensions = model.shape[0], len(model.shape)
+    links = next((terms.sites for terms in model.terms.values() if terms.order == 2), None)
+    if links is None:
+        return 2 * math.sin(math.pi / size)
+    own_links = links[(links == 0).any(axis=1)]
+    offsets = np.array(np.unravel_index(own_links.max(axis=1), model.shape))
+    return math.sqrt(dimensions * np.mean(4 * np.sin(np.pi * offsets / size) ** 2))
+
+
+class Overlap(Observable):
+    """⟨q⟩, the signed overlap of two replicas. Its series is in the table of series."""
+
+    name = "overlap"
+
+    def replicas(self, model: Model) -> int:
+        """Return 2, for any `model`."""
+        return 2
+
+    def build(self, model: Model) -> StateFunction:
+        """Return the function that gives q for each pair of states of `model`."""
+        return overlaps
+
+
+class OverlapHistogram(Observable):
+    """The probability of each signed overlap q = −1, −1 + 2/N, ..., 1, as an array.
+
+    Args:
+        bins: The number of equal bins between −1 and 1. By default each value of q has a bin.
+    """
+
+    name = "overlap_histogram"
+    bins: Annotated[int, Field(ge=1, le=2**20)] | None = None
+
+    def replicas(self, model: Model) -> int:
+        """Return 2, for any `model`."""
+        return 2
+
+    def build(self, model: Model) -> StateFunction:
+        """Return the function that marks the bin of each pair of states of `model`."""
+        n_values = model.n_spins + 1
+        n_bins = n_values if self.bins is None else self.bins
+        if n_bins > n_values:
+            raise NotApplicable(f"the overlap has only {n_values} values for {n_bins} bins")
+
+        def measure(replicas: Array) -> Array:
+            equal_sites = (replicas[0] == replicas[1]).sum(axis=-1)
+            # The middle of each value's interval decides, which keeps the bins symmetric about 0.
+            chosen_bins = (2 * equal_sites + 1) * n_bins // (2 * n_values)
+            return chosen_bins[:, None] == np.arange(n_bins)
+
+        return measure
