@@ -9,6 +9,8 @@ folders             Locking a folder, and checking that it holds the work that i
 fingerprints        Noticing that a model, a plugin or a data file was edited.
 model_digests       The fingerprint of a model's content.
 source_digests      The fingerprint of a plugin's code.
+file_digests        The hash of the files that define a plugin.
+script_classes      The description of a class that has no file of its own.
 comparisons         The folder of a comparison.
 database            The database of a study.
 """

@@ -301,6 +301,33 @@ def test_a_class_in_a_script_is_known_by_what_it_refers_to(old, new, is_same, ha
     assert (digests[0] == digests[1]) == is_same
 
 
+def test_a_script_s_caches_and_counters_are_no_part_of_its_classes():
+    text = """
+import numpy as np
+import bmexplore as bm
+
+COUPLINGS = [1.0, 2.0]
+cache = {}
+calls = 0
+
+class Ring(bm.ModelFamily):
+    name = "ring"
+
+    def build(self, beta):
+        global calls
+        calls += 1
+        cache[beta] = np.append(COUPLINGS, beta)
+"""
+    write("script.py", text)
+    namespace = {"__name__": "__main__"}
+    exec(compile(text, os.path.abspath("script.py"), "exec"), namespace)
+    before = source_digest(namespace["Ring"])
+    namespace["Ring"](T=1).build(1.0)
+    assert source_digest(namespace["Ring"]) == before
+    namespace["COUPLINGS"][0] = -1.0
+    assert source_digest(namespace["Ring"]) != before
+
+
 @pytest.mark.slow
 def test_a_script_continues_its_study_with_more_trials_but_not_with_another_rule():
     without = list(REGISTRY.classes["feature set"])
