@@ -97,7 +97,7 @@ class MachineRule(UpdateRule):
             model: The model whose distribution the move keeps.
 
         Returns:
-            The move. One of its steps flips about half as many spins as the model has.
+            The move. The clusters of one step add up to about half of the sites.
 
         Raises:
             NotApplicable: If the machine cannot be built on this model, or the closure is unknown.

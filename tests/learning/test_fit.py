@@ -1,3 +1,5 @@
+"""`fit` recovers known machines, and refuses bad input."""
+
 import itertools
 import tomllib
 from pathlib import Path
@@ -35,6 +37,7 @@ def test_a_supervised_fit_recovers_a_known_machine(features):
     assert result.table["held_out_error"][0] < 1e-3
 
 
+@pytest.mark.slow
 def test_an_unsupervised_fit_recovers_it_within_statistical_error():
     """The target has no couplings, so only the states can tell them."""
     blank = Model(6, 1.0, {}, log_weight=lambda spins: 0.0)
@@ -65,6 +68,7 @@ def test_link_units_on_the_ising_model_land_on_equation_5(run):
     assert "already exists" in run("fit ising --features parity --out a.toml")[2]
 
 
+@pytest.mark.slow
 def test_unsupervised_link_units_come_near_it():
     result = bmexplore.fit("ising", {"L": 6}, Parity, method="unsupervised", samples=8000, seed=1)
     assert result.couplings["fitted"].tolist() == pytest.approx([1] * 72, abs=0.02)
@@ -76,7 +80,9 @@ def test_several_features_are_fitted_together(run):
     assert one_row("plaquette-ising", {"L": 6}, "a.toml", steps=500)["acceptance"] > 0.98
 
 
-@pytest.mark.parametrize("method", ["supervised", "unsupervised"])
+@pytest.mark.parametrize(
+    "method", ["supervised", pytest.param("unsupervised", marks=pytest.mark.slow)]
+)
 def test_a_restricted_machine_learns_the_distribution(method):
     result = bmexplore.fit(
         MACHINE, {}, "linear:hidden=8", method=method, states=STATES[:4000], seed=1
@@ -111,6 +117,7 @@ def test_self_learning_finds_the_known_coupling_and_is_accepted_less_on_a_larger
 
 
 @pytest.mark.parametrize(("vartype", "values"), [("binary", (0, 1)), ("spin", (-1, 1))])
+@pytest.mark.slow
 def test_a_users_own_rbm_is_read_in_its_convention(vartype, values):
     rng = np.random.default_rng(1)
     w, a, c = rng.normal(size=(5, 3)), rng.normal(size=5), rng.normal(size=3)
@@ -122,10 +129,13 @@ def test_a_users_own_rbm_is_read_in_its_convention(vartype, values):
 
     np.savez("mine.npz", weights=w, visible_biases=a, hidden_biases=c)
     model = Model(5, 1.0, {}, log_weight=log_weight)
-    right, wrong = (
-        bmexplore.sample(model, {}, f"rbm:path=mine.npz,vartype={each}", steps=2000, seed=1).table
-        for each in sorted(["binary", "spin"], key=lambda each: each != vartype)
-    )
+
+    def sample_as(convention):
+        algorithm = f"rbm:path=mine.npz,vartype={convention}"
+        return bmexplore.sample(model, {}, algorithm, steps=2000, seed=1).table
+
+    right = sample_as(vartype)
+    wrong = sample_as("spin" if vartype == "binary" else "binary")
     assert right["acceptance"][0] == 1 > wrong["acceptance"][0]
     logs = np.array([log_weight(np.array(s)) for s in itertools.product((-1, 1), repeat=5)])
     assert abs(right["energy"][0] + softmax(logs) @ logs / 5) < 4 * right["energy_err"][0]

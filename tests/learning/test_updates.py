@@ -65,12 +65,14 @@ def passes(rule, correction=1.0):
 
 
 @pytest.mark.parametrize("name", BAD)
+@pytest.mark.slow
 def test_a_bad_fit_is_exact_and_a_correction_that_is_a_tenth_off_is_not(name):
     assert passes(BAD[name])
     assert not passes(BAD[name], correction=0.9)
 
 
 @pytest.mark.parametrize("name", PLAIN)
+@pytest.mark.slow
 def test_other_rules_honour_an_opaque_weight(name):
     assert passes(PLAIN[name])
 
@@ -89,14 +91,17 @@ def test_block_gibbs_goes_on_unchanged_from_a_pickled_state():
     assert move.engine == "numpy"
 
 
+@pytest.mark.slow
 def test_verify_passes_a_fitted_update_on_the_fermion_model():
     table = bmexplore.verify("falicov-kimball", {"T": 0.25}, ["rbm:steps=2"], seed=1, jobs=1)
     assert table["status"].tolist() == ["passed"] * 3
 
 
+@pytest.mark.slow
 def test_the_fermion_model_has_its_known_energy():
     values = {"L": 4, "U": 4, "T": 0.25}
-    exact = Enumeration(model := model_of("falicov-kimball", **values))
+    model = model_of("falicov-kimball", **values)
+    exact = Enumeration(model)
     energy = exact.probability @ opaque_energies(model, exact.spins) / 16
     assert energy == pytest.approx(-1.2635116, abs=1e-7)
     learned, local = (
@@ -112,6 +117,7 @@ def test_the_fermion_model_has_its_known_energy():
     assert (learned["training_seconds"] > 0, local["training_seconds"]) == (True, 0)
 
 
+@pytest.mark.slow
 def test_a_search_tunes_fitted_machines_for_a_weight_in_plain_python(quick_search, monkeypatch):
     monkeypatch.setattr(explanation, "ablations", lambda *_: ())
     ring = Model(5, 1.0, {}, log_weight=lambda s: 0.3 * (s[1:] @ s[:-1] + s[0] * s[-1]))
@@ -159,11 +165,11 @@ def test_a_fit_that_cannot_be_made_costs_a_comparison_one_row():
     assert "distinct states" in table["note"][0]
 
 
+@pytest.mark.slow
 def test_the_example_in_the_docs():
     page = (Path(__file__).parents[2] / "docs/learning.md").read_text(encoding="utf-8")
-    exec(
-        re.search(r"```python\n(.*?)```", page, re.S)[1].replace("3000", "3000, seed=1"),
-        names := {},
-    )
+    example = re.search(r"```python\n(.*?)```", page, re.S)[1]
+    names = {}
+    exec(example.replace("3000", "3000, seed=1"), names)
     local, learned = names["table"].to_dict("records")
     assert learned["tau"] < local["tau"]

@@ -110,13 +110,15 @@ def test_the_programme_finds_the_rule_of_kandel_ben_av_and_domany():
 
 
 def scrambled(model):
+    """The same model with its sites renamed, its terms shuffled and a random gauge."""
     rng = np.random.default_rng(1)
-    names, gauge = rng.permutation(model.n_spins), rng.choice([-1, 1], model.n_spins)
-    parts = [
-        (names[terms.sites][order], (terms.couplings * gauge[terms.sites].prod(axis=1))[order])
-        for terms in model.terms.values()
-        for order in [rng.permutation(len(terms.sites))]
-    ]
+    names = rng.permutation(model.n_spins)
+    gauge = rng.choice([-1, 1], model.n_spins)
+    parts = []
+    for terms in model.terms.values():
+        order = rng.permutation(len(terms.sites))
+        couplings = terms.couplings * gauge[terms.sites].prod(axis=1)
+        parts.append((names[terms.sites][order], couplings[order]))
     return Hamiltonian.from_terms(parts, "physics").model(model.beta)
 
 

@@ -67,7 +67,13 @@ def small(key):
     return small_model(name, **values)
 
 
-@pytest.mark.parametrize(("algorithm", "model"), CASES)
+def marked(algorithm, model):
+    """The quick tests try each algorithm on one or two models, and the slow tests on the rest."""
+    is_quick = model in ("field", "plaquette") or (model == "villain" and "b=-1," in algorithm)
+    return pytest.param(algorithm, model, marks=() if is_quick else pytest.mark.slow)
+
+
+@pytest.mark.parametrize(("algorithm", "model"), [marked(*case) for case in CASES])
 def test_keeps_the_exact_distribution(algorithm, model):
     assert_exact(algorithm, small(model))
 
