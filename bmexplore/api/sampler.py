@@ -39,7 +39,12 @@ from bmexplore.sampling.chains import Chains
 from bmexplore.sampling.plan import Plan
 from bmexplore.sampling.runs import RunPosition, continue_run, disperse
 from bmexplore.storage.checkpoints import Checkpoint, put_chains, restore_chains
-from bmexplore.storage.sampler_files import put_model, require_stored_model, stored_target
+from bmexplore.storage.sampler_files import (
+    put_model,
+    require_stored_model,
+    stored_parameters,
+    stored_target,
+)
 from bmexplore.storage.study_files import RunOptions
 from bmexplore.storage.writing import check_new_files
 
@@ -261,7 +266,7 @@ class Sampler:
             "seed": self._seed,
             "note": self._note,
         }
-        put_model(checkpoint, setup.family, setup.model)
+        put_model(checkpoint, setup.family, setup.model, path)
         if chains.clamp is not None:
             checkpoint.put("clamp", (chains.clamp.sites, chains.clamp.spins))
         put_chains(checkpoint, chains)
@@ -297,7 +302,7 @@ class Sampler:
         header = checkpoint.header
         if "algorithm" not in header:
             raise InputError(f"{path} belongs to a run's folder; repeat its command to continue it")
-        parameters = header["parameters"]
+        parameters = stored_parameters(checkpoint, path)
         if target is None:
             target = stored_target(checkpoint, path)
         else:

@@ -1,5 +1,6 @@
 """The part of a saved sampler that says what it samples: its model, algorithm and clamp."""
 
+import os
 from collections.abc import Sequence
 from dataclasses import asdict
 from functools import partial
@@ -18,12 +19,17 @@ from bmexplore.storage.model_digests import ModelFingerprint, model_fingerprint
 from bmexplore.storage.plain_data import NotPlainData
 
 
-def put_model(checkpoint: Checkpoint, family: ModelFamily, model: Model) -> None:
-    """Store a named model by its name and parameters, and a Python object by its arrays."""
+def put_model(checkpoint: Checkpoint, family: ModelFamily, model: Model, path: Path) -> None:
+    """Store a named model by its name and parameters, and a Python object by its arrays.
+
+    A model's file is named relative to the checkpoint at `path`, so both can be moved together.
+    """
     parameters: dict[str, Any] = family.model_dump(mode="json", exclude_none=True, fallback=str)
+    files = {}
     for key, value in family:
         if isinstance(value, Path):
-            parameters[key] = str(value.resolve())
+            files[key] = os.path.relpath(value.resolve(), path.parent.resolve())
+    checkpoint.header["files"] = files
     checkpoint.header["parameters"] = parameters
     checkpoint.header["beta"] = model.beta
     checkpoint.header["fingerprint"] = asdict(model_fingerprint(model, with_cells=False))
@@ -36,6 +42,12 @@ def put_model(checkpoint: Checkpoint, family: ModelFamily, model: Model) -> None
             checkpoint.header["why_no_model"] = f"among its labels, {error}"
     else:
         checkpoint.header["why_no_model"] = "its weight is a Python function"
+
+
+def stored_parameters(checkpoint: Checkpoint, path: Path) -> dict[str, Any]:
+    """Return the parameters of the model that the checkpoint at `path` was saved from."""
+    files = {key: path.parent / name for key, name in checkpoint.header["files"].items()}
+    return checkpoint.header["parameters"] | files
 
 
 def stored_target(checkpoint: Checkpoint, path: Path) -> str | Model:

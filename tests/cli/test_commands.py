@@ -112,7 +112,7 @@ def test_list_shows_each_kind_of_plugin(run):
         ("sample ising -a kandel-domany", "does not apply"),
         ("sample ising -a gibbs --steps 5 --thin 10", "no measurement"),
         ("sample ising -a gibbs --series mine.csv", "already exists"),
-        ("sample ising -p L=1024 -a gibbs --steps 10000 --states big.npy", "GiB"),
+        ("sample ising -p L=1024 -a gibbs --steps 4000000 --states big.npy", "GiB"),
         ("verify -p L=4", "unused without a model"),
         ("verify ising -a kandel-domany", "does not apply"),
     ],
