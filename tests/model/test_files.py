@@ -188,6 +188,7 @@ def test_past_a_limit_comes_a_refusal(monkeypatch):
         read(CLEAN)
 
 
+@pytest.mark.slow
 def test_a_study_finds_its_file_warns_if_it_is_frozen_and_notices_a_change(quick_search, caplog):
     Path("work").mkdir()
     Path("work/m.txt").write_text(CLEAN)
