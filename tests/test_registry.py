@@ -1,8 +1,11 @@
 import ast
+import inspect
 import re
 import subprocess
 import sys
 from pathlib import Path
+
+import pytest
 
 import bmexplore
 from bmexplore.registry import KINDS
@@ -39,29 +42,90 @@ PARTS = [
 ]
 
 
-def imports(path):
-    nodes = ast.walk(ast.parse(path.read_text(encoding="utf-8")))
-    return [node.module for node in nodes if isinstance(node, ast.ImportFrom)]
+def imports(source):
+    """The full name of everything that the source imports, by `import` or by `from`."""
+    names = []
+    for node in ast.walk(ast.parse(source)):
+        if isinstance(node, ast.Import):
+            names += [alias.name for alias in node.names]
+        elif isinstance(node, ast.ImportFrom):
+            assert node.level == 0, "a relative import would hide its package from these tests"
+            names += [f"{node.module}.{alias.name}" for alias in node.names]
+    return names
+
+
+def private_parts_used(source):
+    """The private parts of bmexplore that the source imports, or reaches as attributes."""
+    used = {name.split(".")[1] for name in imports(source) if name.startswith("bmexplore.")}
+    for node in ast.walk(ast.parse(source)):
+        if isinstance(node, ast.Attribute) and getattr(node.value, "id", "") in ("bmexplore", "bm"):
+            used.add(node.attr)
+    return used - {*dir(bmexplore), "testing"}
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "import bmexplore.kernels.random",
+        "import numpy, bmexplore.kernels as k",
+        "from bmexplore import Move, kernels",
+        "from bmexplore.kernels.random import draw",
+        "import bmexplore as bm\nbm.kernels.random",
+    ],
+)
+def test_every_way_to_reach_a_private_part_is_noticed(source):
+    assert private_parts_used(source) == {"kernels"}
 
 
 def test_the_core_names_no_plugin():
     names = {name for plugins in REGISTRY.classes.values() for name in plugins}
     for path in CORE:
-        nodes = ast.walk(ast.parse(path.read_text(encoding="utf-8")))
+        source = path.read_text(encoding="utf-8")
+        nodes = ast.walk(ast.parse(source))
         assert not names & {node.value for node in nodes if isinstance(node, ast.Constant)}, path
-        assert not any(module.startswith("bmexplore_plugins") for module in imports(path)), path
+        assert not any(name.startswith("bmexplore_plugins") for name in imports(source)), path
 
 
 def test_each_part_imports_only_the_parts_before_it():
     for path in CORE:
         part = path.relative_to(ROOT / "bmexplore").parts[0].removesuffix(".py")
-        used = {m.split(".")[1] for m in imports(path) if m.startswith("bmexplore.")}
-        assert part.startswith("__") or used <= set(PARTS[: PARTS.index(part) + 1]), path
+        if not part.startswith("__"):
+            used = private_parts_used(path.read_text(encoding="utf-8"))
+            assert used <= set(PARTS[: PARTS.index(part) + 1]), path
 
 
-def test_the_built_ins_use_only_the_public_api():
+def test_the_plugins_use_only_the_public_api():
     for path in (ROOT / "plugins").rglob("*.py"):
-        assert not any(module.startswith("bmexplore.") for module in imports(path)), path
+        assert private_parts_used(path.read_text(encoding="utf-8")) == set(), path
+
+
+def test_every_public_name_has_a_docstring_that_names_its_arguments():
+    faults = []
+    for name in dir(bmexplore):
+        public = getattr(bmexplore, name)
+        functions = {name: getattr(public, "py_func", public)}
+        if inspect.isclass(public):
+            functions = {
+                f"{name}.{key}": getattr(public, key)
+                for key in vars(public)
+                if not key.startswith(("_", "model_")) and inspect.isroutine(getattr(public, key))
+            }
+            faults += [name] if not public.__doc__ else []
+        for label, function in functions.items():
+            if inspect.isroutine(function):
+                arguments = set(inspect.signature(function).parameters) - {"self"}
+                text = inspect.getdoc(function) or ""
+                if not text or not all(re.search(rf"\b{each}\b", text) for each in arguments):
+                    faults.append(label)
+    assert faults == []
+
+
+def test_the_architecture_page_shows_every_package():
+    page = (ROOT / "docs" / "architecture.md").read_text(encoding="utf-8")
+    packages = [part for part in PARTS if (ROOT / "bmexplore" / part).is_dir()]
+    assert [package for package in packages if f"{package}/" not in page] == []
+    for path in re.findall(r"`([\w/]+\.py)`", page):
+        assert (ROOT / "bmexplore" / path).exists() or (ROOT / path).exists(), path
 
 
 def test_the_docs_name_every_hook_export_column_and_plugin():

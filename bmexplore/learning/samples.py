@@ -11,7 +11,7 @@ from bmexplore.engines.choice import all_clusters, local_sweep
 from bmexplore.errors import InputError
 from bmexplore.kernels.jit import Array
 from bmexplore.machine.remainder import CompiledMachine, Remainder
-from bmexplore.model.model import Model, log_weights
+from bmexplore.model.model import Model, log_weights, site_values
 from bmexplore.moves import Move, Schedule
 from bmexplore.sampling.chains import Chains
 
@@ -104,16 +104,16 @@ def read_training_set(model: Model, given: object) -> TrainingSet:
         raise InputError(f"states must be shaped (..., {model.n_spins}), not {values.shape}")
     _require_room(values.size // model.n_spins, model)
 
-    down = 0 if model.vartype == "binary" else -1
-    expected = f"the states of this model hold {down} and 1"
+    allowed = site_values(model)
+    expected = f"the states of this model hold {min(allowed.shown)} and {max(allowed.shown)}"
     holds_real_numbers = values.dtype.kind in "biuf"
     if not holds_real_numbers:
         raise InputError(f"{expected}, not {values.dtype}")
-    is_valid = np.isin(values, (down, 1))
+    is_valid = np.isin(values, allowed.shown)
     if not is_valid.all():
         raise InputError(f"{expected}, not {values[~is_valid][0]}")
 
-    states = np.where(values == 1, np.int8(1), np.int8(-1)).reshape(-1, model.n_spins)
+    states = allowed.to_internal(values).reshape(-1, model.n_spins)
     start_time = time.process_time()
     log_pi = log_weights(model, states)
     return TrainingSet(states, log_pi, time.process_time() - start_time)

@@ -12,5 +12,10 @@ source_digests      The fingerprint of a plugin's code.
 file_digests        The hash of the files that define a plugin.
 script_classes      The description of a class that has no file of its own.
 comparisons         The folder of a comparison.
+run_folders         The folder of one long run.
+checkpoints         Files from which chains continue bit for bit.
+sampler_files       The model in a saved sampler.
+plain_data          Nested data as JSON and arrays, without pickle.
+state_files         Writing states to disk while a run proceeds.
 database            The database of a study.
 """

@@ -63,6 +63,6 @@ def register_observables() -> list[type[Observable]]:
         observables.Correlation,
         observables.StructureFactor,
         observables.XiOverL,
-        observables.Overlap,
+        observables.SignedOverlap,
         observables.OverlapHistogram,
     ]

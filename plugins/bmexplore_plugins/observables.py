@@ -166,10 +166,10 @@ def _lattice_momentum(model: Model) -> float:
     return math.sqrt(dimensions * np.mean(4 * np.sin(np.pi * offsets / size) ** 2))
 
 
-class Overlap(Observable):
+class SignedOverlap(Observable):
     """⟨q⟩, the signed overlap of two replicas. Its series is in the table of series."""
 
-    name = "overlap"
+    name = "signed_overlap"
 
     def replicas(self, model: Model) -> int:
         """Return 2, for any `model`."""

@@ -59,7 +59,7 @@ def test_a_schedule_resumes_after_an_update_with_a_clamp_and_a_second_replica():
         "fully-frustrated", {"L": 4, "T": 1}, "kandel-domany", clamp={0: [1, -1, 1, 1]}
     )
     sampler.update({"T": 0.8})
-    sampler.sample(5, observables=["overlap"])
+    sampler.sample(5, observables=["signed_overlap"])
     assert_resumes(sampler)
 
 

@@ -64,11 +64,11 @@ def test_an_antiferromagnet_has_the_correlation_length_of_the_ferromagnet():
 
 def test_the_overlap_and_the_correlation_length_of_a_glass_are_exact():
     model = model_of("edwards-anderson", L=3, T=2, couplings="gaussian")
-    row = row_of(model, ["overlap", "overlap_histogram", "xi_over_L"], "gibbs", 30_000)
+    row = row_of(model, ["signed_overlap", "overlap_histogram", "xi_over_L"], "gibbs", 30_000)
     exact = Enumeration(model)
     equal_sites = (exact.spins.astype(int) @ exact.spins.T + 9) // 2
     weights = np.outer(exact.probability, exact.probability)
-    assert_close(row, "overlap", 0)
+    assert_close(row, "signed_overlap", 0)
     assert_array_close(row, "overlap_histogram", np.bincount(equal_sites.ravel(), weights.ravel()))
     structure = exact_structure_factor(exact_correlations(model) ** 2, 3)
     xi = np.sqrt(2 * structure[0, 0] / (structure[0, 1] + structure[1, 0]) - 1) / np.sqrt(3)
@@ -79,11 +79,13 @@ def test_a_sampler_gains_a_second_replica_for_an_overlap():
     model = model_of("ising", L=3, T=3, h=0.3)
     sampler = Sampler(model, {}, "swendsen-wang", seed=1)
     sampler.advance(100)
-    samples = sampler.sample(5000, observables=["overlap", "overlap_histogram:bins=2"])
+    samples = sampler.sample(5000, observables=["signed_overlap", "overlap_histogram:bins=2"])
     exact = Enumeration(model)
-    assert_close(samples.table.iloc[0], "overlap", np.mean((exact.probability @ exact.spins) ** 2))
+    assert_close(
+        samples.table.iloc[0], "signed_overlap", np.mean((exact.probability @ exact.spins) ** 2)
+    )
     assert samples.table["overlap_histogram"][0][1] == pytest.approx(
-        (samples.series["overlap"] > 0).mean()
+        (samples.series["signed_overlap"] > 0).mean()
     )
 
 

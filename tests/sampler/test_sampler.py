@@ -2,6 +2,8 @@
 
 import dataclasses
 import itertools
+import re
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -229,3 +231,10 @@ def test_the_command_line_takes_states_clamps_and_observables(run):
     assert np.load("out.npy").mean(axis=(0, 1)).tolist() == [-1] * 3 + [1] + [-1] * 12
     assert "0.875" in out.split("abs_magnetization")[1]
     assert run(f"{line} --clamp 3")[0] == 2
+
+
+def test_the_examples_of_the_manual_run():
+    page = (Path(__file__).parents[2] / "docs" / "sampler.md").read_text(encoding="utf-8")
+    blocks = re.findall(r"```python\n(.*?)```", page, re.DOTALL)
+    assert len(blocks) >= 5
+    exec("\n".join(blocks), {"__name__": "__main__"})
