@@ -2,6 +2,7 @@
 
 import os
 import signal
+import time
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -111,3 +112,11 @@ def test_a_cluster_runs_the_code_of_today_and_not_that_of_its_last_command(monke
         after = bmexplore.compare("troubled", {"T": 1}, ["gibbs"], **options)
     assert before["energy"][0] < -0.2
     assert abs(after["energy"][0]) <= 0.0005
+
+
+def test_a_job_that_hangs_is_stopped_and_the_next_one_runs():
+    job = troubled_job()
+    with workers(1) as pool:
+        with pytest.raises(Lost, match=r"stopped after 0\.5 s"):
+            pool.submit(lambda job: time.sleep(1000), job, timeout=0.5).result()
+        assert pool.submit(lambda job: job.label, job).result() == "label"

@@ -81,6 +81,7 @@ def test_wrapped_rules_run_on_workers_as_the_same_steps_written_out():
     assert on_workers["energy"].tolist() == here["energy"].tolist()
 
 
+@pytest.mark.slow
 def test_a_wrapped_rule_from_a_file_is_exact():
     Path("mine.toml").write_text(NESTED_FILE)
     bmexplore.testing.assert_exact("mine.toml", "ising", TINY, plugins=[wrappers])

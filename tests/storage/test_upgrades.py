@@ -56,6 +56,7 @@ def search(trials):
 @pytest.mark.parametrize(
     ("kind", "name"), [("model", "ising"), ("update rule", "local"), ("algorithm", "wolff")]
 )
+@pytest.mark.slow
 def test_a_new_field_with_a_default(kind, name, upgrade, quick_search):
     Path("mine.toml").write_text("[[moves]]\nrule = 'local'")
     table = compare(["wolff", "mine.toml"])
@@ -78,6 +79,7 @@ def test_a_new_field_that_is_not_at_its_default_is_another_model(upgrade):
         compare(["wolff"], TINY | {"novelty": 1})
 
 
+@pytest.mark.slow
 def test_a_new_baseline(upgrade, quick_search):
     table = compare()
     rows = search(4).comparison["algorithm"].tolist()
