@@ -48,7 +48,8 @@ def _choose_flips(parent: Array, contrary: float, stream: RandomStream, flips: A
     A root takes, with probability `contrary`, the opposite decision to the site before it. Any
     other site takes its parent's. Parents come first, so one pass decides all.
     """
-    threshold = np.int64(contrary * ALWAYS)
+    # The numbers are unsigned. numba would compare them with a signed threshold as floats.
+    threshold = np.uint64(contrary * ALWAYS)
     flips[0] = draw(stream) & 1
     for start in range(1, len(parent), CHUNK):
         size = min(CHUNK, len(parent) - start)
@@ -58,7 +59,7 @@ def _choose_flips(parent: Array, contrary: float, stream: RandomStream, flips: A
             # Arithmetic with `is_root` avoids a branch, which would be a coin toss.
             is_root = parent[site] == site
             source = np.uint32(parent[site] - is_root)
-            is_contrary = is_root & ((numbers[index] >> 1) < threshold)
+            is_contrary = is_root & (np.uint64(numbers[index] >> 1) < threshold)
             flips[site] = flips[source] ^ is_contrary
 
 

@@ -59,11 +59,12 @@ def _draw_units(
     n_outcomes: int,
 ) -> None:
     """Draw each unit from the row of thresholds for its kind, last outcome and local state."""
-    n_units = group.n_units
-    rows_per_history = history * group.n_states
+    n_units, n_states = group.n_units, group.n_states
     for unit in range(len(chunk.outcomes)):
         state = local_state(spins, chunk.sites, unit, n_units, width, shift)
-        row = chunk.rows[unit] + (1 + chunk.outcomes[unit]) * rows_per_history + state
+        row = chunk.rows[unit] + state
+        if history:
+            row += (1 + chunk.outcomes[unit]) * n_states
         chunk.outcomes[unit] = pick_outcome(thresholds, row, n_outcomes, numbers[unit] >> 1)
 
 
