@@ -9,7 +9,7 @@ import numpy as np
 
 from bmexplore.errors import InputError
 from bmexplore.kernels.jit import Array
-from bmexplore.moves.move import Move, Work
+from bmexplore.moves.move import Move, Work, engine_names
 
 
 @dataclass(eq=False)
@@ -49,7 +49,7 @@ class CompositeMove(Move):
         self.cost = sum(move.cost for move in moves) / len(moves)
         self.training_seconds = sum(move.training_seconds for move in moves)
         self.note = "; ".join(move.note for move in moves if move.note)
-        engines = [name for move in moves for name in move.engine.split("+")]
+        engines = [name for move in moves for name in engine_names(move)]
         self.engine = "+".join(dict.fromkeys(engines))
 
     def start(self, rng: np.random.Generator) -> CompositeState:

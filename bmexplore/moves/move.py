@@ -117,3 +117,11 @@ class Move(ABC):
             steps: The least number of steps to take.
         """
         self.advance(state, spins, steps)
+
+
+def engine_names(move: Move) -> list[str]:
+    """Return the names of the engines that run a move."""
+    # A plugin's move may use the attribute `engine` for an object of its own.
+    if not isinstance(move.engine, str):
+        return [Move.engine]
+    return move.engine.split("+")

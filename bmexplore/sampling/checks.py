@@ -11,7 +11,7 @@ from bmexplore.engines.tasks import EngineName
 from bmexplore.errors import BrokenTies, NotApplicable
 from bmexplore.kernels.jit import Array
 from bmexplore.model.model import Model, negative_energy
-from bmexplore.moves import Move
+from bmexplore.moves.move import Move, engine_names
 from bmexplore.sampling.exact import Enumeration
 from bmexplore.updates.rules import Algorithm, NamedAlgorithm, resolve
 
@@ -44,6 +44,9 @@ _QUICK_STATES = 8
 #: At most this many states are tried as starts.
 _MOST_STARTS = 2**16
 _MOST_STEPS_PER_CALL = 2048
+
+#: The engines of the built-in moves that have no part on the lattice engine.
+_OTHER_ENGINES = ("general", "python", "numpy")
 
 
 class Check(NamedTuple):
@@ -85,7 +88,7 @@ def may_use_lattice_engine(move: Move) -> bool:
 
     A plugin's own move may wrap a built-in move without saying so, and therefore counts.
     """
-    return not set(move.engine.split("+")) <= {"general", "python", "numpy"}
+    return any(name not in _OTHER_ENGINES for name in engine_names(move))
 
 
 class _Trial(NamedTuple):
@@ -108,7 +111,7 @@ def _trials(algorithm: Algorithm | NamedAlgorithm, exact: Enumeration) -> list[_
     # A large instance of the model may run on the lattice engine.
     warmest = trials[-1].exact
     move = _build(algorithm, warmest.model, "lattice")
-    if "lattice" in move.engine.split("+"):
+    if "lattice" in engine_names(move):
         trials.append(_Trial(move, warmest, "on the lattice engine, "))
     elif may_use_lattice_engine(move):
         trials.append(_Trial(move, warmest, "with any built-in part on the lattice engine, "))

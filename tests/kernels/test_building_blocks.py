@@ -150,6 +150,12 @@ def test_a_composite_takes_its_attributes_from_its_moves():
     assert move.cost == 4.0
 
 
+def test_a_move_may_use_the_attribute_engine_for_an_object_of_its_own():
+    first, second = (move_of(Local(), small_model("ising")) for _ in range(2))
+    second.engine = np.random.default_rng(1)
+    assert Backwards([first, second]).engine == "general+plugin"
+
+
 def test_a_composite_lets_single_clusters_burn_in_by_themselves():
     """Ten mere steps grow ten tiny clusters in a disordered start."""
     model = preferring("general", model_of("ising", L=32, T=1.5))

@@ -87,6 +87,7 @@ class ClusterLabeller:
         """Return, for each site, the first site of its cluster in a new draw given `spins`."""
         self._spins[:] = spins
         self._step(self._spins, 1, self._spins[None])
+        # Each round moves every label twice as far up its tree, until all are roots.
         labels = self._parent
         while not np.array_equal(labels, labels[labels]):
             labels = labels[labels]

@@ -87,8 +87,9 @@ def _add_to_balance(
     affected = {balance: circuit.select(has_term, sites) for balance, sites in classes.items()}
     new_classes = circuit.split(affected, is_broken, if_satisfied_and_if_broken)
     for balance, sites in classes.items():
-        arrivals_and_old = circuit.xor(new_classes.get(balance, FALSE), sites)
-        new_classes[balance] = circuit.xor(arrivals_and_old, affected[balance])
+        # Add all the class's old sites, and take the affected ones out again.
+        with_old_sites = circuit.xor(new_classes.get(balance, FALSE), sites)
+        new_classes[balance] = circuit.xor(with_old_sites, affected[balance])
     return new_classes
 
 

@@ -132,7 +132,7 @@ class TieCircuit(CircuitBuilder):
     def try_to_add_bonds(self, terms: VaryingStencil) -> bool:
         """Draw and tie the bonds on varying terms. Return False if they do not suit the engine."""
         bond_planes = [self._new_memory_plane()] if self._antithetic else []
-        #: For each coefficient, the plane of the terms that had it at the last draw.
+        # For each coefficient, the plane of the terms that had it at the last draw.
         last_had: dict[float, int] = defaultdict(self._new_memory_plane)
         for variant in self._variants:
             self.begin_stage(variant)
