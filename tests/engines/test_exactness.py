@@ -40,13 +40,21 @@ RULES = {
 }
 
 
+#: Each case takes a second or two. All but these layers are left to the slow set.
+QUICK_LAYERS = ("opposite", "passed-down")
+LAYER_CASES = [
+    name if name in QUICK_LAYERS else pytest.param(name, marks=pytest.mark.slow) for name in LAYERS
+]
+
+
 @pytest.mark.parametrize("rule", RULES)
-@pytest.mark.parametrize("layers", LAYERS)
+@pytest.mark.parametrize("layers", LAYER_CASES)
 def test_layers_under_each_rule(layers, rule):
     model = small_model("plaquette-ising", K=0.5, T=3.5)
     assert_exact(RULES[rule].model_copy(update={"layers": tuple(LAYERS[layers])}), model)
 
 
+@pytest.mark.slow
 def test_schedules_redraw_kept_units():
     machine = MultiCluster(layers=LAYERS["opposite"], antithetic=0.98)
     model = small_model("plaquette-ising", K=0.5, T=3.5)
@@ -137,6 +145,7 @@ def random_model(rng):
     )
 
 
+@pytest.mark.slow
 @settings(max_examples=20)
 @given(st.integers(0, 2**32))
 def test_random_points_of_the_space_on_random_models(seed):

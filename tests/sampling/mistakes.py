@@ -1,83 +1,92 @@
-"""A plain Swendsen-Wang and Wolff sampler, written apart from the engine, with chosen mistakes."""
+"""A plain Swendsen-Wang and Wolff sampler, written apart from the engines, with chosen mistakes."""
 
 import numba
 import numpy as np
 
 from bmexplore import Move, Work
 
-MISTAKES = [
-    "none",
-    "bond probability 2% off",
-    "odd terms not tied to the ghost",
-    "the ghost's cluster is flipped",
-    "the flip pattern depends on the spins",
-    "contrary flips in a heat bath",
-    "an irreversible proposal under accept",
-    "a rejection does not restore the spins",
-    "Wolff draws a unit twice",
-    "contrary flips in Wolff",
-    "Wolff stops once enough spins have flipped",
-]
-(
-    NONE,
-    BOND,
-    NO_GHOST,
-    GHOST_FLIPS,
-    PEEKS,
-    CONTRARY_BATH,
-    IRREVERSIBLE,
-    NO_RESTORE,
-    TWICE,
-    CONTRARY_WOLFF,
-    STOPS,
-) = range(len(MISTAKES))
+MISTAKES = []
+
+
+def mistake_number(description):
+    MISTAKES.append(description)
+    return len(MISTAKES) - 1
+
+
+NONE = mistake_number("none")
+BOND = mistake_number("bond probability 2% off")
+NO_GHOST = mistake_number("odd terms not tied to the ghost")
+GHOST_FLIPS = mistake_number("the ghost's cluster is flipped")
+PEEKS = mistake_number("the flip pattern depends on the spins")
+CONTRARY_BATH = mistake_number("contrary flips in a heat bath")
+IRREVERSIBLE = mistake_number("an irreversible proposal under accept")
+NO_RESTORE = mistake_number("a rejection does not restore the spins")
+TWICE = mistake_number("Wolff draws a unit twice")
+CONTRARY_WOLFF = mistake_number("contrary flips in Wolff")
+STOPS = mistake_number("Wolff stops once enough spins have flipped")
 
 
 @numba.njit
-def clusters(links, strength, field, spins, mistake, ghost):
-    """Labels of the sites and, last, the ghost."""
-    n = len(spins)
-    labels = np.arange(n + 1)
-    p = (1 - np.exp(-2 * strength)) * (1.02 if mistake == BOND else 1)
+def merge(labels, first, second):
+    old, new = labels[first], labels[second]
+    for site in range(len(labels)):
+        if labels[site] == old:
+            labels[site] = new
+
+
+@numba.njit
+def draw_clusters(links, strength, field, spins, mistake, uses_ghost):
+    """Return the labels of the sites and, last, of the ghost."""
+    ghost = len(spins)
+    labels = np.arange(ghost + 1)
+    probability = 1 - np.exp(-2 * strength)
+    if mistake == BOND:
+        probability *= 1.02
     if mistake == TWICE:
-        p = 1 - (1 - p) ** 2
-    ties = [(i, j) for i, j in links if spins[i] == spins[j] and np.random.random() < p]
-    if ghost and mistake != NO_GHOST:
-        ties += [(i, n) for i in range(n) if np.random.random() < 1 - np.exp(-2 * field * spins[i])]
-    for i, j in ties:
-        old, new = labels[i], labels[j]
-        for site in range(n + 1):
-            if labels[site] == old:
-                labels[site] = new
+        probability = 1 - (1 - probability) ** 2
+    for first, second in links:
+        if spins[first] == spins[second] and np.random.random() < probability:
+            merge(labels, first, second)
+    if uses_ghost and mistake != NO_GHOST:
+        for site in range(len(spins)):
+            if np.random.random() < 1 - np.exp(-2 * field * spins[site]):
+                merge(labels, site, ghost)
     return labels
 
 
 @numba.njit
+def decide_by_heat_bath(labels, field, spins, mistake, flips):
+    last_flipped = False
+    for label in range(len(spins)):
+        odds = np.exp(-2 * field * spins[labels[:-1] == label].sum())
+        if mistake == CONTRARY_BATH:
+            odds *= 0.25 if last_flipped else 4.0
+        flips[label] = np.random.random() < odds / (1 + odds)
+        last_flipped = flips[label]
+
+
+@numba.njit
 def step(links, strength, field, spins, kind, mistake):
-    n = len(spins)
-    labels = clusters(links, strength, field, spins, mistake, kind in ("bonds", "wolff"))
-    flips = np.random.random(n + 1) < 0.5
+    """Take one step, and return the number of spins that were chosen to flip."""
+    n_spins = len(spins)
+    labels = draw_clusters(links, strength, field, spins, mistake, kind in ("bonds", "wolff"))
+    flips = np.random.random(n_spins + 1) < 0.5  # a decision for each label
     if kind == "wolff":
-        flips = np.arange(n + 1) == labels[np.random.randint(n)]
+        flips = np.arange(n_spins + 1) == labels[np.random.randint(n_spins)]
     if kind == "clusters":
-        last = False
-        for label in range(n):
-            gain = -2 * field * spins[labels[:n] == label].sum()
-            odds = np.exp(gain) * ((0.25 if last else 4.0) if mistake == CONTRARY_BATH else 1)
-            flips[label] = last = np.random.random() < odds / (1 + odds)
+        decide_by_heat_bath(labels, field, spins, mistake, flips)
     if mistake == PEEKS:
-        flips[labels[1]] = flips[labels[0]] ^ (np.random.random() < 0.5 + 0.2 * spins[0] * spins[1])
+        differs = np.random.random() < 0.5 + 0.2 * spins[0] * spins[1]
+        flips[labels[1]] = flips[labels[0]] ^ differs
     if mistake == IRREVERSIBLE:
         flips[labels[0]] = np.random.random() < 0.5 + 0.1 * spins[0]
-    if (
-        mistake == CONTRARY_WOLFF
-        and flips[labels[0]] != (spins[0] > 0)
-        and np.random.random() < 0.1
-    ):
-        return 0
+    if mistake == CONTRARY_WOLFF:
+        first_spin_ends_up = flips[labels[0]] != (spins[0] > 0)
+        if first_spin_ends_up and np.random.random() < 0.1:
+            return 0
     if mistake != GHOST_FLIPS:
-        flips[labels[n]] = False
-    chosen = flips[labels[:n]]
+        flips[labels[n_spins]] = False
+    chosen = flips[labels[:n_spins]]
     gain = -2 * field * spins[chosen].sum()
     if kind != "accept" or np.random.random() < np.exp(gain) or mistake == NO_RESTORE:
         spins[chosen] *= -1
@@ -98,17 +107,25 @@ def seed(value):
 
 
 class Plain(Move):
-    """For a ferromagnet in a uniform field. `kind` says what closes the field, or is "wolff"."""
+    """A sampler for a ferromagnet in a uniform field.
+
+    `kind` says what closes the field: "bonds" to the ghost, a heat bath on "clusters", or "accept".
+    The kind "wolff" has bonds to the ghost, and flips one cluster.
+    """
 
     def __init__(self, model, kind, mistake="none"):
-        link, field = model.terms["link"], model.terms.get("field")
-        field = model.beta * field.couplings[0] if field else 0.0
-        self.tables = (link.sites.astype(np.int64), model.beta * link.couplings[0], field)
-        self.choices = (kind, MISTAKES.index(mistake))
+        links = model.terms["link"]
+        self.links = links.sites.astype(np.int64)
+        self.strength = model.beta * links.couplings[0]
+        self.field = 0.0
+        if "field" in model.terms:
+            self.field = model.beta * model.terms["field"].couplings[0]
+        self.kind = kind
+        self.mistake = MISTAKES.index(mistake)
 
     def start(self, rng):
         seed(rng.integers(2**32))
 
     def advance(self, state, spins, steps):
-        advance(*self.tables, spins, *self.choices, steps)
+        advance(self.links, self.strength, self.field, spins, self.kind, self.mistake, steps)
         return Work(steps, steps, steps)
