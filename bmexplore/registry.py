@@ -198,6 +198,8 @@ class Registry:
     def _field_value(self, key: str, value: Any, annotation: Any) -> Any:
         """Turn the tables in a rule's field into layers or rules, if it is declared to hold any."""
         held_classes = _layer_or_rule_classes(annotation)
+        if not held_classes and key == "layers" and _are_tables_of_layers(value):
+            held_classes = [Layer]  # The field may be declared as a bare `tuple`.
         if not held_classes:
             return value
         if isinstance(value, list | tuple) or get_origin(annotation) in (tuple, list, Sequence):
@@ -267,6 +269,12 @@ def _layer_or_rule_classes(annotation: Any) -> list[type]:
     if isinstance(annotation, type) and issubclass(annotation, Layer | UpdateRule):
         return [annotation]
     return []
+
+
+def _are_tables_of_layers(value: object) -> bool:
+    if not isinstance(value, list | tuple):
+        return False
+    return all(isinstance(item, Mapping) and "features" in item for item in value)
 
 
 def _tables(value: object, key: str) -> Sequence[Mapping[str, Any]]:

@@ -62,7 +62,13 @@ class UpdateRule(Plugin):
             A phrase in the imperative, such as "make one Metropolis sweep". By default it names
             the rule and its parameters.
         """
-        settings = [f"{key} = {value}" for key, value in self.model_dump().items()]
+        settings = []
+        for key, value in self.model_dump().items():
+            wrapped = getattr(self, key, None)
+            if isinstance(wrapped, UpdateRule):
+                settings.append(f"{key}: {wrapped.describe(model)}")
+            else:
+                settings.append(f"{key} = {value}")
         if not settings:
             return f"apply the rule {self.name}"
         return f"apply the rule {self.name} ({', '.join(settings)})"

@@ -219,9 +219,9 @@ def test_a_study_keeps_its_space_when_a_built_in_is_added(monkeypatch, quick_sea
 def test_a_newer_format_is_refused():
     shutil.copytree(HERE / "format1" / "study", "study")
     study = bmexplore.load_study("study").study
-    study.set_user_attr("definition", study.user_attrs["definition"] | {"format": 2})
+    study.set_user_attr("definition", study.user_attrs["definition"] | {"format": 3})
     for opening in tiny_search, lambda: bmexplore.load_study("study"):
-        with pytest.raises(InputError, match="format 2, newer than 1; upgrade"):
+        with pytest.raises(InputError, match="format 3, newer than 2; upgrade"):
             opening()
 
 

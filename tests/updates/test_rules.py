@@ -6,8 +6,10 @@ from typing import Literal
 
 import pytest
 
+import bmexplore
 from bmexplore import Algorithm, InputError, Layer, NamedAlgorithm, UpdateRule
 from bmexplore.errors import FaultyPlugin
+from bmexplore.registry import Registry, dump_algorithm
 from bmexplore.updates.rules import machines_of, resolve
 from bmexplore_plugins import Parity
 from bmexplore_plugins.algorithms import Wolff
@@ -120,3 +122,15 @@ def test_a_machine_carries_the_models_preferred_engine():
     model = dataclasses.replace(MODEL, preferred_engine="general")
     (machine,) = machines_of(MultiCluster(layers=[Layer(features=Parity(), share=0.5)]), model)
     assert machine.preferred_engine == "general"
+
+
+def test_layers_in_a_field_that_is_declared_as_a_bare_tuple_stay_layers():
+    class Untyped(bmexplore.UpdateRule):
+        name = "untyped"
+        layers: tuple = ()
+
+        def build(self, model):
+            return MultiCluster(layers=self.layers).build(model)
+
+    algorithm = bmexplore.Algorithm([Untyped(layers=(bmexplore.Layer(features=Parity()),))])
+    assert Registry([Untyped]).algorithm(dump_algorithm(algorithm)) == algorithm
