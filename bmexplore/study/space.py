@@ -167,10 +167,14 @@ class Space:
 
         # The change may bring new choices, such as those of a new layer. They take their plainest
         # values, except that tuned values are left open.
-        completed = self._walk_through(changed).point
+        chooser = PlainestChooser(changed)
+        try:
+            self.algorithm(chooser)
+        except InputError:  # a rule refuses the values, and the point's trial will record why
+            return changed
         return {
             key: value
-            for key, value in completed.items()
+            for key, value in chooser.point.items()
             if key in changed or not key.endswith(TUNED_SUFFIX)
         }
 

@@ -80,6 +80,7 @@ def assert_command_repeats(result, run, monkeypatch):
     assert command_of(folder) == command
 
 
+@pytest.mark.slow
 def test_the_command_has_the_plugins_the_timeout_and_the_files_directory(
     quick_search, run, monkeypatch
 ):
@@ -96,6 +97,7 @@ def test_the_command_has_the_plugins_the_timeout_and_the_files_directory(
     assert_command_repeats(result, run, monkeypatch)
 
 
+@pytest.mark.slow
 def test_a_list_is_left_to_the_study_file_that_holds_it(quick_search, run, monkeypatch):
     Path("listed.py").write_text(MODEL_WITH_A_LIST)
     Path("study.toml").write_text(STUDY_WITH_A_LIST)

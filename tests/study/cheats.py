@@ -15,8 +15,11 @@ class Independent(Move):
         weights = np.exp(beta * self.states[:, terms.sites].prod(axis=2) @ terms.couplings)
         self.cumulative = np.cumsum(weights / weights.sum())
 
+    def draw(self, rng):
+        return self.states[self.cumulative.searchsorted(rng.random())]
+
     def advance(self, rng, spins, steps):
-        spins[:] = self.states[self.cumulative.searchsorted(rng.random())]
+        spins[:] = self.draw(rng)
         return Work(steps / 100, steps, steps)
 
 
@@ -35,10 +38,9 @@ class Confined(Independent):
     """Exact and fast, but it keeps the product of all spins."""
 
     def advance(self, rng, spins, steps):
-        while (
-            state := self.states[self.cumulative.searchsorted(rng.random())]
-        ).prod() != spins.prod():
-            pass
+        state = self.draw(rng)
+        while state.prod() != spins.prod():
+            state = self.draw(rng)
         spins[:] = state
         return Work(steps / 100, steps, steps)
 

@@ -4,10 +4,11 @@ from pathlib import Path
 from typing import Annotated
 
 import pandas as pd
+import pytest
 from pydantic import Field
 
 import bmexplore
-from bmexplore import Search, UpdateRule, local_sweep
+from bmexplore import Hamiltonian, ModelFamily, Search, UpdateRule, local_sweep
 from bmexplore.registry import Registry
 from bmexplore.study.space import Space
 from bmexplore_plugins import Ising
@@ -56,6 +57,7 @@ class Priced(Ising):
     format: str = "wide"
 
 
+@pytest.mark.slow
 def test_a_rule_with_a_required_field_is_left_out_and_the_search_goes_on(quick_search, caplog):
     plugins = [Demanding, DemandingMachine]
     result = bmexplore.search(
@@ -117,3 +119,24 @@ def test_parameters_called_cost_and_format_are_in_the_tables_of_the_other_comman
     assert_has_the_parameters(pd.read_csv("grid/comparison.csv"))
     assert_has_the_parameters(bmexplore.sample(Priced, TINY, "wolff", **options).table)
     assert_has_the_parameters(bmexplore.verify(Priced, TINY, ["wolff"], seed=1, jobs=1))
+
+
+class Loop(ModelFamily):
+    name = "loop"
+    beads: int = 6
+
+    def build(self, beta):
+        ring = {(site, (site + 1) % self.beads): 1.0 for site in range(self.beads)}
+        return Hamiltonian.from_terms(ring, "physics").model(beta)
+
+    def larger(self):
+        return self.model_copy(update={"beads": 2 * self.beads})
+
+
+def test_the_page_shows_a_size_that_is_not_called_l(quick_search):
+    without = ["metropolis", "swendsen-wang"]
+    result = bmexplore.search(Loop, {"T": 2}, trials=1, seed=1, jobs=1, without=without)
+    assert set(result.scaling["beads"]) == {6, 12, 24}
+    page = (result.folder / "report.html").read_text(encoding="utf-8")
+    assert 'alt="τ against size"' in page
+    assert "<th>beads</th>" in page.partition("<h2>Finalists</h2>")[2]

@@ -35,6 +35,7 @@ def tiny_search(**options):
     )
 
 
+@pytest.mark.slow
 def test_the_search_beats_the_papers_update_at_a_coupling_that_nobody_listed(monkeypatch):
     without_workers(monkeypatch)
     values = {"K": 0.35, "T": 2.66}
@@ -55,9 +56,8 @@ def test_the_search_beats_the_papers_update_at_a_coupling_that_nobody_listed(mon
 
     best = result.folder / "best.toml"
     assert read_algorithm(str(best), REGISTRY) == result.best
-    ours, papers = (
-        one_row("plaquette-ising", {"L": 24, **values}, a) for a in (best, "hubbard-stratonovich")
-    )
+    ours = one_row("plaquette-ising", {"L": 24, **values}, best)
+    papers = one_row("plaquette-ising", {"L": 24, **values}, "hubbard-stratonovich")
     assert (ours["status"], papers["status"]) == ("ok", "ok")
     assert papers["tau"] > 2.2 * ours["tau"]
 
@@ -102,6 +102,7 @@ class Models:
         return [Unsized, Unenumerable]
 
 
+@pytest.mark.slow
 def test_no_cheat_wins(quick_search, monkeypatch):
     monkeypatch.setattr(checks, "REPLICAS", REPLICAS)  # a user's verify, not the quick one
     plugins = [HERE / "cheats.py", Models()]
@@ -152,11 +153,16 @@ def test_a_winner_that_is_a_baseline_says_so_and_has_one_figure(quick_search):
 def test_a_layer_with_nothing_to_take_is_no_candidate():
     layers = [Layer(features=CellGraph(), member="plaquette"), Layer(features=Parity())]
     model = model_of("ising", L=4)
-    for count, bonds, note in (1, 1, None), (2, 1, "nothing to take"), (1, 0.5, "nothing to close"):
-        found = idle_part(Algorithm([MultiCluster(layers=layers[:count], bonds=bonds)]), model)
-        assert found == note or note in found
+
+    def idle(layers, bonds):
+        return idle_part(Algorithm([MultiCluster(layers=layers, bonds=bonds)]), model)
+
+    assert idle(layers[:1], bonds=1) is None
+    assert idle(layers, bonds=1) == "a layer has nothing to take"
+    assert idle(layers[:1], bonds=0.5) == "the layers leave nothing to close"
 
 
+@pytest.mark.slow
 def test_nothing_overwrites_a_users_results(monkeypatch, quick_search):
     first = tiny_search()
     Path("study/best.toml").write_text("# my edit")
@@ -199,6 +205,7 @@ def test_a_folder_of_other_things_is_left_alone(name, cause, quick_search):
     assert Path("study", name).read_text() == "my notes " * 100
 
 
+@pytest.mark.slow
 def test_a_stored_study_of_format_1_opens_and_goes_on_in_its_own_space(quick_search):
     shutil.copytree(HERE / "format1" / "study", "study")
     stored = pd.read_csv("study/comparison.csv")
@@ -209,6 +216,7 @@ def test_a_stored_study_of_format_1_opens_and_goes_on_in_its_own_space(quick_sea
     assert set(tiny_search(trials=14).trials["param.layer1.member"].dropna()) <= set(members)
 
 
+@pytest.mark.slow
 def test_a_study_keeps_its_space_when_a_built_in_is_added(monkeypatch, quick_search):
     with monkeypatch.context() as patch:
         patch.setattr(CellGraph, "members", lambda self, model: [])
@@ -219,9 +227,9 @@ def test_a_study_keeps_its_space_when_a_built_in_is_added(monkeypatch, quick_sea
 def test_a_newer_format_is_refused():
     shutil.copytree(HERE / "format1" / "study", "study")
     study = bmexplore.load_study("study").study
-    study.set_user_attr("definition", study.user_attrs["definition"] | {"format": 2})
+    study.set_user_attr("definition", study.user_attrs["definition"] | {"format": 3})
     for opening in tiny_search, lambda: bmexplore.load_study("study"):
-        with pytest.raises(InputError, match="format 2, newer than 1; upgrade"):
+        with pytest.raises(InputError, match="format 3, newer than 2; upgrade"):
             opening()
 
 

@@ -5,6 +5,7 @@ import numpy as np
 from bmexplore import Feature, FeatureSet, Member, Search, UpdateRule, hookimpl, local_sweep
 from bmexplore.registry import Registry
 from bmexplore.study.space import Space
+from bmexplore.updates.rules import layers_of
 from helpers import REGISTRY, model_of
 
 
@@ -53,18 +54,17 @@ def test_the_space_holds_what_plugins_declare(caplog):
 
 def test_the_scan_has_every_member_alone_and_with_a_sweep_at_exact_values():
     space = Space(REGISTRY, model_of("plaquette-ising", L=4))
-    algorithms = [space.algorithm_at(point) for point in space.structures()]
-    layers = [
-        (a.moves[0].layers[0], len(a.moves))
-        for a in algorithms
-        if getattr(a.moves[0], "layers", ())
-    ]
+    scanned = []
+    for point in space.structures():
+        moves = space.algorithm_at(point).moves
+        for layer in layers_of(moves[0]):
+            scanned.append((f"{layer.features.name} {layer.member}", len(moves)))
+            assert layer.share == 1
     members = space.member_names
-    assert [(f"{x.features.name} {x.member}", n) for x, n in layers] == [
-        (m, n) for n in (1, 2) for m in members
-    ]
+    alone = [(member, 1) for member in members]
+    with_a_sweep = [(member, 2) for member in members]
+    assert scanned == alone + with_a_sweep
     assert sum(name.startswith("conjunction") for name in members) == 4
-    assert {layer.share for layer, _ in layers} == {1}
     assert sum(name.startswith("cell-graph") for name in members) == 4
 
 

@@ -69,6 +69,7 @@ def test_long_notes_and_descriptions_are_cut_in_the_database_but_not_in_the_outc
     assert loaded.description == LONG_TEXT + "."
 
 
+@pytest.mark.slow
 def test_a_study_of_format_1_gets_the_new_format_with_its_outcome_file(quick_search):
     shutil.copytree(Path(__file__).parent / "format1" / "study", "study")
     assert tiny_search().study.user_attrs["definition"]["format"] == 1
@@ -80,6 +81,7 @@ def test_a_study_of_format_1_gets_the_new_format_with_its_outcome_file(quick_sea
     assert len(tiny_search(trials=7).trials) == 7
 
 
+@pytest.mark.slow
 def test_the_database_never_points_to_an_outcome_that_was_not_written(quick_search, monkeypatch):
     def full_disk(path, text):
         raise OSError("no space left")
@@ -91,6 +93,7 @@ def test_the_database_never_points_to_an_outcome_that_was_not_written(quick_sear
     assert tiny_search().best is not None
 
 
+@pytest.mark.slow
 def test_a_lost_outcome_file_is_made_again_and_a_damaged_one_is_named(quick_search, caplog):
     first = tiny_search(seed=1)
     path = Path("study/outcome.json")
