@@ -5,11 +5,14 @@ private, and may change between releases.
 """
 
 import importlib
+import importlib.util
 from typing import TYPE_CHECKING, Any
 
 # These imports are for type checkers and editors only. See `_MODULE_OF` below.
 if TYPE_CHECKING:
+    from bmexplore.api.algorithms import load_algorithm as load_algorithm
     from bmexplore.api.compare import compare as compare
+    from bmexplore.api.dimod_sampler import DimodSampler as DimodSampler
     from bmexplore.api.fit import fit as fit
     from bmexplore.api.plugins import list as list
     from bmexplore.api.plugins import new_plugin as new_plugin
@@ -57,7 +60,9 @@ if TYPE_CHECKING:
 #: The module that defines each public name. A module is imported when one of its names is first
 #: used, so that `bmexplore --help` does not have to wait for numba and pandas.
 _MODULE_OF = {
+    "load_algorithm": "bmexplore.api.algorithms",
     "compare": "bmexplore.api.compare",
+    "DimodSampler": "bmexplore.api.dimod_sampler",
     "fit": "bmexplore.api.fit",
     "list": "bmexplore.api.plugins",
     "new_plugin": "bmexplore.api.plugins",
@@ -102,8 +107,8 @@ _MODULE_OF = {
     "NamedAlgorithm": "bmexplore.updates.rules",
     "UpdateRule": "bmexplore.updates.rules",
 }
-# `from bmexplore import *` must not hide Python's own `list`.
-__all__ = sorted(set(_MODULE_OF) - {"list"})
+# `from bmexplore import *` must not hide Python's own `list`, and must not need dimod.
+__all__ = sorted(set(_MODULE_OF) - {"list", "DimodSampler"})
 
 
 def __getattr__(name: str) -> Any:
@@ -115,4 +120,7 @@ def __getattr__(name: str) -> Any:
 
 
 def __dir__() -> Any:
+    # Tools such as `help` fetch every name that is listed here.
+    if importlib.util.find_spec("dimod") is None:
+        return sorted(set(_MODULE_OF) - {"DimodSampler"})
     return sorted(_MODULE_OF)
