@@ -7,16 +7,22 @@ from typing import Any
 import pandas as pd
 
 from bmexplore.api.common import File, plan_of, require_some_result
-from bmexplore.errors import InputError
+from bmexplore.errors import InputError, NotApplicable
 from bmexplore.execution import batches
 from bmexplore.execution.jobs import Job
+from bmexplore.inputs.grids import sample_sets
+from bmexplore.inputs.observables import GivenObservables, named_observables
 from bmexplore.inputs.request import AnyAlgorithm, Request, Target, applicable
-from bmexplore.model.family import ModelFamily
+from bmexplore.model.family import ModelFamily, build_model
+from bmexplore.model.user_observables import AnyObservable
 from bmexplore.reporting import plots, scaling
 from bmexplore.reporting.frames import measurements_frame
+from bmexplore.reporting.notebook import show_summary_in_notebooks
 from bmexplore.reporting.progress import show_progress
 from bmexplore.reporting.tables import to_csv
+from bmexplore.sampling.disorder import disorder_average
 from bmexplore.sampling.disputes import with_disputes
+from bmexplore.sampling.means import functions_of_means, prepare_applicable
 from bmexplore.sampling.measurement import Measurement
 from bmexplore.storage.comparisons import Grid, open_grid
 from bmexplore.storage.files import (
@@ -38,6 +44,8 @@ def compare(
     burn: int | None = None,
     chains: int | None = None,
     thin: int | None = None,
+    observables: GivenObservables = None,
+    average: str | None = None,
     plot: File | None = None,
     plot_kind: PlotKind | None = None,
     out: File | None = None,
@@ -54,6 +62,7 @@ def compare(
     Args:
         target: A model's name, a study file, a `Hamiltonian`, a `Model` or a `ModelFamily`.
         parameters: The model's parameters. Lists of values make a grid, such as `{"L": [8, 16]}`.
+            So does a range of integers, as a `range` or as text such as "1..20".
         algorithms: Names, algorithm files or Python objects. By default, those of the study file,
             or else the baselines that apply.
         steps: The steps per chain after burn-in. By default a run goes on until its τ can be
@@ -61,6 +70,11 @@ def compare(
         burn: The steps per chain that are discarded first. By default this grows with the run.
         chains: The number of independent chains of each run. By default 4.
         thin: The steps from one measurement to the next. By default 1.
+        observables: More observables, as for `Sampler.sample`. Each adds the columns NAME and
+            NAME_err, which are empty for a model to which it does not apply.
+        average: A parameter of the grid whose values are samples of disorder. The rows that differ
+            only in it become one row, with errors from the spread between the samples, and the
+            column `samples` takes the parameter's place. The folder keeps each sample's own row.
         plot: A new .png, .pdf or .svg file in which to draw the results.
         plot_kind: "tau", "binder" or "states". The default, "auto", draws Binder ratios for a grid
             over sizes and temperatures, and τ otherwise.
@@ -75,19 +89,26 @@ def compare(
     Returns:
         A table with a row for each algorithm on each model. Trust a row only if its `status` is
         `ok`; otherwise its `note` says why not. For a grid over sizes, `attrs["findings"]` holds
-        sentences on the fitted crossing or exponents.
+        sentences on the fitted crossing or exponents. A notebook shows the main columns.
 
     Raises:
         InputError: An argument is wrong, or the folder holds another comparison.
-        NotApplicable: Every algorithm failed or does not apply.
+        NotApplicable: Every algorithm failed or does not apply, or an observable is faulty or
+            applies to no model.
     """
     request = Request(target, parameters, plugins, seed, jobs)
     options = request.run_options(
-        steps=steps, burn=burn, chains=chains, thin=thin, plot_kind=plot_kind
+        steps=steps, burn=burn, chains=chains, thin=thin, plot_kind=plot_kind, average=average
     )
     families = request.grid()
     chosen = request.algorithms(algorithms, families[0]) or _baselines(request, families)
+    given_observables = options.observables if observables is None else observables
+    observed = named_observables(given_observables, request.registry, families[0])
+    _require_each_applies_somewhere(observed, families)
+    sets = sample_sets(options.average, request.axes, families) if options.average else []
     if plot is not None:
+        if options.average and options.plot_kind == "states":
+            raise InputError("an average has no states to plot; choose another plot_kind")
         plots.check_picture_name(Path(plot))
         check_new_files(Path(plot))
     elif plot_kind is not None:
@@ -95,21 +116,56 @@ def compare(
 
     folder = None if out is None else Path(out)
     registry = request.registry
-    with open_grid(folder, registry, families, chosen, options, request.seed) as grid:
+    with open_grid(folder, registry, families, chosen, options, request.seed, observed) as grid:
         # On a cluster, the memory of this machine says nothing about how many runs fit at once.
         runs_at_once = 1 if scheduler else request.jobs
         grid_jobs = batches.grid_jobs(
-            registry, families, chosen, grid.seed, plan_of(options), runs_at_once
+            registry, families, chosen, grid.seed, plan_of(options), runs_at_once, observed
         )
         with show_progress(progress) as show:
             rows = batches.measure_all(grid_jobs, grid, request.jobs, scheduler, show)
-        table = measurements_frame(_with_disputes_within_each_model(rows, len(chosen)))
+        rows = _with_disputes_within_each_model(rows, len(chosen))
+        table = measurements_frame(rows)
         _write_table_if_whole(table, grid)
     require_some_result(table, without_result=["not-applicable", "failed"])
+    if options.average:
+        table = measurements_frame(_averaged(rows, options.average, sets, families, observed))
+        table.attrs["average"] = options.average
     table.attrs["findings"] = scaling.findings(table)
     if plot is not None:
         _plot(table, grid_jobs, options, Path(plot))
+    show_summary_in_notebooks(table)
     return table
+
+
+def _require_each_applies_somewhere(
+    observables: Mapping[str, AnyObservable], families: Sequence[ModelFamily]
+) -> None:
+    """Try the observables on every model, so that a faulty or useless one costs no run."""
+    if not observables:
+        return
+    omissions = [prepare_applicable(observables, build_model(family))[1] for family in families]
+    for name in observables:
+        if all(name in of_model for of_model in omissions):
+            raise NotApplicable(omissions[0][name])
+
+
+def _averaged(
+    rows: Sequence[Measurement],
+    key: str,
+    sets: Sequence[Sequence[int]],
+    families: Sequence[ModelFamily],
+    observables: Mapping[str, AnyObservable],
+) -> list[Measurement]:
+    """Return a row for each algorithm on each set of samples. A set holds indices of `families`."""
+    n_algorithms = len(rows) // len(families)
+    averaged = []
+    for models in sets:
+        functions = functions_of_means(build_model(families[models[0]]), observables)
+        for algorithm in range(n_algorithms):
+            samples = [rows[model * n_algorithms + algorithm] for model in models]
+            averaged.append(disorder_average(samples, key, functions))
+    return averaged
 
 
 def _baselines(request: Request, families: Sequence[ModelFamily]) -> LabelledAlgorithms:

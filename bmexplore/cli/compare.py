@@ -19,6 +19,10 @@ def compare(
     burn: options.Burn = None,
     thin: options.Thin = None,
     chains: options.Chains = None,
+    observe: options.Observe = None,
+    average: Annotated[
+        str | None, Option(metavar="KEY", help="Average over this parameter, as over disorder.")
+    ] = None,
     plot: Annotated[
         Path | None, Option(help="Draw the results to this .png, .pdf or .svg.")
     ] = None,
@@ -42,6 +46,8 @@ def compare(
             burn=burn,
             chains=chains,
             thin=thin,
+            observables=observe,
+            average=average,
             plot=plot,
             plot_kind=plot_kind,  # type: ignore[arg-type]  # The function checks the text.
             out=out,

@@ -24,7 +24,12 @@ Parameters = Annotated[
 ]
 Grid = Annotated[
     list[str] | None,
-    Option("-p", "--parameter", metavar="KEY=V1,V2", help="A model parameter; lists make a grid."),
+    Option(
+        "-p",
+        "--parameter",
+        metavar="KEY=V1,V2",
+        help="A model parameter; lists and ranges such as 1..20 make a grid.",
+    ),
 ]
 Algorithms = Annotated[
     list[str] | None,

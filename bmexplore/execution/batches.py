@@ -2,7 +2,7 @@
 
 import logging
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future, as_completed
 from dataclasses import replace
 
@@ -21,6 +21,7 @@ from bmexplore.kernels.jit import Array
 from bmexplore.memory import require_memory
 from bmexplore.model.family import ModelFamily, build_model
 from bmexplore.model.model import warn_if_frozen
+from bmexplore.model.user_observables import AnyObservable
 from bmexplore.registry import Registry
 from bmexplore.sampling.measurement import Measurement
 from bmexplore.sampling.runs import Plan
@@ -39,6 +40,7 @@ def grid_jobs(
     seed: int,
     plan: Plan,
     processes: int = 1,
+    observables: Mapping[str, AnyObservable] | None = None,
 ) -> list[Job]:
     """Return a job for each algorithm on each model, with the jobs of one model side by side.
 
@@ -61,7 +63,9 @@ def grid_jobs(
     for family in families:
         for label, algorithm in algorithms.items():
             stream = (len(jobs),)
-            jobs.append(make_job(registry, family, label, algorithm, seed, stream, plan))
+            jobs.append(
+                make_job(registry, family, label, algorithm, seed, stream, plan, observables)
+            )
     return jobs
 
 
@@ -155,7 +159,7 @@ def successive_states(job: Job, burn: int) -> Array:
     """Return a few successive states of one chain, in the shape (state, row, column)."""
     thin = job.plan.thin
     plan = Plan(steps=_SUCCESSIVE_STATES * thin, burn=burn, chains=1, thin=thin, keep_states=True)
-    run = run_job(replace(job, plan=plan)).run
+    run = run_job(replace(job, plan=plan, observables={})).run
     states = run.series["states"][:, 0].T
     width = run.model.shape[-1] if run.model.shape else run.model.n_spins
     return states.reshape(len(states), -1, width)

@@ -8,10 +8,11 @@ import sys
 import threading
 import time
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import CancelledError
 from concurrent.futures.process import BrokenProcessPool
 from contextlib import suppress
+from functools import partial
 from multiprocessing.process import BaseProcess
 from types import ModuleType
 from typing import Any
@@ -23,6 +24,8 @@ import psutil
 from bmexplore import errors
 from bmexplore.execution.jobs import Job
 from bmexplore.kernels import jit
+from bmexplore.model.user_observables import FunctionOfMeans
+from bmexplore.plugin_files import is_users_module
 
 #: A child that has had no job for this long ends. The next job starts a new one.
 _IDLE_SECONDS = 300
@@ -48,12 +51,43 @@ def pack_task(function: Callable[[Job], Any], job: Job) -> bytes:
     """Return the call `function(job)` as bytes.
 
     Only the child unpacks them, so that no plugin's code runs in a Dask scheduler or its workers.
+
+    Raises:
+        InputError: If one of the job's observables cannot be pickled.
     """
     for plugin in job.plugins:
         module_name = plugin.__name__ if isinstance(plugin, ModuleType) else plugin.__module__
         if module_name in sys.modules and not _child_can_import(module_name):
             cloudpickle.register_pickle_by_value(sys.modules[module_name])
+    for name, observable in job.observables.items():
+        for module_name in _modules_of(observable):
+            # A cluster may lack the user's file, and any child that imported it would miss the
+            # global variables that the user has set since. So the function's code is sent.
+            if is_users_module(module_name) or not _child_can_import(module_name):
+                cloudpickle.register_pickle_by_value(sys.modules[module_name])
+        _require_picklable(name, observable)
     return cloudpickle.dumps((os.getcwd(), function, job))
+
+
+def _modules_of(observable: object) -> Iterator[str]:
+    """Yield the names of the imported modules that define the functions of an observable."""
+    if isinstance(observable, FunctionOfMeans):
+        for function in (observable.function, *observable.of):
+            yield from _modules_of(function)
+    elif isinstance(observable, partial):
+        yield from _modules_of(observable.func)
+    elif getattr(observable, "__module__", None) in sys.modules:
+        yield observable.__module__
+
+
+def _require_picklable(name: str, observable: object) -> None:
+    try:
+        cloudpickle.dumps(observable)
+    except Exception as error:  # Any object that the function refers to may raise its own error.
+        raise errors.InputError(
+            f"the observable {name} cannot be sent to a worker ({error}); "
+            "make it a plugin, or run it on this machine with one job"
+        ) from None
 
 
 def _child_can_import(module_name: str) -> bool:

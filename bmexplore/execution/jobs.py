@@ -11,8 +11,10 @@ import numpy as np
 
 from bmexplore.errors import FaultyPlugin, InputError, NotApplicable, cause_of
 from bmexplore.model.family import ModelFamily, build_model, resolved_parameters
+from bmexplore.model.user_observables import AnyObservable, Observable
 from bmexplore.registry import Registry, dump_algorithm
 from bmexplore.sampling.checks import CHECKS
+from bmexplore.sampling.means import prepare_applicable, reporting_mean, with_means
 from bmexplore.sampling.measurement import Measurement
 from bmexplore.sampling.runs import Plan, Run, run_chains
 from bmexplore.sampling.summary import summarise
@@ -32,6 +34,15 @@ class JobInputs:
     family: ModelFamily
     algorithm: Algorithm | NamedAlgorithm
     seed: np.random.SeedSequence
+    observables: Mapping[str, AnyObservable]
+
+
+@dataclass(frozen=True)
+class ObservableByName:
+    """An observable plugin as its name and its values. A worker finds its class in the registry."""
+
+    name: str
+    values: Mapping[str, Any]
 
 
 @dataclass(frozen=True)
@@ -50,6 +61,8 @@ class Job:
     stream: tuple[int, ...]
     plan: Plan = field(default_factory=Plan)
     checks: Sequence[str] = CHECKS
+    #: The user's observables by column. A function has no name to be found by, so it is pickled.
+    observables: Mapping[str, ObservableByName | AnyObservable] = field(default_factory=dict)
 
     def unpack(self) -> JobInputs:
         """Load the job's plugins, and return its model, algorithm and seed as objects."""
@@ -57,10 +70,18 @@ class Job:
         # The parameters are not checked again, because a family's own small instance may be
         # smaller than any that a user may ask for.
         family = registry.find("model", self.model).model_construct(**self.parameters)
+        observables = {}
+        for column, observable in self.observables.items():
+            if isinstance(observable, ObservableByName):
+                plugin_class = registry.find("observable", observable.name)
+                observables[column] = plugin_class.model_construct(**observable.values)
+            else:
+                observables[column] = observable
         return JobInputs(
             family=family,
             algorithm=registry.algorithm(self.algorithm),
             seed=np.random.SeedSequence(self.seed, spawn_key=self.stream),
+            observables=observables,
         )
 
 
@@ -105,10 +126,17 @@ def make_job(
     seed: int,
     stream: tuple[int, ...],
     plan: Plan = _DEFAULT_PLAN,
+    observables: Mapping[str, AnyObservable] | None = None,
 ) -> Job:
     """Return the job that runs `algorithm` on `family`. Its row will be called `label`."""
     if isinstance(algorithm, Algorithm):
         registry.adopt_parts(algorithm)
+    portable: dict[str, ObservableByName | AnyObservable] = {}
+    for column, observable in (observables or {}).items():
+        if isinstance(observable, Observable):
+            portable[column] = ObservableByName(registry.adopt(observable), dict(observable))
+        else:
+            portable[column] = observable
     return Job(
         label=label,
         plugins=registry.extra,
@@ -118,6 +146,7 @@ def make_job(
         seed=seed,
         stream=stream,
         plan=plan,
+        observables=portable,
     )
 
 
@@ -137,9 +166,14 @@ def run_job(
     with blaming_plugins():
         model = build_model(inputs.family)
         move = resolve(inputs.algorithm, model).build(model)
-        run = run_chains(model, move, job.plan, inputs.seed, threads, on_steps)
+        prepared, omissions = prepare_applicable(inputs.observables, model)
+        observed = [reporting_mean(observable) for observable in prepared]
+        run = run_chains(model, move, job.plan, inputs.seed, threads, on_steps, observed)
+    summary = with_means(summarise(run), run, prepared)
+    notes = [summary.note, *omissions.values()]
     measurement = replace(
-        summarise(run),
+        summary,
+        note="; ".join(note for note in notes if note),
         algorithm=job.label,
         parameters=resolved_parameters(inputs.family),
         seed=job.seed,

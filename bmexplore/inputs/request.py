@@ -2,8 +2,7 @@
 
 import itertools
 import logging
-import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
@@ -13,6 +12,7 @@ from pydantic import Field
 
 from bmexplore.errors import InputError, NotApplicable
 from bmexplore.inputs.algorithms import AnyAlgorithm, label_algorithms
+from bmexplore.inputs.grids import as_list, grid_axes
 from bmexplore.inputs.targets import Target, open_target, path_parameters
 from bmexplore.model.family import ModelFamily, build_model
 from bmexplore.parameters import Parameters, check
@@ -34,8 +34,6 @@ __all__ = [
 
 _log = logging.getLogger("bmexplore")
 
-#: The most models that one grid may have.
-MAX_GRID = 10_000
 #: A model's parameters are columns of the tables too, so they cannot have these names.
 _RESERVED_NAMES = {
     *COLUMNS,
@@ -76,6 +74,7 @@ class Request:
         file: The study file. For any other target it holds only the model, and has no path.
         registry: The plugin classes that the command can use.
         overrides: The model's parameters that were given as arguments.
+        axes: The values of each parameter that was given, with ranges such as 1..20 written out.
         seed: The seed, or None if neither the arguments nor the study file give one.
         jobs: The number of cores to use.
         jobs_given: Whether the user chose that number.
@@ -97,7 +96,7 @@ class Request:
                 f"{min(reserved)!r}"
             )
         self.overrides = dict(parameters or {})
-        self._parameters = self._parameters_of_file(family_class) | self.overrides
+        self.axes = grid_axes(self._parameters_of_file(family_class) | self.overrides, family_class)
         common = check_common(self.file.seed if seed is None else seed, jobs)
         self.seed = common.seed
         self.jobs = common.jobs
@@ -113,21 +112,18 @@ class Request:
         for key in path_parameters(family_class):
             if key in parameters and self.file.path is not None:
                 folder = self.file.path.parent
-                parameters[key] = [folder / str(path) for path in _as_list(parameters[key])]
+                parameters[key] = [folder / str(path) for path in as_list(parameters[key])]
         return parameters
 
     def grid(self) -> list[ModelFamily]:
         """Return one model for each combination of the parameters' values.
 
-        What the models say about themselves, such as what was read from a file, is logged.
+        The last of the `axes` varies fastest. What the models say about themselves, such as what
+        was read from a file, is logged.
         """
-        axes = {key: _as_list(value) for key, value in self._parameters.items()}
-        size = math.prod(len(values) for values in axes.values())
-        if not 0 < size <= MAX_GRID:
-            raise InputError(f"the parameters make {size:,} models; it must be 1 to {MAX_GRID:,}")
         families = []
-        for combination in itertools.product(*axes.values()):
-            values = dict(zip(axes, combination, strict=True))
+        for combination in itertools.product(*self.axes.values()):
+            values = dict(zip(self.axes, combination, strict=True))
             families.append(self.registry.model(self.file.model, values))
         distinct_descriptions = dict.fromkeys(family.describe() for family in families)
         for description in distinct_descriptions:
@@ -137,8 +133,8 @@ class Request:
 
     def family(self) -> ModelFamily:
         """Return the one model, for a command that takes no grid."""
-        for key, value in self._parameters.items():
-            if len(_as_list(value)) > 1:
+        for key, values in self.axes.items():
+            if len(values) > 1:
                 raise InputError(f"{key} has several values, but only compare takes a grid")
         return self.grid()[0]
 
@@ -166,13 +162,6 @@ class Request:
             with suppress(NotApplicable):  # The algorithm's row will say so.
                 resolve(algorithm, small_model)
         return labelled
-
-
-def _as_list(value: Any) -> list[Any]:
-    """Return the values of one parameter, which may be given as a single value."""
-    if isinstance(value, Iterable) and not isinstance(value, str | Mapping):
-        return list(value)
-    return [value]
 
 
 def _merged_options(

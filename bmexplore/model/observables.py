@@ -72,6 +72,11 @@ class Average:
     #: If the quantity is the variance of an observable, this is the name of that observable.
     variance_of: str | None = None
 
+    @property
+    def is_function_of_means(self) -> bool:
+        """Whether the quantity is more than a plain mean, as a Binder ratio is."""
+        return self.function is not _itself
+
 
 @dataclass(frozen=True)
 class ModelObservables:

@@ -5,7 +5,7 @@ So the data must first show a crossing by themselves, and the fit must then desc
 """
 
 import itertools
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -63,6 +63,7 @@ def binder_column(rows: pd.DataFrame) -> str:
 def find_crossing(rows: pd.DataFrame, size: str) -> Crossing | NoCrossing:
     """Fit Tc to the rows of one algorithm, whose size is in the column `size`."""
     column = binder_column(rows)
+    is_average = "average" in rows.attrs
     rows = trusted_rows(rows)
     points = pd.DataFrame(
         {"size": rows[size], "T": rows["T"], "ratio": rows[column], "error": rows[f"{column}_err"]},
@@ -83,7 +84,7 @@ def find_crossing(rows: pd.DataFrame, size: str) -> Crossing | NoCrossing:
     # The scaling form holds only near Tc, so the farthest temperatures go until it fits.
     low, high = bracket
     while len(points) >= _FEWEST_ROWS:
-        crossing = _fit(points, (low + high) / 2)
+        crossing = _fit(points, (low + high) / 2, is_average)
         values = crossing.fit.values
         if crossing.fit.is_acceptable and low <= values[TC] <= high and values[INVERSE_NU] > 0:
             return crossing
@@ -117,7 +118,7 @@ def _bracket(points: pd.DataFrame) -> tuple[float, float] | None:
     return (min(ends), max(ends)) if ends else None
 
 
-def _fit(points: pd.DataFrame, guess_of_tc: float) -> Crossing:
+def _fit(points: pd.DataFrame, guess_of_tc: float, is_average: bool) -> Crossing:
     size, temperature, ratio, error = points[["size", "T", "ratio", "error"]].to_numpy().T
     form = ScalingForm(np.ptp(temperature), size.max())
 
@@ -132,4 +133,19 @@ def _fit(points: pd.DataFrame, guess_of_tc: float) -> Crossing:
     with np.errstate(over="ignore", invalid="ignore"):
         solution = least_squares(residuals, [guess_of_tc, ratio.mean(), 1, *coefficients])
     fit = Fit.at_solution(solution.x, solution.jac, solution.fun)
+    if is_average:
+        errors = np.maximum(fit.errors, _errors_with_shared_samples(solution.jac, size))
+        fit = replace(fit, errors=errors)
     return Crossing(fit, form, temperature.min(), temperature.max())
+
+
+def _errors_with_shared_samples(jacobian: Array, size: Array) -> Array:
+    """Return the largest errors that the fitted values can have if rows of one size are correlated.
+
+    An average over disorder has the same samples at every temperature. So the rows of one size
+    rise and fall together, and more temperatures do not shrink the errors as independent rows do.
+    """
+    # How far each fitted value moves when one row moves by its error, shaped (value, row).
+    shifts = np.abs(np.linalg.pinv(jacobian))
+    of_sizes = [shifts[:, size == each].sum(axis=1) for each in np.unique(size)]
+    return np.linalg.norm(of_sizes, axis=0)

@@ -73,7 +73,8 @@ def binder_figure(table: pd.DataFrame) -> Figure:
             axes.axvline(fit.values[TC], color="grey", ls=":", label=text)
             axes.axhline(fit.values[RATIO], color="grey", ls=":")
     subject = "order parameter" if column == "order_binder" else "magnetisation"
-    axes.set(xlabel="T", ylabel=f"Binder ratio ⟨m⁴⟩/⟨m²⟩² of the {subject}")
+    ratio = "[⟨m⁴⟩]/[⟨m²⟩]²" if "average" in table.attrs else "⟨m⁴⟩/⟨m²⟩²"
+    axes.set(xlabel="T", ylabel=f"Binder ratio {ratio} of the {subject}")
     axes.legend()
     _add_title(figure, table)
     return figure

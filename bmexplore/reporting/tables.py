@@ -23,7 +23,7 @@ _SPEED_COLUMNS = ["tau", "slowest", "acceptance", "ns_per_spin", "seconds_per_sa
 #: Averages of the order parameter, and those of the magnetisation that they often repeat.
 _REPEATED_AVERAGES = {"order_binder": "binder", "order_susceptibility": "susceptibility"}
 _OBSERVED_PER_TABLE = 3
-_SHORT_HEADINGS = {
+SHORT_HEADINGS = {
     "ns_per_spin": "ns/spin",
     "seconds_per_sample": "s/sample",
     "acceptance": "accept",
@@ -204,7 +204,7 @@ def _measurements_for_terminal(frame: pd.DataFrame) -> str:
             speed_columns.insert(-1, "engine")
 
     column_groups = [speed_columns, [name for name in AVERAGES if name not in _REPEATED_AVERAGES]]
-    if _order_is_not_magnetization(frame):
+    if order_is_not_magnetization(frame):
         column_groups.append(list(_REPEATED_AVERAGES))
     observed = observed_columns(frame)
     for start in range(0, len(observed), _OBSERVED_PER_TABLE):
@@ -212,11 +212,11 @@ def _measurements_for_terminal(frame: pd.DataFrame) -> str:
     parts = [heading + "\n"]
     for names in column_groups:
         table = cells[["algorithm", *parameters, *names]]
-        parts.append(drawn(table.rename(columns=_SHORT_HEADINGS)))
+        parts.append(drawn(table.rename(columns=SHORT_HEADINGS)))
     return "\n".join(parts + _notes(cells, parameters))
 
 
-def _order_is_not_magnetization(frame: pd.DataFrame) -> bool:
+def order_is_not_magnetization(frame: pd.DataFrame) -> bool:
     """Return whether the averages of the order parameter say anything new."""
     for name, repeated in _REPEATED_AVERAGES.items():
         if name in parameter_columns(frame):

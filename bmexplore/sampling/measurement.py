@@ -102,6 +102,9 @@ class Measurement:
     averages: Mapping[str, Quantity] = field(default_factory=dict)
     #: The observables that the user has added. Each has the columns NAME and NAME_err.
     observed: Mapping[str, Quantity] = field(default_factory=dict)
+    #: For each average or observable that is a function of means, those means. An average over
+    #: disorder needs them. They have no column.
+    means: Mapping[str, Any] = field(default_factory=dict, compare=False)
     tau: Quantity = Quantity()
     slowest: str = ""
     tau_energy: Quantity = Quantity()
@@ -145,6 +148,8 @@ class Measurement:
                 name: [plain_numbers(quantity.value), plain_numbers(quantity.error)]
                 for name, quantity in self.observed.items()
             }
+        if self.means:
+            stored["_means"] = {name: plain_numbers(means) for name, means in self.means.items()}
         return stored
 
     @classmethod
@@ -172,7 +177,10 @@ class Measurement:
             name: Quantity(_number_or_array(value), _number_or_array(error))
             for name, (value, error) in stored.get("_observed", {}).items()
         }
-        return cls(parameters=parameters, averages=averages, observed=observed, **fields)
+        means = {name: np.array(each, float) for name, each in stored.get("_means", {}).items()}
+        return cls(
+            parameters=parameters, averages=averages, observed=observed, means=means, **fields
+        )
 
     def _measured_columns(self) -> dict[str, Any]:
         values: dict[str, Any] = {"n_spins": self.n_spins}

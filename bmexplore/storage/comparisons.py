@@ -10,10 +10,17 @@ from typing import Any
 
 from bmexplore.errors import InputError
 from bmexplore.model.family import ModelFamily
+from bmexplore.model.user_observables import AnyObservable
 from bmexplore.registry import Registry, dump_algorithm
 from bmexplore.sampling.measurement import Measurement
 from bmexplore.storage.default_algorithms import applicable
-from bmexplore.storage.fingerprints import accept_format_1, require_unedited, take_fingerprints
+from bmexplore.storage.fingerprints import (
+    Fingerprints,
+    accept_format_1,
+    describe_observables,
+    require_unedited,
+    take_fingerprints,
+)
 from bmexplore.storage.folders import (
     claimed,
     fresh_seed,
@@ -72,6 +79,7 @@ def open_grid(
     algorithms: LabelledAlgorithms,
     options: RunOptions,
     seed: int | None,
+    observables: Mapping[str, AnyObservable],
 ) -> Iterator[Grid]:
     """Lock a comparison's folder, and start the comparison or continue the one that is there.
 
@@ -84,6 +92,7 @@ def open_grid(
         options: The length and the number of the chains.
         seed: The user's seed. Without one, a new comparison draws a seed, and a stored comparison
             keeps its own.
+        observables: The observables that the user has added, by the names of their columns.
 
     Raises:
         InputError: If the folder holds another comparison, or its models or plugins were edited.
@@ -96,16 +105,18 @@ def open_grid(
             stored = read_json(folder / _DEFINITION_FILE)
             _remove_newer_baselines(algorithms, stored["algorithms"], registry, families)
             seed = stored["seed"] if seed is None else seed
-            asked = _definition(families, algorithms, options, seed)
+            asked = _definition(families, algorithms, options, seed, observables)
             require_same(_updated(stored, families, registry), asked, folder, _WHAT)
-            _check_fingerprints(folder, stored, families, algorithms)
+            fingerprints = take_fingerprints(families, algorithms.values(), (), observables)
+            _check_fingerprints(folder, stored, families, fingerprints)
         else:
             seed = fresh_seed() if seed is None else seed
+            fingerprints = take_fingerprints(families, algorithms.values(), (), observables)
             definition = {
                 "format": FOLDER_FORMAT,
-                **_definition(families, algorithms, options, seed),
+                **_definition(families, algorithms, options, seed, observables),
                 **registry.versions(),
-                "fingerprints": take_fingerprints(families, algorithms.values()).to_json(),
+                "fingerprints": fingerprints.to_json(),
             }
             _write_definition(folder, definition)
         (folder / _ROWS_FOLDER).mkdir(exist_ok=True)
@@ -113,7 +124,11 @@ def open_grid(
 
 
 def _definition(
-    families: Sequence[ModelFamily], algorithms: LabelledAlgorithms, options: RunOptions, seed: int
+    families: Sequence[ModelFamily],
+    algorithms: LabelledAlgorithms,
+    options: RunOptions,
+    seed: int,
+    observables: Mapping[str, AnyObservable],
 ) -> dict[str, Any]:
     definition = {
         "models": [model_definition(family) for family in families],
@@ -121,6 +136,8 @@ def _definition(
         "settings": {label: dump_algorithm(algorithm) for label, algorithm in algorithms.items()},
         **options.model_dump(include={"steps", "burn", "chains", "thin"}),
         "seed": seed,
+        "observables": sorted(observables),
+        "observable_settings": describe_observables(observables),
     }
     return _as_read_back(definition)
 
@@ -148,7 +165,8 @@ def _updated(
             settings[label] = _as_read_back(dump_algorithm(registry.algorithm(values)))
         except InputError:  # The comparison with what is asked for will name the difference.
             settings[label] = values
-    return stored | {"models": models, "settings": settings}
+    no_observables: dict[str, Any] = {"observables": [], "observable_settings": {}}
+    return no_observables | stored | {"models": models, "settings": settings}
 
 
 def _remove_newer_baselines(
@@ -176,9 +194,8 @@ def _check_fingerprints(
     folder: Path,
     stored: dict[str, Any],
     families: Sequence[ModelFamily],
-    algorithms: LabelledAlgorithms,
+    fingerprints: Fingerprints,
 ) -> None:
-    fingerprints = take_fingerprints(families, algorithms.values())
     if "fingerprints" in stored:
         require_unedited(stored["fingerprints"], fingerprints, folder, _WHAT)
     else:

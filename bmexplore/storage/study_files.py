@@ -31,6 +31,8 @@ class RunOptions(Parameters):
     chains: Annotated[int, Field(ge=1, le=1024)] = 4
     thin: Annotated[int, Field(ge=1, le=10**9)] = 1
     plot_kind: PlotKind = "auto"
+    observables: tuple[str, ...] = ()
+    average: str | None = None
 
 
 class _Content(Parameters):
