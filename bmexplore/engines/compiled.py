@@ -10,7 +10,7 @@ A move's kernel takes four kinds of argument:
 
 import functools
 from abc import abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
@@ -47,6 +47,8 @@ class _Binding(NamedTuple):
 #: in. This is kept apart from the state, so that a copy of a state gets scratch arrays of its own.
 #: An entry goes when its state does.
 _BINDINGS: WeakKeyDictionary[KernelState, _Binding] = WeakKeyDictionary()
+#: The compiled code of each kernel, for each set of types with which it has been bound.
+_COMPILED: dict[Hashable, Callable[..., Any]] = {}
 
 
 def bind(kernel: Any, *arguments: Any) -> BoundKernel:
@@ -55,8 +57,21 @@ def bind(kernel: Any, *arguments: Any) -> BoundKernel:
     On a small model, numba takes longer to work out the arguments' types than to make a sweep. So
     the types are worked out once, here. The function that is returned does not check its arguments.
     """
-    types = tuple(numba.typeof(argument) for argument in arguments)
-    return functools.partial(kernel.compile(types + _TYPES_OF_SPINS_THIN_OUT), *arguments)
+    key = (kernel, _type_key(arguments))
+    if key not in _COMPILED:
+        types = tuple(numba.typeof(argument) for argument in arguments)
+        _COMPILED[key] = kernel.compile(types + _TYPES_OF_SPINS_THIN_OUT)
+    return functools.partial(_COMPILED[key], *arguments)
+
+
+def _type_key(value: Any) -> Hashable:
+    """Return all that decides a value's type in numba, much faster than `numba.typeof` does."""
+    if type(value) is np.ndarray:
+        flags = value.flags
+        return (value.dtype, value.ndim, flags.c_contiguous, flags.f_contiguous, flags.writeable)
+    if isinstance(value, tuple):
+        return (type(value), *(_type_key(item) for item in value))
+    return numba.typeof(value)
 
 
 class CompiledMove(Move):
