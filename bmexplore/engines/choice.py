@@ -7,9 +7,9 @@ import numpy as np
 
 from bmexplore.engines.general.offers import general_offer
 from bmexplore.engines.lattice.offers import lattice_offer
+from bmexplore.engines.matrix.offers import matrix_offer
 from bmexplore.engines.tasks import (
     AllClustersTask,
-    EngineName,
     LocalSweepTask,
     Offer,
     SingleClusterTask,
@@ -18,7 +18,7 @@ from bmexplore.engines.tasks import (
 )
 from bmexplore.kernels.jit import Array
 from bmexplore.machine.remainder import CompiledMachine
-from bmexplore.model.model import Model
+from bmexplore.model.model import EngineName, Model
 from bmexplore.model.terms import Polynomial
 from bmexplore.moves import Mixture, Move
 from bmexplore.moves.corrected import OpaqueSweep
@@ -35,6 +35,11 @@ def choose_engine(task: Task, preferred: EngineName | None) -> Offer:
     general = general_offer(task)
     if preferred == "general":
         return general
+    if preferred != "lattice":
+        # A dense block has too many patterns for the lattice engine, so that need not be asked.
+        matrix = matrix_offer(task, math.inf if preferred == "matrix" else general.price)
+        if matrix is not None:
+            return matrix
     price_to_beat = math.inf if preferred == "lattice" else general.price
     lattice = lattice_offer(task, price_to_beat)
     if lattice is not None and lattice.price < price_to_beat:

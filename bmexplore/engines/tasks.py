@@ -2,14 +2,15 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal
+from functools import cached_property
+from typing import Any
+
+import numpy as np
 
 from bmexplore.kernels.jit import Array
 from bmexplore.machine.remainder import CompiledMachine
-from bmexplore.model.model import Model, negative_energy
+from bmexplore.model.model import EngineName, Model, negative_energy
 from bmexplore.model.terms import Polynomial
-
-EngineName = Literal["general", "lattice"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,12 +55,12 @@ class LocalSweepTask:
     model: Model
     heat_bath: bool
 
-    @property
+    @cached_property
     def reads(self) -> int:
         """The number of neighbouring spins that a sweep reads."""
         reads = 0
         for terms in negative_energy(self.model):
-            nonzero_terms = int((terms.couplings != 0).sum())
+            nonzero_terms = int(np.count_nonzero(terms.couplings != 0))
             reads += terms.order * (terms.order - 1) * nonzero_terms
         return reads
 

@@ -8,7 +8,7 @@ term. Whatever bonds leave is *open*, and the engine must weigh it when it flips
 import dataclasses
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,7 +16,7 @@ from bmexplore.kernels.jit import Array
 from bmexplore.machine.cell_states import sites_at
 from bmexplore.machine.unit_groups import UnitGroup, bond_group
 from bmexplore.machine.units import CompiledUnits
-from bmexplore.model.model import Model, negative_energy
+from bmexplore.model.model import EngineName, Model, negative_energy
 from bmexplore.model.terms import Polynomial, Terms, scaled, selected, strongest
 
 #: A coefficient this small beside the model's largest is rounding error left by a share of 1.
@@ -74,7 +74,7 @@ class CompiledMachine:
     runtime_terms: list[RuntimeTerms]
     varying_terms: Polynomial
     varying: tuple[VaryingPart, ...]
-    preferred_engine: Literal["general", "lattice"] | None = None
+    preferred_engine: EngineName | None = None
 
     @property
     def all_bonded(self) -> bool:
@@ -108,7 +108,7 @@ class Remainder:
     fixed: Polynomial
     unit_groups: tuple[UnitGroup, ...] = ()
     varying: tuple[VaryingPart, ...] = ()
-    preferred_engine: Literal["general", "lattice"] | None = None
+    preferred_engine: EngineName | None = None
 
     @classmethod
     def of(cls, model: Model) -> "Remainder":

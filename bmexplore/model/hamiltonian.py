@@ -17,11 +17,12 @@ from bmexplore.model import objects
 from bmexplore.model.cells import find_cells
 from bmexplore.model.conventions import CONVENTIONS, settle_convention
 from bmexplore.model.deferred_cells import DeferredCells
+from bmexplore.model.dense_machines import dense_machine
 from bmexplore.model.expansion import in_spins, summed
 from bmexplore.model.formats import BARE_FORMS, read_listing
 from bmexplore.model.formats.model_file import ModelFile
 from bmexplore.model.listing import Listing, Part, warn_about_similar_labels
-from bmexplore.model.matrices import listing_of_boltzmann_machine
+from bmexplore.model.matrices import boltzmann_convention, listing_of_boltzmann_machine, unit_labels
 from bmexplore.model.model import Model, Vartype
 from bmexplore.model.terms import Polynomial
 from bmexplore.model.values import SITE_VALUES
@@ -51,9 +52,16 @@ class Hamiltonian:
     """
 
     def __init__(self, listing: Listing, source: str = "") -> None:
-        convention = CONVENTIONS[listing.convention]
         as_given = summed(listing)
-        polynomial, constant = in_spins(as_given, convention)
+        polynomial, constant = in_spins(as_given, CONVENTIONS[listing.convention])
+        term_counts = {terms.order: len(terms.sites) for terms in as_given}
+        self._set_fields(listing, polynomial, constant, source + _describe(listing, term_counts))
+
+    def _set_fields(
+        self, listing: Listing, polynomial: Polynomial, constant: float, description: str
+    ) -> None:
+        """Take the terms in spins from `polynomial` and `constant`, and the rest from `listing`."""
+        convention = CONVENTIONS[listing.convention]
         self.labels: tuple[Hashable, ...] = tuple(listing.labels)
         self.vartype: Vartype = listing.original.vartype if listing.original else convention.vartype
         self.temperature = listing.temperature
@@ -62,7 +70,7 @@ class Hamiltonian:
         self._terms = {
             _NAME_OF_ORDER.get(terms.order, f"order-{terms.order}"): terms for terms in polynomial
         }
-        self._description = source + _describe(listing, as_given)
+        self._description = description
 
     @staticmethod
     def from_terms(terms: Any, convention: str | None = None) -> "Hamiltonian":
@@ -113,8 +121,21 @@ class Hamiltonian:
         Raises:
             InputError: If the shapes do not fit, or a number is not finite.
         """
-        listing = listing_of_boltzmann_machine(weights, biases, hidden_biases, vartype, labels)
-        return _from_user(listing)
+        convention = boltzmann_convention(vartype)
+        machine = dense_machine(weights, biases, hidden_biases)
+        if machine is None:
+            listing = listing_of_boltzmann_machine(weights, biases, hidden_biases, vartype, labels)
+            return _from_user(listing)
+
+        # The terms skip the listing and `__init__`, which would sort and hash them.
+        listing = Listing(unit_labels(labels, len(machine.biases)), [], convention, temperature=1.0)
+        if labels is not None:
+            warn_about_similar_labels(listing.labels)
+        polynomial, constant = machine.in_spins(vartype)
+        description = _describe(listing, machine.term_counts())
+        hamiltonian = Hamiltonian.__new__(Hamiltonian)
+        hamiltonian._set_fields(listing, polynomial, constant, description)
+        return hamiltonian
 
     @staticmethod
     def from_networkx(
@@ -282,16 +303,16 @@ def _read_once(
     return _from_user(listing, f"{path.name}: ")
 
 
-def _describe(listing: Listing, as_given: Polynomial) -> str:
+def _describe(listing: Listing, term_counts: Mapping[int, int]) -> str:
     """Say in one line what was read: the variables, the terms, the formula and the notes."""
     clauses = [f"{len(listing.labels):,} variables"]
     if listing.original is not None:
         clauses.append(listing.original.description)
     else:
         counts = []
-        for terms in as_given:
-            if len(terms.sites) > 0:
-                counts.append(f"{len(terms.sites):,} of order {terms.order}")
+        for order, count in term_counts.items():
+            if count > 0:
+                counts.append(f"{count:,} of order {order}")
         clauses.append(f"terms: {', '.join(counts) or 'none'}")
         clauses.append(f"{CONVENTIONS[listing.convention].formula} ({listing.convention})")
         if listing.constant != 0:

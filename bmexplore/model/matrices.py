@@ -58,29 +58,50 @@ def listing_of_boltzmann_machine(
     labels: Iterable[Hashable] | None,
 ) -> Listing:
     """Return the listing of a Boltzmann machine. `Hamiltonian.from_boltzmann` has the details."""
-    if vartype not in _BOLTZMANN_CONVENTIONS:
-        raise InputError(unknown("vartype", vartype, _BOLTZMANN_CONVENTIONS))
+    convention = boltzmann_convention(vartype)
     entries = _nonzero_entries(weights)
-    n_visible, n_hidden = entries.shape
-    visible = real_numbers(0.0 if biases is None else biases, "biases")
+    n_visible = entries.shape[0]
     if hidden_biases is None:
-        fields = _one_per_unit(visible, n_visible, "biases")
+        fields = _one_per_unit(_visible_biases(biases), n_visible, "biases")
         links = _links_of_unrestricted_machine(entries)
     else:
-        hidden = real_numbers(hidden_biases, "hidden_biases")
-        _refuse_transposed(entries.shape, visible, hidden)
-        fields = np.append(
-            _one_per_unit(visible, n_visible, "biases"),
-            _one_per_unit(hidden, n_hidden, "hidden_biases"),
-        )
+        fields = restricted_machine_fields(entries.shape, biases, hidden_biases)
         links = Part(np.stack([entries.row, n_visible + entries.col], axis=1), entries.data)
+    parts = [links, Part.of_fields(fields)]
+    return Listing(unit_labels(labels, len(fields)), parts, convention, temperature=1.0)
 
-    n_units = len(fields)
+
+def boltzmann_convention(vartype: str) -> str:
+    """Return the name of the convention of a Boltzmann machine with such units."""
+    if vartype not in _BOLTZMANN_CONVENTIONS:
+        raise InputError(unknown("vartype", vartype, _BOLTZMANN_CONVENTIONS))
+    return _BOLTZMANN_CONVENTIONS[vartype]
+
+
+def restricted_machine_fields(
+    shape: tuple[int, int], biases: ArrayLike | None, hidden_biases: ArrayLike
+) -> Array:
+    """Check the biases against the weights' shape. Return those of all units, visible first."""
+    n_visible, n_hidden = shape
+    visible = _visible_biases(biases)
+    hidden = real_numbers(hidden_biases, "hidden_biases")
+    _refuse_transposed(shape, visible, hidden)
+    return np.append(
+        _one_per_unit(visible, n_visible, "biases"),
+        _one_per_unit(hidden, n_hidden, "hidden_biases"),
+    )
+
+
+def unit_labels(labels: Iterable[Hashable] | None, n_units: int) -> Sequence[Hashable]:
+    """Check and return the names of a machine's units. By default they are numbered from 0."""
     names = range(n_units) if labels is None else list(labels)
     if len(names) != n_units or len(set(names)) != n_units:
         raise InputError(f"labels must name the {n_units} units, each differently")
-    parts = [links, Part.of_fields(fields)]
-    return Listing(names, parts, _BOLTZMANN_CONVENTIONS[vartype], temperature=1.0)
+    return names
+
+
+def _visible_biases(biases: ArrayLike | None) -> Array:
+    return real_numbers(0.0 if biases is None else biases, "biases")
 
 
 def _links_of_unrestricted_machine(entries: sparse.coo_array) -> Part:

@@ -6,7 +6,7 @@ import math
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Literal
+from typing import Literal, get_args
 
 import numpy as np
 
@@ -29,7 +29,9 @@ _FROZEN_STRENGTH = 5.0
 #: The typical coupling is the median of about this many terms of each order.
 _SAMPLED_TERMS = 10_000
 _SPINS_SHOWN = 64
-_ENGINES = ("general", "lattice")
+
+EngineName = Literal["general", "lattice", "matrix"]
+_ENGINES = get_args(EngineName)
 
 #: Places within a cell, such as (0, 1) for the link between a plaquette's first two sites.
 Positions = tuple[int, ...]
@@ -53,8 +55,8 @@ class Model:
         vartype: "binary" if samples should hold x = (1 + s)/2 in place of the spins s.
         log_weight: An opaque weight: any finite function of the spins, which is added to log π.
         energy: The opaque weight's part of H. By default it is −log_weight(s)/β.
-        preferred_engine: "general" or "lattice", to run the built-in moves on that engine
-            wherever it can run them. By default each move runs on the cheaper engine.
+        preferred_engine: "general", "lattice" or "matrix", to run the built-in moves on that engine
+            wherever it can run them. By default each move runs on the cheapest engine.
 
     Raises:
         InputError: If an argument is past a limit, or the arguments do not fit together.
@@ -71,7 +73,7 @@ class Model:
     vartype: Vartype = "spin"
     log_weight: Callable[[Array], float] | None = None
     energy: Callable[[Array], float] | None = None
-    preferred_engine: Literal["general", "lattice"] | None = field(default=None, kw_only=True)
+    preferred_engine: EngineName | None = field(default=None, kw_only=True)
 
     def __post_init__(self) -> None:
         if not 1 <= self.n_spins <= MAX_SPINS:

@@ -117,19 +117,20 @@ def find_terms(terms: Terms, sites: Array) -> Array:
 def scaled(terms: Terms, factor: float) -> Terms:
     """Return the terms with every coupling multiplied by `factor`."""
     couplings = np.broadcast_to(factor * _stored_couplings(terms), len(terms.sites))
-    return _unchecked_terms(terms.sites, couplings)
+    return unchecked_terms(terms.sites, couplings)
 
 
 def selected(terms: Terms, keep: Array) -> Terms:
     """Return the terms for which the mask `keep` is true."""
     if keep.all():
         return terms
-    return _unchecked_terms(terms.sites[keep], terms.couplings[keep])
+    return unchecked_terms(terms.sites[keep], terms.couplings[keep])
 
 
 def strongest(terms: Terms) -> float:
     """Return the largest size of a coupling, or 0 if there are no terms."""
-    return float(np.abs(_stored_couplings(terms)).max(initial=0))
+    couplings = _stored_couplings(terms)
+    return float(max(couplings.max(initial=0), -couplings.min(initial=0)))
 
 
 def _stored_couplings(terms: Terms) -> Array:
@@ -138,7 +139,7 @@ def _stored_couplings(terms: Terms) -> Array:
     return terms.couplings[:1] if is_broadcast else terms.couplings
 
 
-def _unchecked_terms(sites: Array, couplings: Array) -> Terms:
+def unchecked_terms(sites: Array, couplings: Array) -> Terms:
     """Make terms from arrays that have been checked before, because checking is slow."""
     terms = object.__new__(Terms)
     _set_fields(terms, sites, couplings)

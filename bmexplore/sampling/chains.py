@@ -19,6 +19,7 @@ from bmexplore.model.model import Model, site_values
 from bmexplore.model.observables import replicas_needed
 from bmexplore.model.user_observables import PreparedObservable
 from bmexplore.moves import Move, Work
+from bmexplore.moves.batched import BatchedMove
 from bmexplore.sampling.observables import Observables
 from bmexplore.sampling.recording import Recording
 
@@ -34,6 +35,8 @@ _FEWEST_STATES_PER_BATCH = 64
 _MOST_STATES_PER_BATCH = 4096
 #: A batch holds at most this many numbers of a user's observable, unless one state has more.
 _OBSERVED_NUMBERS_PER_BATCH = 2**21
+#: A `BatchedMove` is given this many chains at once. More would not fit the CPU's cache.
+_CHAINS_PER_BATCH = 64
 #: The purposes for which `side_seed` gives seeds.
 SCOUT_STREAM, HEAT_BATH_STREAM, _RESTART_STREAM = range(3)
 
@@ -71,6 +74,7 @@ class Chains:
         move_states: For each chain and replica, the state that `Move.start` returned.
         recordings: What has been measured on each chain.
         restarts: How often the states of the moves were made anew, each time from new seeds.
+        postponed_steps: The steps that the second replicas have yet to make. See `advance`.
         on_states: It is given a chain's number and each batch of that chain's measured states.
     """
 
@@ -96,6 +100,7 @@ class Chains:
         self.on_steps = on_steps
         self.on_states: Callable[[int, Array], None] = _ignore
         self.restarts = 0
+        self.postponed_steps = 0
         self._stop = threading.Event()
 
         replicas = replicas_needed(model, observed)
@@ -118,6 +123,7 @@ class Chains:
     def set_spins(self, spins: Array) -> None:
         """Give the chains new spins, shaped (chain, replica, site). Clamped sites do not change."""
         self.spins[:] = spins
+        self.postponed_steps = 0
         self._impose_clamp()
         for chain in range(len(self)):
             self._forget(chain)
@@ -179,14 +185,19 @@ class Chains:
         self._on_each_chain(burn_chain)
 
     def advance(self, steps: int) -> None:
-        """Advance every chain by exactly `steps`, without measuring it."""
+        """Advance every chain by exactly `steps`, without measuring it.
 
-        def advance_chain(chain: int) -> None:
-            for piece in self._pieces(steps, self.steps_per_call):
-                for state, spins in zip(self.move_states[chain], self.spins[chain], strict=True):
-                    self.moves[chain].advance(state, spins, piece)
-
-        self._on_each_chain(advance_chain)
+        Under a `BatchedMove`, second replicas wait until they are measured. A training loop never
+        measures them, and would otherwise spend half its time on them. They then make up all their
+        steps, with the moves and the model of that time.
+        """
+        self._advance_replica(0, steps)
+        if self.replicas == 1:
+            return
+        if self._batched_move() is None:
+            self._advance_replica(1, steps)
+        else:
+            self.postponed_steps += steps
 
     def start_recording(
         self, thin: int, keep_states: bool = False, observed: Sequence[PreparedObservable] = ()
@@ -210,6 +221,9 @@ class Chains:
     def extend(self, measurements: int) -> None:
         """Advance every chain until it has this many measurements more."""
         observables = self.observables
+        if self.postponed_steps > 0:
+            self._advance_replica(1, self.postponed_steps)
+            self.postponed_steps = 0
 
         def extend_chain(chain: int) -> None:
             recording = self.recordings[chain]
@@ -349,11 +363,53 @@ class Chains:
                 return
             yield min(size, total - done)
 
+    def _batched_move(self) -> BatchedMove | None:
+        """Return the move that all chains share, if it can advance them in batches."""
+        move = self.moves[0]
+        if isinstance(move, BatchedMove) and all(other is move for other in self.moves):
+            return move
+        return None
+
+    def _advance_replica(self, replica: int, steps: int) -> None:
+        """Advance the first (0) or the second (1) replica of every chain."""
+        batched_move = self._batched_move()
+        if batched_move is not None:
+            self._advance_in_batches(batched_move, replica, steps)
+            return
+
+        def advance_chain(chain: int) -> None:
+            state, spins = self.move_states[chain][replica], self.spins[chain, replica]
+            for piece in self._pieces(steps, self.steps_per_call):
+                self.moves[chain].advance(state, spins, piece)
+
+        self._on_each_chain(advance_chain)
+
+    def _advance_in_batches(self, move: BatchedMove, replica: int, steps: int) -> None:
+        def advance_batch(first_chain: int) -> None:
+            chains = slice(first_chain, first_chain + _CHAINS_PER_BATCH)
+            states = [of_chain[replica] for of_chain in self.move_states[chains]]
+            spins = self.spins[chains, replica].copy()
+            for piece in self._pieces(steps, max(1, self.steps_per_call // len(states))):
+                move.advance_batch(states, spins, piece)
+            self.spins[chains, replica] = spins
+
+        first_chains = range(0, len(self), _CHAINS_PER_BATCH)
+        if steps * len(self) > self.steps_per_call:
+            self._on_threads(advance_batch, first_chains)
+            return
+        # For as little work as a training step has, starting threads costs more than it gains.
+        self._stop.clear()
+        for first_chain in first_chains:
+            advance_batch(first_chain)
+
     def _on_each_chain(self, function: Callable[[int], None]) -> None:
+        self._on_threads(function, range(len(self)))
+
+    def _on_threads(self, function: Callable[[int], None], chains: range) -> None:
         self._stop.clear()
         with ThreadPoolExecutor(self.threads) as pool:
             try:
-                list(pool.map(function, range(len(self))))
+                list(pool.map(function, chains))
             except BaseException:
                 # After Ctrl-C or a failure in one chain, the other threads must end soon too.
                 self._stop.set()

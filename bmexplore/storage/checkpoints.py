@@ -79,6 +79,7 @@ def put_chains(checkpoint: Checkpoint, chains: Chains) -> None:
     """Store the chains' spins and, if they are plain data, the states of their moves."""
     checkpoint.put("spins", site_values(chains.model).packed(chains.spins))
     checkpoint.header["restarts"] = chains.restarts
+    checkpoint.header["postponed_steps"] = chains.postponed_steps
     try:
         checkpoint.put("move_states", chains.move_states)
     except NotPlainData as error:
@@ -98,6 +99,7 @@ def restore_chains(checkpoint: Checkpoint, chains: Chains) -> str:
     if restarts > 0:
         chains.restart_moves(chains.moves, restarts)
     chains.spins[:] = spins
+    chains.postponed_steps = checkpoint.header.get("postponed_steps", 0)
     try:
         if "move_states" not in checkpoint.header:
             raise NotPlainData(checkpoint.header["why_no_move_states"])

@@ -1,0 +1,1 @@
+"""The matrix engine, which sweeps a restricted Boltzmann machine by matrix products."""
