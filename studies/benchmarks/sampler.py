@@ -132,12 +132,13 @@ def print_change_of_temperature() -> None:
 def print_checkpoints(seconds: float) -> None:
     print("A run with checkpoints, against one without (target: a ratio of 1.02)")
     run = partial(bmexplore.sample, "ising", LATTICE, "swendsen-wang", seed=1, jobs=1)
+    run(steps=100)  # This loads or compiles the kernels.
+    # Bare steps are faster than those of a run, so the run lasts at least `seconds`.
+    trial = Sampler("ising", LATTICE, "swendsen-wang", seed=1, jobs=1)
     trial_steps = 1000
-    run(steps=trial_steps)  # This loads or compiles the kernels.
     start = time.process_time()
-    run(steps=trial_steps)
-    # The trial includes the time to set up, so the margin keeps the run long enough.
-    steps = round(1.2 * trial_steps * seconds / (time.process_time() - start))
+    trial.advance(trial_steps)
+    steps = round(trial_steps * seconds / (time.process_time() - start))
 
     def run_with_checkpoints() -> None:
         with tempfile.TemporaryDirectory() as folder:
@@ -145,7 +146,7 @@ def print_checkpoints(seconds: float) -> None:
 
     # Waiting for the disk takes no CPU time, so this needs the wall clock and an idle machine.
     without = partial(run, steps=steps)
-    print_ratio(f"{steps:,} steps", run_with_checkpoints, without, turns=3, clock=time.perf_counter)
+    print_ratio(f"{steps:,} steps", run_with_checkpoints, without, turns=2, clock=time.perf_counter)
 
 
 def print_memory(total_steps: int) -> None:
