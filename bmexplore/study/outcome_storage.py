@@ -25,7 +25,7 @@ def store_outcome(study: optuna.Study, folder: Path, outcome: Outcome) -> None:
     """Store the outcome, in place of any that the study had."""
     # The file is whole before the study points to it, so a kill leaves no half of an outcome.
     write_text(folder / OUTCOME_FILE, json.dumps({"format": FOLDER_FORMAT, **outcome.to_json()}))
-    study.set_user_attr("outcome", {"trials": outcome.trial_count, "file": OUTCOME_FILE})
+    study.set_user_attr("outcome", {"trials": outcome.trial_count, "kept in": OUTCOME_FILE})
 
 
 def load_outcome(study: optuna.Study, folder: Path, trial_count: int) -> Outcome | None:
@@ -33,7 +33,7 @@ def load_outcome(study: optuna.Study, folder: Path, trial_count: int) -> Outcome
     attribute = study.user_attrs.get("outcome")
     if attribute is None or attribute["trials"] != trial_count:
         return None
-    if "file" not in attribute:
+    if "kept in" not in attribute:
         return Outcome.from_json(attribute)
 
     path = folder / OUTCOME_FILE
