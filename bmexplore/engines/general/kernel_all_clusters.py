@@ -17,7 +17,7 @@ from bmexplore.engines.general.kernel_tables import (
     UnitTables,
 )
 from bmexplore.engines.general.kernel_ties import HiddenUnits, TieScratch, draw_and_tie
-from bmexplore.engines.general.kernel_units import open_gain, spin_product
+from bmexplore.engines.general.kernel_units import open_gain
 from bmexplore.kernels.decisions import takes_flip
 from bmexplore.kernels.intrinsics import keep_scalar
 from bmexplore.kernels.jit import Array, helper, inline, kernel
@@ -69,12 +69,16 @@ def _gain_of_flips(terms: TermTables, coefficients: Array, spins: Array, flips: 
     ghost_decision = flips[-1]
     gain = 0.0
     for term in range(len(coefficients)):
+        # One pass over the term's sites finds both, which is faster than calling `spin_product`.
         changes_sign = 0
+        product = 1
         for entry in range(terms.start[term], terms.start[term + 1]):
             keep_scalar()
-            changes_sign ^= flips[terms.sites[entry]] ^ ghost_decision
+            site = terms.sites[entry]
+            changes_sign ^= flips[site] ^ ghost_decision
+            product *= spins[site]
         open_coefficient = (1 - terms.bonded[term]) * coefficients[term]
-        gain -= 2 * changes_sign * open_coefficient * spin_product(terms, spins, term)
+        gain -= 2 * changes_sign * open_coefficient * product
     return gain
 
 
