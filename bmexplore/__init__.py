@@ -52,10 +52,10 @@ if TYPE_CHECKING:
     from bmexplore.moves import Work as Work
     from bmexplore.moves.colouring import colour_classes as colour_classes
     from bmexplore.parameters import Search as Search
-    from bmexplore.updates.rules import Algorithm as Algorithm
-    from bmexplore.updates.rules import MachineRule as MachineRule
-    from bmexplore.updates.rules import NamedAlgorithm as NamedAlgorithm
-    from bmexplore.updates.rules import UpdateRule as UpdateRule
+    from bmexplore.updates.algorithm import Algorithm as Algorithm
+    from bmexplore.updates.algorithm import NamedAlgorithm as NamedAlgorithm
+    from bmexplore.updates.machine_rule import MachineRule as MachineRule
+    from bmexplore.updates.update_rule import UpdateRule as UpdateRule
 
 #: The module that defines each public name. A module is imported when one of its names is first
 #: used, so that `bmexplore --help` does not have to wait for numba and pandas.
@@ -102,10 +102,10 @@ _MODULE_OF = {
     "Work": "bmexplore.moves",
     "colour_classes": "bmexplore.moves.colouring",
     "Search": "bmexplore.parameters",
-    "Algorithm": "bmexplore.updates.rules",
-    "MachineRule": "bmexplore.updates.rules",
-    "NamedAlgorithm": "bmexplore.updates.rules",
-    "UpdateRule": "bmexplore.updates.rules",
+    "Algorithm": "bmexplore.updates.algorithm",
+    "MachineRule": "bmexplore.updates.machine_rule",
+    "NamedAlgorithm": "bmexplore.updates.algorithm",
+    "UpdateRule": "bmexplore.updates.update_rule",
 }
 # `from bmexplore import *` must not hide Python's own `list`, and must not need dimod.
 __all__ = sorted(set(_MODULE_OF) - {"list", "DimodSampler"})

@@ -7,7 +7,8 @@ import pluggy
 from bmexplore.machine.features import FeatureSet
 from bmexplore.model.family import ModelFamily
 from bmexplore.model.user_observables import Observable
-from bmexplore.updates.rules import NamedAlgorithm, UpdateRule
+from bmexplore.updates.algorithm import NamedAlgorithm
+from bmexplore.updates.update_rule import UpdateRule
 
 hookspec = pluggy.HookspecMarker("bmexplore")
 #: The decorator with which a plugin marks its implementation of a hook.

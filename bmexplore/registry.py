@@ -16,7 +16,9 @@ from bmexplore.machine.layers import Layer
 from bmexplore.model.family import ModelFamily
 from bmexplore.parameters import check
 from bmexplore.plugin_files import import_module_at, is_built_in_entry_point, modules_at
-from bmexplore.updates.rules import Algorithm, MachineRule, NamedAlgorithm, UpdateRule, layers_of
+from bmexplore.updates.algorithm import Algorithm, NamedAlgorithm
+from bmexplore.updates.machine_rule import MachineRule
+from bmexplore.updates.update_rule import UpdateRule, layers_of
 
 _log = logging.getLogger("bmexplore")
 

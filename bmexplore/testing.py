@@ -6,7 +6,9 @@ from typing import Any
 from bmexplore.api.verification import jobs_on_target
 from bmexplore.errors import NotApplicable
 from bmexplore.execution.verification import verify_job
-from bmexplore.inputs.request import AnyAlgorithm, Request, Target
+from bmexplore.inputs.algorithms import AnyAlgorithm
+from bmexplore.inputs.request import Request
+from bmexplore.inputs.targets import Target
 
 __all__ = ["assert_ergodic", "assert_exact"]
 

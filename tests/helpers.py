@@ -9,8 +9,8 @@ from bmexplore.model.family import build_model
 from bmexplore.registry import Registry
 from bmexplore.sampling.checks import check_distribution, may_use_lattice_engine
 from bmexplore.sampling.exact import Enumeration
-from bmexplore.storage.files import read_algorithm
-from bmexplore.updates.rules import resolve
+from bmexplore.storage.algorithm_files import read_algorithm
+from bmexplore.updates.algorithm import resolve
 
 REGISTRY = Registry()
 

@@ -7,7 +7,7 @@ from bmexplore.api.common import File
 from bmexplore.errors import InputError
 from bmexplore.registry import Registry
 from bmexplore.storage.algorithm_files import read_algorithm
-from bmexplore.updates.rules import Algorithm
+from bmexplore.updates.algorithm import Algorithm
 
 
 def load_algorithm(path: File, *, plugins: Sequence[object] = ()) -> Algorithm:

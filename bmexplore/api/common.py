@@ -6,9 +6,9 @@ from collections.abc import Sequence
 import pandas as pd
 
 from bmexplore.errors import NotApplicable
-from bmexplore.sampling.runs import Plan
-from bmexplore.storage.files import RunOptions
+from bmexplore.sampling.plan import Plan
 from bmexplore.storage.folders import fresh_seed
+from bmexplore.storage.study_files import RunOptions
 
 File = str | os.PathLike[str]
 

@@ -10,9 +10,11 @@ from bmexplore.api.common import File, plan_of, require_some_result
 from bmexplore.errors import InputError, NotApplicable
 from bmexplore.execution import batches
 from bmexplore.execution.jobs import Job
+from bmexplore.inputs.algorithms import AnyAlgorithm
 from bmexplore.inputs.grids import sample_sets
 from bmexplore.inputs.observables import GivenObservables, named_observables
-from bmexplore.inputs.request import AnyAlgorithm, Request, Target, applicable
+from bmexplore.inputs.request import Request
+from bmexplore.inputs.targets import Target
 from bmexplore.model.family import ModelFamily, build_model
 from bmexplore.model.user_observables import AnyObservable
 from bmexplore.reporting import plots, scaling
@@ -25,14 +27,10 @@ from bmexplore.sampling.disputes import with_disputes
 from bmexplore.sampling.means import functions_of_means, prepare_applicable
 from bmexplore.sampling.measurement import Measurement
 from bmexplore.storage.comparisons import Grid, open_grid
-from bmexplore.storage.files import (
-    PlotKind,
-    RunOptions,
-    check_new_files,
-    write_text,
-    written_aside,
-)
-from bmexplore.updates.rules import LabelledAlgorithms
+from bmexplore.storage.default_algorithms import applicable
+from bmexplore.storage.study_files import PlotKind, RunOptions
+from bmexplore.storage.writing import check_new_files, write_text, written_aside
+from bmexplore.updates.algorithm import LabelledAlgorithms
 
 
 def compare(

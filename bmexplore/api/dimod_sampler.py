@@ -26,7 +26,7 @@ from bmexplore.sampling.measurement import Measurement, Quantity
 from bmexplore.sampling.plan import MAX_MEASUREMENTS, Plan
 from bmexplore.sampling.runs import RunPosition, continue_run, disperse
 from bmexplore.sampling.summary import summarise
-from bmexplore.updates.rules import Algorithm
+from bmexplore.updates.algorithm import Algorithm
 
 try:
     import dimod

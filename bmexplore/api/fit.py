@@ -8,12 +8,14 @@ from numpy.typing import ArrayLike
 
 from bmexplore.api.common import File, seed_or_fresh
 from bmexplore.errors import InputError
-from bmexplore.inputs.request import Request, Target
+from bmexplore.inputs.request import Request
+from bmexplore.inputs.targets import Target
 from bmexplore.learning.fits import FitOptions, FitResult, run_fit
 from bmexplore.learning.fitting import Method
 from bmexplore.learning.selection import Features
 from bmexplore.parameters import check
-from bmexplore.storage.files import algorithm_text, check_new_files, moves_text, write_text
+from bmexplore.storage.algorithm_files import algorithm_text, moves_text
+from bmexplore.storage.writing import check_new_files, write_text
 
 
 def fit(

@@ -12,9 +12,9 @@ import numpy as np
 from bmexplore.api.common import File, plan_of, seed_or_fresh
 from bmexplore.api.samples import Samples, require_room, samples_of, states_going_to, states_path
 from bmexplore.api.setup import Setup
-from bmexplore.errors import FaultyPlugin, InputError
+from bmexplore.errors import InputError
 from bmexplore.execution.batches import step_counter
-from bmexplore.execution.jobs import Progress, blaming_plugins
+from bmexplore.execution.jobs import Progress
 from bmexplore.inputs.algorithms import AnyAlgorithm
 from bmexplore.inputs.observables import GivenObservables, named_observables
 from bmexplore.inputs.request import Request
@@ -102,6 +102,8 @@ def sample(
     start = None
     if initial is not None:
         start = internal_states(read_states(initial, "initial"), model, options.chains, "initial")
+    if observables is None:
+        observables = options.observables
     task = _Task(
         setup=setup,
         plan=plan_of(options, keep_states=bool(states) and path is None and out is None),
@@ -137,7 +139,7 @@ class _Task:
 
     def new_chains(self, seed: int) -> Chains:
         plan = self.plan
-        observed = self.setup.prepare(self.observables)
+        observed = self.setup.prepare(self.observables, self.clamp)
         chains = self.setup.new_chains(
             plan.chains, seed, self.threads, self.initial, self.clamp, observed
         )
@@ -149,14 +151,11 @@ class _Task:
         position = RunPosition() if folder is None else folder.position
         chains.on_steps = step_counter(self.setup.label, self.plan, progress)
         chains.on_steps(len(chains) * (position.burnt_steps + position.measurements * chains.thin))
-        try:
-            with blaming_plugins():
-                if position == RunPosition() and self.initial is None:
-                    disperse(chains, self.plan.first_burn)
-                at_pause = None if folder is None else folder.save_if_due
-                return continue_run(chains, self.plan, position, at_pause)
-        except FaultyPlugin as error:
-            raise FaultyPlugin(f"{self.setup.label} failed: {error}") from error
+        with self.setup.naming_faults():
+            if position == RunPosition() and self.initial is None:
+                disperse(chains, self.plan.first_burn)
+            at_pause = None if folder is None else folder.save_if_due
+            return continue_run(chains, self.plan, position, at_pause)
 
 
 def _run_unbroken(task: _Task, progress: Progress) -> Samples:
@@ -183,7 +182,7 @@ def _run_in_folder(task: _Task, path: Path, progress: Progress) -> Samples:
         define_run(path, _definition(task, seed), fingerprints, setup.family, setup.registry)
 
         folder = RunFolder(path, chains, task.wants_states)
-        with blaming_plugins():
+        with setup.naming_faults():
             if folder.restore():
                 _check_length(folder.position, task.plan, path)
         if folder.state_files is not None:
@@ -240,7 +239,7 @@ def _digest(*arrays: Array) -> str:
 
 
 def _check_length(position: RunPosition, plan: Plan, path: Path) -> None:
-    steps_done = position.measurements * plan.thin
+    steps_done = (position.measurements - position.skipped) * plan.thin
     if plan.steps is not None and plan.steps < steps_done:
         raise InputError(
             f"{path} holds {steps_done} steps, more than the {plan.steps} asked for; "

@@ -27,7 +27,7 @@ from bmexplore.inputs.states import (
 from bmexplore.inputs.targets import Target
 from bmexplore.kernels.jit import Array
 from bmexplore.model.clamping import Clamp
-from bmexplore.model.family import ModelFamily, build_model
+from bmexplore.model.family import ModelFamily, build_model, resolved_parameters
 from bmexplore.model.hamiltonian import Hamiltonian
 from bmexplore.model.model import Model, site_values, warn_if_frozen
 from bmexplore.model.object_model import ObjectModel
@@ -188,7 +188,8 @@ class Sampler:
         keep_states = bool(states) and path is None
         plan = Plan(options.steps, 0, len(chains), options.thin, keep_states)
         require_room(plan, setup.model, None if path is None else path.parent)
-        observed = setup.prepare(named_observables(observables, setup.registry, setup.family))
+        named = named_observables(observables, setup.registry, setup.family)
+        observed = setup.prepare(named, chains.clamp)
 
         with blaming_plugins(), states_going_to(path, chains) as state_files:
             if replicas_needed(setup.model, observed) > 1:
@@ -217,9 +218,10 @@ class Sampler:
         If the change is refused, the sampler stays as it was.
 
         Args:
-            parameters: The parameters that change, such as `{"T": 2.0}`. The others stay.
-            target: Another model with the same variables. It keeps the present T or beta, if one
-                was given, unless `parameters` has another.
+            parameters: The parameters that change, such as `{"T": 2.0}`. The others stay, and
+                so does the temperature, even if it was left out to mean Tc.
+            target: Another model with the same variables. A Model or a ModelFamily brings its own
+                temperature. Any other target keeps the present one, unless `parameters` has one.
             clamp: The sites to hold fixed from now on. `{}` frees them all, and None keeps the
                 present clamp.
 
@@ -331,17 +333,18 @@ def _changed_family(
     setup: Setup, target: Target | None, changes: dict[str, Any]
 ) -> tuple[ModelFamily, Registry]:
     """Return the family after an update, and a registry that knows it."""
-    kept = {key: value for key, value in setup.family if key in setup.family.model_fields_set}
-    if any(key in changes for key in _TEMPERATURE_KEYS):
-        kept = {key: value for key, value in kept.items() if key not in _TEMPERATURE_KEYS}
-    if target is None:
-        return check(
-            type(setup.family), kept | changes, f"the model {setup.family.name}"
-        ), setup.registry
+    family = setup.family
+    present = {key: value for key, value in family if key in family.model_fields_set}
+    # A T that was left out is Tc, which must not follow the couplings as they change.
+    temperature = {key: present.pop(key) for key in _TEMPERATURE_KEYS if present.get(key)}
+    if not temperature:
+        temperature = {"T": resolved_parameters(family)["T"]}
+    brings_temperature = isinstance(target, Model | ModelFamily)
+    if not brings_temperature and changes.keys().isdisjoint(_TEMPERATURE_KEYS):
+        changes = temperature | changes
 
-    # A Model or a ModelFamily brings a temperature of its own.
-    if not isinstance(target, Model | ModelFamily):
-        changes = {key: kept[key] for key in _TEMPERATURE_KEYS if key in kept} | changes
+    if target is None:
+        return check(type(family), present | changes, f"the model {family.name}"), setup.registry
     if isinstance(target, Hamiltonian | Model):
         # A training loop comes here at every step, so the plugins are not looked for again.
         return check(ObjectModel, changes | {"source": target}, "the model"), setup.registry

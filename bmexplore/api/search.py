@@ -10,12 +10,13 @@ import optuna
 
 from bmexplore.api.common import File
 from bmexplore.errors import NoWinner
-from bmexplore.inputs.request import Request, Target
+from bmexplore.inputs.request import Request
+from bmexplore.inputs.targets import Target
 from bmexplore.reporting import study_files
 from bmexplore.reporting.findings import findings_of
 from bmexplore.reporting.progress import show_progress
 from bmexplore.reporting.result import SearchResult
-from bmexplore.sampling.runs import Objective
+from bmexplore.sampling.plan import Objective
 from bmexplore.storage.database import DATABASE, POINTER, Storage, raise_format
 from bmexplore.storage.folders import claimed
 from bmexplore.study.outcome_storage import load_outcome, store_outcome, trials_at_last_outcome

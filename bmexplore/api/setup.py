@@ -1,6 +1,7 @@
 """From a user's arguments to running chains. `sample` and `Sampler` share these steps."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 import numpy as np
@@ -18,7 +19,7 @@ from bmexplore.moves import Move
 from bmexplore.moves.clamped import moves_of_chains
 from bmexplore.registry import Registry
 from bmexplore.sampling.chains import Chains
-from bmexplore.updates.rules import Algorithm, NamedAlgorithm, resolve
+from bmexplore.updates.algorithm import Algorithm, NamedAlgorithm, resolve
 
 
 @dataclass(frozen=True)
@@ -42,6 +43,15 @@ class Setup:
         label = next(iter(chosen))
         return cls(request.registry, family, build_model(family), label, chosen[label])
 
+    @contextmanager
+    def naming_faults(self) -> Iterator[None]:
+        """Turn any fault in a plugin's code into a FaultyPlugin that names the algorithm."""
+        try:
+            with blaming_plugins():
+                yield
+        except FaultyPlugin as error:
+            raise FaultyPlugin(f"{self.label} failed: {error}") from error
+
     def moves(self, clamp: Clamp | None, chains: int) -> list[Move]:
         """Build the move of each chain."""
 
@@ -49,16 +59,21 @@ class Setup:
             return resolve(self.algorithm, model).build(model)
 
         try:
-            with blaming_plugins():
+            with self.naming_faults():
                 return moves_of_chains(self.model, build, clamp, chains)
-        except FaultyPlugin as error:
-            raise FaultyPlugin(f"{self.label} failed: {error}") from error
+        except FaultyPlugin:
+            raise
         except NotApplicable as error:
             where = "" if clamp is None else " to the sites that are not clamped"
             raise NotApplicable(f"{self.label} does not apply{where}: {error}") from None
 
-    def prepare(self, observables: Mapping[str, AnyObservable]) -> list[PreparedObservable]:
+    def prepare(
+        self, observables: Mapping[str, AnyObservable], clamp: Clamp | None
+    ) -> list[PreparedObservable]:
         """Return the user's observables, ready for this model."""
+        for name, observable in observables.items():
+            if clamp is not None and not getattr(observable, "allows_clamp", True):
+                raise NotApplicable(f"the observable {name} does not apply with clamped sites")
         return [prepare_observable(name, each, self.model) for name, each in observables.items()]
 
     def new_chains(
@@ -74,7 +89,7 @@ class Setup:
         moves = self.moves(clamp, count)
         # These are the random numbers of the first row of a comparison with the same seed.
         seeds = np.random.SeedSequence(seed, spawn_key=(0,))
-        with blaming_plugins():
+        with self.naming_faults():
             chains = Chains(
                 self.model, moves, seeds, count, threads=threads, clamp=clamp, observed=observed
             )

@@ -7,20 +7,16 @@ from typing import Any
 from bmexplore.api.common import seed_or_fresh
 from bmexplore.errors import FaultyPlugin, InputError, NotApplicable
 from bmexplore.execution.jobs import Job, make_job
-from bmexplore.inputs.request import (
-    AnyAlgorithm,
-    Request,
-    applicable,
-    label_algorithms,
-    named_defaults,
-)
+from bmexplore.inputs.algorithms import AnyAlgorithm, label_algorithms
+from bmexplore.inputs.request import Request
 from bmexplore.machine.features import FeatureSet
 from bmexplore.machine.layers import members_of
 from bmexplore.model.family import ModelFamily, build_model
 from bmexplore.model.model import Model
 from bmexplore.registry import Registry
 from bmexplore.sampling.checks import CHECKS
-from bmexplore.updates.rules import Algorithm, LabelledAlgorithms, NamedAlgorithm, resolve
+from bmexplore.storage.default_algorithms import applicable, named_defaults
+from bmexplore.updates.algorithm import Algorithm, LabelledAlgorithms, NamedAlgorithm, resolve
 
 #: Without a target, a model whose Tc is not known is checked at this inverse temperature.
 _FALLBACK_BETA = 0.5

@@ -9,7 +9,9 @@ from bmexplore.api.common import require_some_result
 from bmexplore.api.verification import jobs_on_any_model, jobs_on_target
 from bmexplore.errors import InputError
 from bmexplore.execution.verification import CheckResult, verify_all
-from bmexplore.inputs.request import AnyAlgorithm, Request, Target, check_common
+from bmexplore.inputs.algorithms import AnyAlgorithm
+from bmexplore.inputs.request import Request, check_common
+from bmexplore.inputs.targets import Target
 from bmexplore.registry import Registry
 from bmexplore.reporting.progress import show_progress
 

@@ -24,9 +24,9 @@ from bmexplore.model.model import warn_if_frozen
 from bmexplore.model.user_observables import AnyObservable
 from bmexplore.registry import Registry
 from bmexplore.sampling.measurement import Measurement
-from bmexplore.sampling.runs import Plan
+from bmexplore.sampling.plan import Plan
 from bmexplore.storage.comparisons import Grid
-from bmexplore.updates.rules import LabelledAlgorithms
+from bmexplore.updates.algorithm import LabelledAlgorithms
 
 _log = logging.getLogger("bmexplore")
 

@@ -16,9 +16,10 @@ from bmexplore.registry import Registry, dump_algorithm
 from bmexplore.sampling.checks import CHECKS
 from bmexplore.sampling.means import prepare_applicable, reporting_mean, with_means
 from bmexplore.sampling.measurement import Measurement
-from bmexplore.sampling.runs import Plan, Run, run_chains
+from bmexplore.sampling.plan import Plan
+from bmexplore.sampling.runs import Run, run_chains
 from bmexplore.sampling.summary import summarise
-from bmexplore.updates.rules import Algorithm, NamedAlgorithm, resolve
+from bmexplore.updates.algorithm import Algorithm, NamedAlgorithm, resolve
 
 #: A callback that receives a stage's name, how much of it is done, and its total if that is known.
 Progress = Callable[[str, int, int | None], None]

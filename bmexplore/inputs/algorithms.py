@@ -8,8 +8,9 @@ from bmexplore.errors import InputError
 from bmexplore.machine.features import FeatureSet
 from bmexplore.parameters import check
 from bmexplore.registry import Registry
-from bmexplore.storage.files import read_algorithm
-from bmexplore.updates.rules import Algorithm, LabelledAlgorithms, NamedAlgorithm, UpdateRule
+from bmexplore.storage.algorithm_files import read_algorithm
+from bmexplore.updates.algorithm import Algorithm, LabelledAlgorithms, NamedAlgorithm
+from bmexplore.updates.update_rule import UpdateRule
 
 #: A name with optional values, an algorithm file's path, or a Python object or class. A rule stands
 #: for a step of that rule alone, and a feature set for a machine with one layer of it.

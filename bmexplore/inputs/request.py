@@ -18,19 +18,8 @@ from bmexplore.model.family import ModelFamily, build_model
 from bmexplore.parameters import Parameters, check
 from bmexplore.sampling.clusters import CLUSTER_COLUMNS
 from bmexplore.sampling.measurement import COLUMNS, YIELDING_COLUMNS
-from bmexplore.storage.default_algorithms import applicable, named_defaults
-from bmexplore.storage.files import RunOptions, SearchOptions, Seed
-from bmexplore.updates.rules import LabelledAlgorithms, resolve
-
-__all__ = [
-    "AnyAlgorithm",
-    "Request",
-    "Target",
-    "applicable",
-    "check_common",
-    "label_algorithms",
-    "named_defaults",
-]
+from bmexplore.storage.study_files import RunOptions, SearchOptions, Seed
+from bmexplore.updates.algorithm import LabelledAlgorithms, resolve
 
 _log = logging.getLogger("bmexplore")
 

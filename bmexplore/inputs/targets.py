@@ -10,7 +10,7 @@ from bmexplore.model.hamiltonian import Hamiltonian
 from bmexplore.model.model import Model
 from bmexplore.model.object_model import ObjectModel
 from bmexplore.registry import Registry, plugin_list
-from bmexplore.storage.files import StudyFile, read_study
+from bmexplore.storage.study_files import StudyFile, read_study
 
 #: A model's name, a study file's path, or a Python object that describes a model.
 Target = str | os.PathLike[str] | Hamiltonian | Model | ModelFamily | type[ModelFamily]

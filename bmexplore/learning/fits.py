@@ -19,7 +19,7 @@ from bmexplore.model.family import ModelFamily, build_model, resolved_parameters
 from bmexplore.model.model import Model
 from bmexplore.parameters import Parameters
 from bmexplore.registry import Registry
-from bmexplore.updates.rules import Algorithm
+from bmexplore.updates.algorithm import Algorithm
 
 _log = logging.getLogger("bmexplore")
 

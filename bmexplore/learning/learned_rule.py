@@ -19,7 +19,7 @@ from bmexplore.model.terms import Terms
 from bmexplore.moves import Move
 from bmexplore.moves.corrected import CorrectedProposal
 from bmexplore.parameters import Search, check
-from bmexplore.updates.rules import UpdateRule
+from bmexplore.updates.update_rule import UpdateRule
 
 #: The default steps per proposal on an opaque weight, beside which they cost next to nothing.
 _STEPS_ON_OPAQUE_WEIGHT = 16

@@ -17,8 +17,9 @@ from bmexplore.learning.pairs import MAX_REACH
 from bmexplore.learning.restricted import BlockGibbs, RestrictedFamily
 from bmexplore.learning.samples import plain_cluster_move
 from bmexplore.machine.layers import Layer, describe_layer
-from bmexplore.model.model import MAX_STRENGTH, Model, Vartype
+from bmexplore.model.model import MAX_STRENGTH, Model
 from bmexplore.model.terms import Polynomial, Terms
+from bmexplore.model.values import Vartype
 from bmexplore.moves.corrected import CORRECTION
 from bmexplore.parameters import Search
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from bmexplore.errors import InputError, unknown
-from bmexplore.model.model import Vartype
+from bmexplore.model.values import Vartype
 
 
 @dataclass(frozen=True)

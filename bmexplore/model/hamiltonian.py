@@ -23,9 +23,9 @@ from bmexplore.model.formats import BARE_FORMS, read_listing
 from bmexplore.model.formats.model_file import ModelFile
 from bmexplore.model.listing import Listing, Part, warn_about_similar_labels
 from bmexplore.model.matrices import boltzmann_convention, listing_of_boltzmann_machine, unit_labels
-from bmexplore.model.model import Model, Vartype
+from bmexplore.model.model import Model
 from bmexplore.model.terms import Polynomial
-from bmexplore.model.values import SITE_VALUES
+from bmexplore.model.values import SITE_VALUES, Vartype
 
 _NAME_OF_ORDER = {1: "field", 2: "link", 3: "triplet", 4: "quartet"}
 #: `verify` enumerates a model of up to this many sites as a whole.

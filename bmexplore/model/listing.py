@@ -10,7 +10,7 @@ import numpy as np
 
 from bmexplore.errors import InputError
 from bmexplore.kernels.jit import Array
-from bmexplore.model.model import Vartype
+from bmexplore.model.values import Vartype
 
 MAX_TERMS = 10_000_000
 

@@ -3,6 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -21,6 +22,9 @@ class Observable(Plugin):
 
     A run adds the columns NAME and NAME_err for it. They hold arrays if the observable is an array.
     """
+
+    #: Set this to False if the observable loses its meaning when some sites are clamped.
+    allows_clamp: ClassVar[bool] = True
 
     def replicas(self, model: Model) -> int:
         """Say on how many independent replicas the observable is measured.
@@ -99,6 +103,8 @@ class PreparedObservable:
     combine: Callable[[Array], Array] | None
     #: The shape of what `measure` returns for one state.
     shape: tuple[int, ...]
+    #: Whether its value changes when all the spins of a replica are reversed, as m and q do.
+    is_signed: bool
 
 
 def prepare_observable(name: str, observable: AnyObservable, model: Model) -> PreparedObservable:
@@ -134,8 +140,21 @@ def prepare_observable(name: str, observable: AnyObservable, model: Model) -> Pr
     # The count differs from the number of sites, so that a sum over the wrong axis is noticed.
     count = 3 if model.n_spins == 2 else 2
     trial_states = values.random_states(np.random.default_rng(0), (replicas, count, model.n_spins))
-    shape = measure(trial_states).shape[1:]
-    return PreparedObservable(name, replicas, measure, _combiner(observable, model, label), shape)
+    trial_states[:, 0] = values.ordered_state(model.n_spins)
+    on_trial = measure(trial_states)
+    on_reversed = measure(with_first_replica_reversed(trial_states, model))
+    is_signed = on_reversed.shape != on_trial.shape or not np.allclose(
+        on_reversed, on_trial, rtol=0, atol=1e-9 * np.abs(on_trial).max()
+    )
+    combine = _combiner(observable, model, label)
+    return PreparedObservable(name, replicas, measure, combine, on_trial.shape[1:], is_signed)
+
+
+def with_first_replica_reversed(replica_states: Array, model: Model) -> Array:
+    """Return a copy of states shaped (replica, n, site), with the first replica reversed."""
+    reversed_states = replica_states.copy()
+    reversed_states[0] = site_values(model).opposite(replica_states[0])
+    return reversed_states
 
 
 def _function_of_states(observable: AnyObservable, model: Model) -> StateFunction:

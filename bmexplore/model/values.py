@@ -65,7 +65,8 @@ SITE_VALUES: dict[Vartype, SiteValues] = {
 
 
 def _translated(states: Array, old_values: tuple[int, ...], new_values: tuple[int, ...]) -> Array:
-    result = np.empty(states.shape, np.int8)
+    # A sum over the values is several times faster than assignment through a mask.
+    result = np.zeros(states.shape, np.int8)
     for old, new in zip(old_values, new_values, strict=True):
-        np.copyto(result, new, where=states == old)
+        result += (states == old) * np.int8(new)
     return result

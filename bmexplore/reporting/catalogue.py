@@ -6,7 +6,7 @@ import pandas as pd
 
 from bmexplore.model.family import ModelFamily
 from bmexplore.registry import Registry
-from bmexplore.updates.rules import UpdateRule
+from bmexplore.updates.update_rule import UpdateRule
 
 
 def catalogue(registry: Registry) -> pd.DataFrame:

@@ -19,10 +19,21 @@ def size_parameter(table: pd.DataFrame) -> str | None:
         if not pd.api.types.is_numeric_dtype(table[name]):
             continue
         others = [other for other in candidates if other != name]
-        groups = [rows for _, rows in table.groupby(others)] if others else [table]
+        groups = [rows for _, rows in table.groupby(_as_text(table, others))] if others else [table]
         if any(rows["n_spins"].nunique() > 1 for rows in groups):
             return name
+    # A model's `larger` may change several parameters at once, such as the lengths of two sides.
+    for name in candidates:
+        if pd.api.types.is_numeric_dtype(table[name]):
+            sizes = table.groupby(name)["n_spins"]
+            if sizes.nunique().max() == 1 and sizes.first().nunique() > 1:
+                return name
     return None
+
+
+def _as_text(table: pd.DataFrame, names: list[str]) -> list[pd.Series]:
+    """Return columns to group by. A parameter may be a list, which pandas cannot hash."""
+    return [table[name].map(str) for name in names]
 
 
 def scans_temperature(table: pd.DataFrame) -> bool:
@@ -38,7 +49,9 @@ def curves(table: pd.DataFrame, axis: str | None) -> Iterator[tuple[str, pd.Data
     """Yield each set of rows that differ only in the parameter `axis` and in T, with a label."""
     keys = [name for name in varying_parameters(table) if name not in (axis, "T")]
     measured = table[table["status"] != "not-applicable"]
-    for (algorithm, *values), rows in measured.groupby(["algorithm", *keys], sort=False):
+    for (algorithm, *values), rows in measured.groupby(
+        _as_text(measured, ["algorithm", *keys]), sort=False
+    ):
         settings = [f"{key} = {value}" for key, value in zip(keys, values, strict=True)]
         yield ", ".join([str(algorithm), *settings]), rows
 

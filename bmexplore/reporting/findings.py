@@ -10,7 +10,7 @@ import optuna
 import pandas as pd
 
 from bmexplore.reporting.frames import measurements_frame
-from bmexplore.reporting.tables import with_error
+from bmexplore.reporting.numbers import with_error
 from bmexplore.sampling.disputes import DISPUTED
 from bmexplore.study.context import OBJECTIVE_COLUMNS
 from bmexplore.study.diagnosis import ClusterSizes, Diagnosis

@@ -48,7 +48,12 @@ def parameter_columns(frame: pd.DataFrame) -> list[str]:
 def varying_parameters(frame: pd.DataFrame) -> list[str]:
     """Return the parameters that tell rows apart, except beta, which says no more than T."""
     names = [name for name in parameter_columns(frame) if name != "beta"]
-    return [name for name in names if frame[name].nunique() > 1]
+    return [name for name in names if count_values(frame[name]) > 1]
+
+
+def count_values(column: pd.Series) -> int:
+    """Return the number of distinct values. A parameter may be a list, which pandas cannot hash."""
+    return column.dropna().map(str).nunique()
 
 
 def observed_columns(frame: pd.DataFrame) -> list[str]:

@@ -13,7 +13,7 @@ from bmexplore.registry import Registry
 from bmexplore.reporting import study_page
 from bmexplore.reporting.findings import Findings, findings_of
 from bmexplore.storage.database import Storage
-from bmexplore.updates.rules import Algorithm
+from bmexplore.updates.algorithm import Algorithm
 
 
 class SearchResult:

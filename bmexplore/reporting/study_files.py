@@ -6,7 +6,7 @@ from pathlib import Path
 from bmexplore.reporting import study_page
 from bmexplore.reporting.findings import Findings
 from bmexplore.reporting.tables import to_csv, wrapped
-from bmexplore.storage.files import write_text
+from bmexplore.storage.writing import write_text
 
 TRIALS = "trials.csv"
 REPORT = "report.html"

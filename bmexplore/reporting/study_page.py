@@ -14,10 +14,10 @@ from matplotlib.figure import Figure
 from bmexplore.reporting import plots, study_plots
 from bmexplore.reporting.curves import size_parameter
 from bmexplore.reporting.findings import Findings, speed_ratios, verdict
-from bmexplore.reporting.frames import parameter_columns
-from bmexplore.reporting.tables import drawn, readable, render, with_error, wrapped
+from bmexplore.reporting.numbers import with_error
+from bmexplore.reporting.tables import drawn, readable, render, wrapped
 from bmexplore.sampling.measurement import AVERAGES
-from bmexplore.storage.files import algorithm_text
+from bmexplore.storage.algorithm_files import algorithm_text
 from bmexplore.study.outcome import Outcome
 from bmexplore.study.repeat_command import with_one_temperature
 
@@ -34,7 +34,7 @@ def as_text(found: Findings) -> str:
     """Return the findings as text for a terminal."""
     parts = []
     if len(found.comparison):
-        parts.append(render(_with_lists_as_text(found.comparison), "table"))
+        parts.append(render(found.comparison, "table"))
     parts.append(wrapped(verdict(found)))
     if found.winner is not None:
         parts.append(drawn(_diagnostics_cells(found).rename(columns=_SHORT_HEADINGS)))
@@ -53,7 +53,7 @@ def summary(found: Findings) -> str:
 
 def page(found: Findings) -> str:
     """Return the study's whole page as HTML, with its pictures embedded."""
-    size = size_parameter(_with_lists_as_text(pd.concat([found.scaling, found.finalists])))
+    size = size_parameter(pd.concat([found.scaling, found.finalists]))
     size_columns = [size] if size is not None and size in found.finalists else []
     comparison = readable(found.comparison, [])
     averages = [name for name in AVERAGES if name in comparison]
@@ -100,15 +100,6 @@ def _summary_values(found: Findings) -> dict[str, Any]:
     return {"title": title, "verdict": verdict(found), "comparison": cells}
 
 
-def _with_lists_as_text(table: pd.DataFrame) -> pd.DataFrame:
-    """Return the table with text in place of a parameter's lists, which pandas cannot compare."""
-    table = table.copy()
-    for name in parameter_columns(table):
-        if any(isinstance(value, list | dict) for value in table[name]):
-            table[name] = table[name].map(str)
-    return table
-
-
 def _without_averages(cells: pd.DataFrame) -> pd.DataFrame:
     return cells.drop(columns=[name for name in AVERAGES if name in cells])
 
@@ -128,7 +119,7 @@ def _diagnostics_cells(found: Findings) -> pd.DataFrame:
 def _figures(found: Findings) -> dict[str, Callable[[], Figure]]:
     """Return a function that draws each figure for which the study has data, by its name."""
     figures = _figures_of_outcome(found.outcome) if found.outcome else {}
-    by_size = _with_lists_as_text(found.scaling)
+    by_size = found.scaling
     if size_parameter(by_size) is not None:
         figures["sizes"] = partial(plots.tau_figure, by_size)
     column = found.objective_column

@@ -14,7 +14,12 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from bmexplore.reporting.frames import observed_columns, parameter_columns, varying_parameters
+from bmexplore.reporting.frames import (
+    count_values,
+    observed_columns,
+    parameter_columns,
+    varying_parameters,
+)
 from bmexplore.reporting.numbers import as_text, is_missing, with_error
 from bmexplore.sampling.measurement import AVERAGES, plain_numbers
 
@@ -112,7 +117,7 @@ def fixed_parameters(frame: pd.DataFrame) -> str:
     """Return the parameters that all rows share, such as "L = 16, T = 2"."""
     settings = []
     for name in parameter_columns(frame):
-        if name != "beta" and frame[name].nunique() == 1:
+        if name != "beta" and count_values(frame[name]) == 1:
             settings.append(f"{name} = {as_text(frame[name].dropna().iloc[0])}")
     return ", ".join(settings)
 

@@ -5,18 +5,23 @@ only the sums over a few bins of successive measurements, and a jackknife over g
 the error.
 """
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
+from scipy.special import fdtri
 
 from bmexplore.kernels.jit import Array
 from bmexplore.sampling.measurement import Quantity
+from bmexplore.sampling.tau import ROUNDING
 
 #: When a chain has this many full bins, neighbouring bins are merged in pairs.
 MOST_BINS = 32
 #: A group of bins spans at least this many τ, so that its error is at most about 2.5% too small.
 _GROUP_TAUS = 20
+#: The probability that independent bins make right chains seem to disagree in some component.
+_FALSE_ALARM = 1e-5
 
 
 @dataclass
@@ -86,8 +91,27 @@ def jackknife(
     return Quantity(value, error)  # type: ignore[arg-type]
 
 
+def chains_disagree(bins_of_chains: Sequence[Bins], skip: int) -> bool:
+    """Return whether, in any component, the chains' means differ more than their bins explain.
+
+    This is an analysis of variance of the full bins that come after the first `skip` measurements.
+    """
+    length = bins_of_chains[0].length
+    used = slice(math.ceil(skip / length), bins_of_chains[0].measurements // length)
+    n_chains = len(bins_of_chains)
+    n_bins = used.stop - used.start
+    if n_chains < 2 or n_bins < 2:
+        return False
+    means = np.array([np.mean(bins.sums[used], axis=0) for bins in bins_of_chains])
+    within = np.mean([np.var(bins.sums[used], axis=0, ddof=1) for bins in bins_of_chains], axis=0)
+    between = n_bins * means.var(axis=0, ddof=1)
+    limit = fdtri(n_chains - 1, n_chains * (n_bins - 1), 1 - _FALSE_ALARM / between.size)
+    rounding = n_bins * (ROUNDING * np.abs(means).max()) ** 2
+    return bool(np.any(between > limit * within + rounding))
+
+
 def _groups(bins: Bins, skip: int, tau: float) -> list[_Group]:
-    first_bin = min(-(-skip // bins.length), len(bins.sums) - 1)
+    first_bin = min(math.ceil(skip / bins.length), len(bins.sums) - 1)
     starts = np.arange(len(bins.sums)) * bins.length
     sizes = np.minimum(bins.length, bins.measurements - starts)
     full_bins = max(1, bins.measurements // bins.length - first_bin)

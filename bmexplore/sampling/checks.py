@@ -13,7 +13,7 @@ from bmexplore.kernels.jit import Array
 from bmexplore.model.model import Model, negative_energy
 from bmexplore.moves.move import Move, engine_names
 from bmexplore.sampling.exact import Enumeration
-from bmexplore.updates.rules import Algorithm, NamedAlgorithm, resolve
+from bmexplore.updates.algorithm import Algorithm, NamedAlgorithm, resolve
 
 CHECKS = ("distribution", "ergodicity")
 #: The probability that an exact move fails the check of its distribution.

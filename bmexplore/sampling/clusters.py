@@ -10,7 +10,7 @@ from bmexplore.model.model import Model
 from bmexplore.moves import Move
 from bmexplore.sampling.averages import error_of_mean
 from bmexplore.sampling.runs import Run
-from bmexplore.updates.rules import MachineRule, machines_of
+from bmexplore.updates.machine_rule import MachineRule, machines_of
 
 CLUSTER_COLUMNS = ("largest_cluster", "largest_cluster_err", "mean_cluster", "mean_cluster_err")
 #: The number of states of each chain whose clusters are measured.
@@ -19,7 +19,7 @@ _SNAPSHOTS = 64
 _LONGEST_GAP = 8
 
 
-class Probe:
+class ClusterProbe:
     """Draws all the units of a rule's machine and labels the clusters, leaving the spins alone."""
 
     def __init__(self, rule: MachineRule, model: Model, rng: np.random.Generator) -> None:
@@ -32,7 +32,9 @@ class Probe:
         return variant.labels(spins)
 
 
-def cluster_sizes(probe: Probe, move: Move, run: Run, rng: np.random.Generator) -> dict[str, float]:
+def cluster_sizes(
+    probe: ClusterProbe, move: Move, run: Run, rng: np.random.Generator
+) -> dict[str, float]:
     """Go on with the chains of a run, and return the values of CLUSTER_COLUMNS.
 
     `largest_cluster` is the largest cluster's part of all the sites. `mean_cluster` is the size of

@@ -11,10 +11,14 @@ from bmexplore.kernels.jit import Array
 from bmexplore.model.model import Model
 from bmexplore.model.observables import Series, StateBatch, observables_of
 from bmexplore.model.terms import Polynomial
-from bmexplore.model.user_observables import PreparedObservable
+from bmexplore.model.user_observables import PreparedObservable, with_first_replica_reversed
 from bmexplore.sampling.bins import Bins
 from bmexplore.sampling.recording import Recording
 from bmexplore.sampling.tau import ROUNDING
+
+#: The series of an array with more components than this is not kept. A fixed random mixture of its
+#: components stands in for it when τ is checked.
+_MOST_COMPONENTS = 16
 
 
 class Observables:
@@ -28,13 +32,13 @@ class Observables:
     ) -> None:
         self.definitions = observables_of(model, is_clamped)
         self.observed = observed
-        # The whole series of an array is not kept. A fixed random mixture of its components stands
-        # in for it when τ is checked.
-        self._mixtures = {
-            observable.name: np.random.default_rng(0).standard_normal(math.prod(observable.shape))
-            for observable in observed
-            if observable.shape != ()
-        }
+        self._model = model
+        self._mixtures = {}
+        for added in observed:
+            components = math.prod(added.shape)
+            if components > _MOST_COMPONENTS:
+                weights = np.random.default_rng(0).standard_normal(components)
+                self._mixtures[added.name] = weights
         self._polynomials: list[Polynomial] = []
         for observable in self.definitions.observables:
             for polynomial in observable.polynomials:
@@ -69,11 +73,21 @@ class Observables:
                 )
             if is_binned(observable):
                 recording.bins.setdefault(name, Bins()).add(values)
-            if name in self._mixtures:
-                # einsum adds in a fixed order, whereas a matrix product depends on the threads.
-                values = np.einsum("sc,c->s", values.reshape(len(values), -1), self._mixtures[name])
-            batch[name] = values.copy()
+            batch[name] = self._series_of(name, values)
+            if observable.is_signed and self.definitions.is_symmetric:
+                on_reversed = observable.measure(with_first_replica_reversed(states, self._model))
+                batch[asymmetry_key(name)] = self._series_of(name, values - on_reversed)
         recording.batches.append(batch)
+
+    def _series_of(self, name: str, values: Array) -> Array:
+        """Return what is kept of a user's observable, with the states along the last axis."""
+        if values.ndim == 1:
+            return values.copy()
+        components = values.reshape(len(values), -1)
+        if name in self._mixtures:
+            # einsum adds in a fixed order, whereas a matrix product depends on the threads.
+            return np.einsum("sc,c->s", components, self._mixtures[name])
+        return components.T.copy()
 
     def without_rounding_noise(self, series: Series) -> dict[str, Array]:
         """Return the series, with any that varies by rounding alone made exactly constant.
@@ -92,6 +106,14 @@ class Observables:
     def modes(self, series: Series) -> dict[str, Array]:
         """Return the series of each mode that must decorrelate, by the mode's name."""
         return {mode.name: mode.series(series) for mode in self.definitions.modes}
+
+
+def asymmetry_key(name: str) -> str:
+    """Return the key of the series of an observable's change when a replica is reversed.
+
+    In a symmetric model that change has the mean zero, unless the chains miss an ordered state.
+    """
+    return f"{name} minus its reverse"
 
 
 def is_binned(observable: PreparedObservable) -> bool:

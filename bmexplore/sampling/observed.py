@@ -1,18 +1,22 @@
 """The values and errors of the observables that a user has added to a run."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from bmexplore.kernels.jit import Array
+from bmexplore.model.observables import Series
 from bmexplore.model.user_observables import PreparedObservable
 from bmexplore.sampling.averages import error_of_mean, start_shifts_mean
-from bmexplore.sampling.bins import jackknife
+from bmexplore.sampling.bins import chains_disagree, jackknife
 from bmexplore.sampling.measurement import Quantity
-from bmexplore.sampling.observables import is_binned
+from bmexplore.sampling.observables import asymmetry_key, is_binned
 from bmexplore.sampling.recording import Recording
 from bmexplore.sampling.tau import ChainStatus, estimate_tau, is_constant
+
+_ALLOWED_ERRORS = 5
 
 
 @dataclass(frozen=True)
@@ -25,27 +29,51 @@ class ObservedResult:
 
 def estimate_observed(
     observable: PreparedObservable,
-    series: Array,
+    series: Series,
     recordings: Sequence[Recording],
     skipped: int,
     slowest_tau: float,
 ) -> ObservedResult:
     """Return the result of one observable.
 
-    `series` is the observable's own series, or for an array the mixture of its components. It lacks
-    each chain's first `skipped` measurements. `slowest_tau` is that of the run, in measurements.
+    The run's `series` lack each chain's first `skipped` measurements. `slowest_tau` is the run's τ,
+    in measurements.
     """
-    estimate = estimate_tau(series)
-    status = estimate.status
-    if status == "frozen":
-        # One value in all chains is no fault. The observable may be a clamped site, for example.
-        status = "ok" if is_constant(series) else "unmixed"
-    elif status == "ok" and start_shifts_mean(series):
-        status = "too-short"
+    own_series = series[observable.name]
+    status, tau = _status_and_tau(np.array(own_series, ndmin=3))
+    asymmetry = series.get(asymmetry_key(observable.name))
+    if status == "ok" and asymmetry is not None and _differs_from_zero(asymmetry):
+        status = "unmixed"
 
-    if is_binned(observable):
-        bins = [recording.bins[observable.name] for recording in recordings]
-        tau = float(np.fmax(slowest_tau, estimate.tau))
-        return ObservedResult(jackknife(bins, observable.combine, skipped, tau), status)
-    error, _ = error_of_mean(series)
-    return ObservedResult(Quantity(float(series.mean()), error), status)
+    if not is_binned(observable):
+        error, _ = error_of_mean(own_series)
+        return ObservedResult(Quantity(float(own_series.mean()), error), status)
+    bins = [recording.bins[observable.name] for recording in recordings]
+    if status == "ok" and chains_disagree(bins, skipped):
+        status = "unmixed"
+    longest_tau = float(np.fmax(slowest_tau, tau))
+    return ObservedResult(jackknife(bins, observable.combine, skipped, longest_tau), status)
+
+
+def _status_and_tau(components: Array) -> tuple[ChainStatus, float]:
+    """Judge series shaped (component, chain, measurement), giving every component equal weight."""
+    # One value in all chains is no fault. The component may be a clamped site, for example.
+    varying = [component for component in components if not is_constant(component)]
+    if not varying:
+        return "ok", math.nan
+    estimate = estimate_tau(np.array([component / component.std() for component in varying]))
+    if estimate.status == "frozen":
+        return "unmixed", math.nan
+    if estimate.status == "ok" and any(start_shifts_mean(component) for component in varying):
+        return "too-short", estimate.tau
+    return estimate.status, estimate.tau
+
+
+def _differs_from_zero(series: Array) -> bool:
+    for component in np.array(series, ndmin=3):
+        if is_constant(component) and component.any():
+            return True
+        error, _ = error_of_mean(component)
+        if abs(component.mean()) > _ALLOWED_ERRORS * error:
+            return True
+    return False

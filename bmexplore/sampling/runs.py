@@ -66,6 +66,8 @@ class Run:
     seconds: float
     #: Whether the chains are clamped to different values, and so sample different distributions.
     clamps_differ: bool
+    #: The number of sites that are not clamped. A sweep is this many updates.
+    free_sites: int
     #: The mode in which chains from other starts differ from these for good, if there is one.
     missed_sector: str | None = None
 
@@ -153,6 +155,8 @@ class RunPosition:
     measurements: int = 0
     #: The number of measurements per chain at which the run is next analysed.
     target: int = 0
+    #: How many of the measurements an open-ended run has counted as burn-in after all.
+    skipped: int = 0
 
 
 def run_chains(
@@ -204,7 +208,7 @@ def continue_run(
         position.burnt_steps += steps
 
     if plan.steps is not None:
-        position.target = longest
+        position.target = position.skipped + longest
     elif position.target == 0:
         position.target = min(_FIRST_ROUND, longest)
     while True:
@@ -214,7 +218,8 @@ def continue_run(
             position.measurements += measurements
 
         done = position.measurements
-        run = _analyse(chains, plan, done)
+        position.skipped = max(position.skipped, plan.extra_burn_in(done))
+        run = _analyse(chains, plan, done, position.skipped)
         limit = longest
         if chains.model.log_weight is not None and plan.steps is None:
             limit = min(limit, _affordable_length(run, plan, done))
@@ -246,18 +251,15 @@ def _stretches(total: int, unit: int, at_pause: Callable[[], None] | None) -> It
         at_pause()
 
 
-def _analyse(chains: Chains, plan: Plan, measurements: int) -> Run:
+def _analyse(chains: Chains, plan: Plan, measurements: int, skipped: int) -> Run:
     work = chains.work
     if math.isnan(work.sweeps) or work.sweeps <= 0:
         raise InputError(f"the move reports {work.sweeps} sweeps; it must count its work")
-    skipped = plan.extra_burn_in(measurements)
     series = chains.observables.without_rounding_noise(chains.series(skipped))
     estimates = _estimate_modes(series, chains)
     slowest_tau = max((estimate.tau for estimate in estimates.values()), default=math.nan)
     observed = {
-        each.name: estimate_observed(
-            each, series[each.name], chains.recordings, skipped, slowest_tau
-        )
+        each.name: estimate_observed(each, series, chains.recordings, skipped, slowest_tau)
         for each in chains.observables.observed
     }
     return Run(
@@ -274,6 +276,7 @@ def _analyse(chains: Chains, plan: Plan, measurements: int) -> Run:
         steps_timed=measurements * plan.thin * plan.chains,
         work=work,
         seconds=chains.seconds,
+        free_sites=chains.model.n_spins - (0 if chains.clamp is None else len(chains.clamp.sites)),
         clamps_differ=chains.clamp is not None and chains.clamp.differs_between_chains,
     )
 

@@ -2,6 +2,7 @@
 
 import math
 
+from bmexplore.moves.move import engine_names
 from bmexplore.sampling.measurement import Measurement
 from bmexplore.sampling.runs import Run
 
@@ -26,10 +27,10 @@ def summarise(run: Run) -> Measurement:
         tau_energy=run.tau("energy"),
         sweeps_per_step=run.sweeps_per_step,
         acceptance=work.accepted / work.proposed if work.proposed else math.nan,
-        ns_per_spin=run.seconds / work.sweeps / run.model.n_spins * 1e9,
+        ns_per_spin=run.seconds / work.sweeps / run.free_sites * 1e9,
         seconds_per_sample=run.objective("seconds"),
         training_seconds=run.move.training_seconds,
-        engine=run.move.engine,
+        engine="+".join(engine_names(run.move)),
         steps=run.length * run.thin,
         burn=run.burn,
         thin=run.thin,
@@ -79,7 +80,9 @@ def _why_not_ok(run: Run) -> str:
         return f"the chains disagree on {disputed[0]}"
     name = next(name for name, result in run.observed.items() if result.status == run.status)
     if run.status == "unmixed":
-        return f"the chains disagree on the observable {name}"
+        return (
+            f"the observable {name} does not mix: its chains disagree, or keep to one of its signs"
+        )
     return f"the observable {name} needs more steps, or a longer burn-in"
 
 

@@ -8,7 +8,8 @@ import jinja2
 
 from bmexplore.errors import InputError
 from bmexplore.registry import Registry
-from bmexplore.storage.files import FORMAT, check_new_files
+from bmexplore.storage.formats import FORMAT
+from bmexplore.storage.writing import check_new_files
 
 _PACKAGE_NAME = re.compile(r"[A-Za-z][A-Za-z0-9]*([-_][A-Za-z0-9]+)*")
 _MAX_NAME_LENGTH = 60

@@ -11,7 +11,7 @@ from bmexplore.errors import InputError
 from bmexplore.parameters import Parameters, check, parse_assignments
 from bmexplore.registry import Registry, dump_algorithm
 from bmexplore.storage.formats import FORMAT, read_toml
-from bmexplore.updates.rules import Algorithm, NamedAlgorithm
+from bmexplore.updates.algorithm import Algorithm, NamedAlgorithm
 
 
 class _Content(Parameters):

@@ -31,7 +31,7 @@ from bmexplore.storage.folders import (
 from bmexplore.storage.formats import FOLDER_FORMAT, read_json, read_json_object
 from bmexplore.storage.study_files import RunOptions
 from bmexplore.storage.writing import write_text
-from bmexplore.updates.rules import LabelledAlgorithms
+from bmexplore.updates.algorithm import LabelledAlgorithms
 
 _log = logging.getLogger("bmexplore")
 

@@ -13,13 +13,8 @@ import optuna
 import sqlalchemy
 
 from bmexplore.errors import InputError
-from bmexplore.storage.files import (
-    FOLDER_FORMAT,
-    check_format,
-    read_json,
-    write_text,
-    written_aside,
-)
+from bmexplore.storage.formats import FOLDER_FORMAT, check_format, read_json
+from bmexplore.storage.writing import write_text, written_aside
 
 #: A study's folder has one of these two files: its own database, or a note that names another.
 DATABASE = "study.db"

@@ -6,7 +6,8 @@ from bmexplore.errors import FaultyPlugin, NotApplicable
 from bmexplore.model.family import ModelFamily, build_model
 from bmexplore.model.model import Model
 from bmexplore.registry import Registry
-from bmexplore.updates.rules import LabelledAlgorithms, UpdateRule, resolve
+from bmexplore.updates.algorithm import LabelledAlgorithms, resolve
+from bmexplore.updates.update_rule import UpdateRule
 
 _log = logging.getLogger("bmexplore")
 

@@ -28,7 +28,8 @@ from bmexplore.storage.model_digests import (
     model_fingerprint,
 )
 from bmexplore.storage.source_digests import function_digest, source_digest
-from bmexplore.updates.rules import Algorithm, NamedAlgorithm, layers_of, resolve
+from bmexplore.updates.algorithm import Algorithm, NamedAlgorithm, resolve
+from bmexplore.updates.update_rule import layers_of
 
 _log = logging.getLogger("bmexplore")
 

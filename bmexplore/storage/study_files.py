@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 from pydantic import Field
 
 from bmexplore.parameters import Parameters, check
-from bmexplore.sampling.runs import Objective
+from bmexplore.sampling.plan import Objective
 from bmexplore.storage.formats import FORMAT, read_toml
 
 PlotKind = Literal["auto", "tau", "binder", "states"]

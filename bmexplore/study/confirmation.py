@@ -9,7 +9,7 @@ from bmexplore.execution.jobs import Failure
 from bmexplore.execution.verification import CheckResult
 from bmexplore.sampling.disputes import disagreement
 from bmexplore.sampling.measurement import Measurement, Quantity, Status
-from bmexplore.sampling.runs import Plan
+from bmexplore.sampling.plan import Plan
 from bmexplore.study.bias import checked_for_bias
 from bmexplore.study.context import SearchContext
 from bmexplore.study.diagnosis import Diagnosis

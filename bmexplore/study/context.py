@@ -10,9 +10,9 @@ from bmexplore.model.family import ModelFamily
 from bmexplore.model.model import Model
 from bmexplore.registry import Registry
 from bmexplore.sampling.measurement import Measurement, Quantity
-from bmexplore.sampling.runs import Objective
+from bmexplore.sampling.plan import Objective
 from bmexplore.study.space import Space
-from bmexplore.updates.rules import Algorithm, NamedAlgorithm
+from bmexplore.updates.algorithm import Algorithm, NamedAlgorithm
 
 #: The column of results that each objective minimises.
 OBJECTIVE_COLUMNS = {"sweeps": "tau", "seconds": "seconds_per_sample"}

@@ -10,7 +10,6 @@ import optuna
 from bmexplore.inputs.request import Request
 from bmexplore.model.family import ModelFamily
 from bmexplore.registry import Registry
-from bmexplore.storage.files import FOLDER_FORMAT, SearchOptions, check_format
 from bmexplore.storage.fingerprints import (
     Fingerprints,
     accept_format_1,
@@ -23,6 +22,8 @@ from bmexplore.storage.folders import (
     require_same,
     updated_model_definition,
 )
+from bmexplore.storage.formats import FOLDER_FORMAT, check_format
+from bmexplore.storage.study_files import SearchOptions
 
 
 @dataclass(frozen=True)

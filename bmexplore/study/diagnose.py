@@ -6,7 +6,7 @@ from bmexplore.execution.jobs import Job, run_job
 from bmexplore.kernels.jit import Array
 from bmexplore.model.model import Model
 from bmexplore.moves import Move
-from bmexplore.sampling.clusters import Probe, cluster_sizes
+from bmexplore.sampling.clusters import ClusterProbe, cluster_sizes
 from bmexplore.sampling.observables import scored
 from bmexplore.sampling.runs import Run
 from bmexplore.sampling.tau import autocorrelation
@@ -17,7 +17,8 @@ from bmexplore.study.diagnosis import (
     Diagnosis,
     Image,
 )
-from bmexplore.updates.rules import MachineRule, resolve
+from bmexplore.updates.algorithm import resolve
+from bmexplore.updates.machine_rule import MachineRule
 
 #: A curve has at most this many points, and ends at a lag of this many τ.
 _CURVE_POINTS = 60
@@ -48,13 +49,13 @@ def diagnose(job: Job) -> Diagnosis:
     probes = []
     clusters = ClusterSizes()
     if machine_rules:
-        own_probe = Probe(machine_rules[0], model, rng)
+        own_probe = ClusterProbe(machine_rules[0], model, rng)
         clusters = ClusterSizes.from_columns(cluster_sizes(own_probe, run.move, run, rng))
         probes.append(own_probe)
 
     picture = None
     if model.log_weight is None:
-        probes.append(Probe(_PlainBonds(), model, rng))
+        probes.append(ClusterProbe(_PlainBonds(), model, rng))
         spins = run.spins[0]
         picture = _picture(spins, [probe.labels(spins) for probe in probes], model.shape)
     return Diagnosis(finished.measurement, clusters, _curve(run), picture)

@@ -9,13 +9,15 @@ from bmexplore.machine.layers import find_member
 from bmexplore.model.family import build_model
 from bmexplore.parameters import check
 from bmexplore.sampling.measurement import Measurement
-from bmexplore.sampling.runs import Plan
+from bmexplore.sampling.plan import Plan
 from bmexplore.study.bias import checked_for_bias
 from bmexplore.study.context import SearchContext
 from bmexplore.study.diagnosis import Diagnosis, with_disputes_noted
 from bmexplore.study.follow_up import FollowUpRunner, RunRequest
 from bmexplore.study.outcome import WINNER_LABEL
-from bmexplore.updates.rules import Algorithm, MachineRule, UpdateRule
+from bmexplore.updates.algorithm import Algorithm
+from bmexplore.updates.machine_rule import MachineRule
+from bmexplore.updates.update_rule import UpdateRule
 
 _PLAN = Plan(precision=0.08, most_steps=80_000)
 #: The size is doubled at most this many times.

@@ -7,7 +7,8 @@ from bmexplore.machine.features import FeatureSet
 from bmexplore.study.choices import tuned_values
 from bmexplore.study.context import SearchContext
 from bmexplore.study.trials import Trial
-from bmexplore.updates.rules import Algorithm, layers_of
+from bmexplore.updates.algorithm import Algorithm
+from bmexplore.updates.update_rule import layers_of
 
 _MOST_FINALISTS = 6
 #: This many places go to the best trials that have only exact values, and no tuned ones.

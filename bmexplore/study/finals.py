@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 from bmexplore.model.family import ModelFamily, build_model
 from bmexplore.sampling.measurement import Measurement
-from bmexplore.sampling.runs import Plan
+from bmexplore.sampling.plan import Plan
 from bmexplore.study.bias import checked_for_bias
 from bmexplore.study.choices import tuned_values
 from bmexplore.study.confirmation import confirm, is_level

@@ -19,11 +19,11 @@ from bmexplore.execution.verification import CheckResult, verify_job
 from bmexplore.execution.workers import Pool
 from bmexplore.model.family import ModelFamily
 from bmexplore.sampling.measurement import Measurement
-from bmexplore.sampling.runs import Plan
+from bmexplore.sampling.plan import Plan
 from bmexplore.study.context import FOLLOW_UP_STREAM, SearchContext
 from bmexplore.study.diagnose import diagnose
 from bmexplore.study.diagnosis import Diagnosis
-from bmexplore.updates.rules import Algorithm, NamedAlgorithm
+from bmexplore.updates.algorithm import Algorithm, NamedAlgorithm
 
 #: These runs are longer and larger than trials, so they get this many times a trial's timeout.
 _TIMEOUT_FACTOR = 10

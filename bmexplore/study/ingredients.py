@@ -12,7 +12,8 @@ from bmexplore.machine.variants import variant_tables
 from bmexplore.model.model import Model
 from bmexplore.registry import Registry
 from bmexplore.study.choices import search_marker
-from bmexplore.updates.rules import MachineRule, UpdateRule
+from bmexplore.updates.machine_rule import MachineRule
+from bmexplore.updates.update_rule import UpdateRule
 
 _log = logging.getLogger("bmexplore")
 

@@ -13,7 +13,8 @@ from pathlib import Path
 import optuna
 
 from bmexplore.errors import InputError
-from bmexplore.storage.files import FOLDER_FORMAT, read_json, write_text
+from bmexplore.storage.formats import FOLDER_FORMAT, read_json
+from bmexplore.storage.writing import write_text
 from bmexplore.study.outcome import Outcome
 
 _log = logging.getLogger("bmexplore")

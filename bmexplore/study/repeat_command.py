@@ -12,8 +12,8 @@ from bmexplore.inputs.request import Request
 from bmexplore.model.family import ModelFamily, resolved_parameters
 from bmexplore.model.object_model import ObjectModel
 from bmexplore.parameters import check, parse_assignments
-from bmexplore.storage.files import SearchOptions
 from bmexplore.storage.folders import model_definition
+from bmexplore.storage.study_files import SearchOptions
 
 _ATTRIBUTE = "repeat command"
 _MODEL_WAS_AN_OBJECT = "the model was given as a Python object"

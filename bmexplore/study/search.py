@@ -11,11 +11,13 @@ import optuna
 from bmexplore.errors import InputError, unknown
 from bmexplore.execution.jobs import Progress
 from bmexplore.execution.workers import Pool, workers
-from bmexplore.inputs.request import Request, applicable
+from bmexplore.inputs.request import Request
 from bmexplore.model.family import build_model
 from bmexplore.model.model import warn_if_frozen
 from bmexplore.registry import Registry
-from bmexplore.storage.files import SearchOptions, moves_text
+from bmexplore.storage.algorithm_files import moves_text
+from bmexplore.storage.default_algorithms import applicable
+from bmexplore.storage.study_files import SearchOptions
 from bmexplore.study.context import SearchContext
 from bmexplore.study.definition import Contents, define_study
 from bmexplore.study.explanation import measure_ablations, measure_larger_sizes

@@ -31,7 +31,8 @@ from bmexplore.study.choices import (
     choose_fields,
 )
 from bmexplore.study.ingredients import UsableMember, usable_members, usable_rules
-from bmexplore.updates.rules import Algorithm, MachineRule
+from bmexplore.updates.algorithm import Algorithm
+from bmexplore.updates.machine_rule import MachineRule
 
 MAX_LAYERS = 2
 #: Under each rule, a structure is tried at no more than this many mixes of exact values.

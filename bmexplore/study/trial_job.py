@@ -7,7 +7,8 @@ from bmexplore.execution.jobs import Job, run_job
 from bmexplore.model.family import build_model
 from bmexplore.model.model import Model
 from bmexplore.sampling.measurement import Measurement
-from bmexplore.updates.rules import Algorithm, MachineRule, machines_of, resolve
+from bmexplore.updates.algorithm import Algorithm, resolve
+from bmexplore.updates.machine_rule import MachineRule, machines_of
 
 #: A hidden unit that stays off with at least this probability, in every state, does nothing.
 _ALWAYS_OFF = 1 - 1e-9

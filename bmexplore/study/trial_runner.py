@@ -15,13 +15,13 @@ from bmexplore.errors import InputError
 from bmexplore.execution.batches import wait_for
 from bmexplore.execution.jobs import Failure, Progress, attempt_in_search, make_job
 from bmexplore.execution.workers import Pool, ready
-from bmexplore.sampling.runs import Plan
+from bmexplore.sampling.plan import Plan
 from bmexplore.study.bias import checked_for_bias
 from bmexplore.study.choices import Point
 from bmexplore.study.context import NEIGHBOUR_STREAM, SAMPLER_STREAM, TRIAL_STREAM, SearchContext
 from bmexplore.study.trial_job import TrialResult, run_trial
 from bmexplore.study.trials import Trial, finished_trials, rating_of, store_trial
-from bmexplore.updates.rules import Algorithm, NamedAlgorithm
+from bmexplore.updates.algorithm import Algorithm, NamedAlgorithm
 
 #: This many trials may be under way at once. A pool with more workers raises the number, which
 #: changes the course of a search.

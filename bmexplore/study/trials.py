@@ -10,7 +10,7 @@ from optuna.trial import TrialState
 from bmexplore.sampling.measurement import Measurement
 from bmexplore.study.choices import Point
 from bmexplore.study.context import SearchContext
-from bmexplore.updates.rules import Algorithm, resolve
+from bmexplore.updates.algorithm import Algorithm, resolve
 
 #: A stored text is cut off after this many characters. On MySQL, an attribute of a trial holds only
 #: 65,535 bytes of JSON, and JSON may need 12 bytes for one character.

@@ -105,6 +105,7 @@ class XiOverL(Observable):
     """ξ/L, from the second moment of the order parameter's correlations."""
 
     name = "xi_over_L"
+    allows_clamp = False  # clamped sites act as a field
 
     def replicas(self, model: Model) -> int:
         """Return 2 if the order parameter of `model` is the overlap, and otherwise 1."""

@@ -17,7 +17,7 @@ import numpy as np
 import bmexplore
 from bmexplore.inputs.request import Request
 from bmexplore.model.family import build_model
-from bmexplore.reporting.tables import with_error
+from bmexplore.reporting.numbers import with_error
 from bmexplore.sampling.tau import estimate_tau
 
 STUDIES = Path(__file__).parents[1]

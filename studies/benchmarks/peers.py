@@ -28,8 +28,8 @@ from bmexplore.model.family import build_model
 from bmexplore.registry import Registry
 from bmexplore.sampling.chains import Chains
 from bmexplore.sampling.tau import estimate_tau
-from bmexplore.storage.files import read_algorithm
-from bmexplore.updates.rules import resolve
+from bmexplore.storage.algorithm_files import read_algorithm
+from bmexplore.updates.algorithm import resolve
 
 #: The number of timed turns that each side takes.
 ROUNDS = 15

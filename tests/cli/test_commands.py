@@ -66,7 +66,13 @@ def test_verify_exits_1_when_a_check_fails(run, algorithm, status):
 
 def test_list_shows_each_kind_of_plugin(run):
     rows = json.loads(run("list --format json")[1])
-    assert {row["kind"] for row in rows} == {"model", "feature set", "update rule", "algorithm"}
+    assert {row["kind"] for row in rows} == {
+        "model",
+        "feature set",
+        "update rule",
+        "algorithm",
+        "observable",
+    }
     assert all(row["summary"] for row in rows)
 
 

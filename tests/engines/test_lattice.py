@@ -20,7 +20,8 @@ from bmexplore.engines.tasks import LocalSweepTask, SumsTask
 from bmexplore.kernels.random import ALWAYS, RandomStream
 from bmexplore.model.model import negative_energy
 from bmexplore.sampling.observables import Observables
-from bmexplore.sampling.runs import Plan, run_chains
+from bmexplore.sampling.plan import Plan
+from bmexplore.sampling.runs import run_chains
 from bmexplore.sampling.summary import summarise
 from bmexplore_plugins import Conjunction, LinkSum
 from bmexplore_plugins.rules import MultiCluster, SingleCluster

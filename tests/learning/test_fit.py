@@ -15,7 +15,7 @@ from bmexplore.learning.clusters import ClusterFamily
 from bmexplore.learning.marginal import marginal_of
 from bmexplore.learning.restricted import RestrictedFamily
 from bmexplore.sampling.exact import Enumeration
-from bmexplore.storage.files import read_algorithm
+from bmexplore.storage.algorithm_files import read_algorithm
 from bmexplore_plugins import Conjunction, LinkSum, Parity
 from bmexplore_plugins.learned import LearnedGibbs
 from helpers import REGISTRY, model_of, one_row

@@ -21,8 +21,8 @@ from bmexplore.machine import cell_graphs as graphs
 from bmexplore.machine import linear_program as programme
 from bmexplore.machine.cell_states import characters
 from bmexplore.machine.unit_groups import Outcome, UnitGroup, transitions
+from bmexplore.updates.machine_rule import machines_of
 from bmexplore.updates.recipe import recipe
-from bmexplore.updates.rules import machines_of
 from bmexplore_plugins import CellGraph, LinkSum
 from bmexplore_plugins.rules import Local, MultiCluster, SingleCluster
 from helpers import assert_exact, distribution, model_of, move_of, one_row, small_model

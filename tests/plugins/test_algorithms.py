@@ -8,7 +8,8 @@ import pytest
 import bmexplore
 from bmexplore import Model, NotApplicable, Terms
 from bmexplore.sampling.exact import Enumeration
-from bmexplore.sampling.runs import Plan, run_chains
+from bmexplore.sampling.plan import Plan
+from bmexplore.sampling.runs import run_chains
 from bmexplore.sampling.summary import summarise
 from helpers import REGISTRY, assert_close, assert_exact, model_of, move_of, one_row, small_model
 

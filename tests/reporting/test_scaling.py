@@ -6,6 +6,7 @@ from matplotlib.image import imread
 import bmexplore
 from bmexplore.reporting.crossings import Crossing, NoCrossing, find_crossing
 from bmexplore.reporting.exponents import fit_power_law
+from bmexplore.reporting.tables import render
 from bmexplore_plugins import Ising
 
 SIZE, T = (grid.ravel() for grid in np.meshgrid([16, 32, 64], np.linspace(2.46, 2.54, 5)))
@@ -120,3 +121,15 @@ def test_any_grid_can_be_plotted(grid, kind):
         "ising", grid, algorithms, steps=2500, seed=1, jobs=1, plot="a.png", plot_kind=kind
     )
     assert imread("a.png")[..., :3].std() > 0.05
+
+
+class Listed(Square):
+    name = "listed"
+    tags: tuple[int, ...] = (1, 2)
+
+
+def test_a_parameter_that_is_a_list_can_be_printed_and_plotted():
+    grid = {"side": [4, 6], "tags": [(1, 2), (3,)], "T": 3}
+    table = bmexplore.compare(Listed, grid, ["gibbs"], steps=100, seed=1, jobs=1, plot="a.png")
+    assert len(table.attrs["findings"]) == 2
+    assert "[1, 2]" in render(table, "table")

@@ -5,7 +5,8 @@ import pandas as pd
 import pytest
 
 import bmexplore
-from bmexplore.reporting.tables import render, with_error
+from bmexplore.reporting.numbers import with_error
+from bmexplore.reporting.tables import render
 
 
 @pytest.mark.parametrize(

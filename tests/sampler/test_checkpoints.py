@@ -23,6 +23,11 @@ LADDER = Path(__file__).parents[1] / "release" / "ba0dcd1" / "ladder.py"
 TIMINGS = ["ns_per_spin", "seconds_per_sample", "seconds_per_sample_err", "training_seconds"]
 
 
+def without_timings(table):
+    note = table["note"].str.replace(r"trained in \S+ s", "trained", regex=True)
+    return table.drop(columns=TIMINGS).assign(note=note)
+
+
 def assert_resumes(sampler, **load_options):
     sampler.advance(13)
     sampler.save("run.npz")
@@ -32,7 +37,7 @@ def assert_resumes(sampler, **load_options):
     one, other = (each.sample(30, states=True) for each in (sampler, resumed))
     assert np.array_equal(one.states, other.states)
     assert one.series.equals(other.series)
-    assert one.table.drop(columns=TIMINGS).equals(other.table.drop(columns=TIMINGS))
+    assert without_timings(one.table).equals(without_timings(other.table))
     assert one.labels == other.labels
 
 
@@ -252,3 +257,12 @@ def test_states_that_go_to_a_file_are_those_that_are_kept_in_memory():
     assert np.array_equal(np.load("states.npy"), kept.states)
     assert isinstance(written.states, np.memmap)
     assert [path.name for path in Path().iterdir()] == ["states.npy"]
+
+
+def test_an_open_ended_run_keeps_its_burn_in_when_it_is_extended():
+    first = bmexplore.sample("ising", {"L": 6}, "gibbs", seed=1, out="run")
+    burn, steps = (int(first.table[name][0]) for name in ("burn", "steps"))
+    assert burn > 100
+    extended = bmexplore.sample("ising", {"L": 6}, "gibbs", steps=steps + 100, out="run")
+    assert (extended.table["burn"][0], extended.table["steps"][0]) == (burn, steps + 100)
+    assert np.array_equal(extended.energies[:, :steps], first.energies)

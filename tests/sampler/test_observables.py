@@ -201,3 +201,35 @@ def test_a_wrong_observable_is_refused_with_its_cause(observables, cause):
         bmexplore.sample(
             "ising", {"L": 3, "lattice": "honeycomb"}, "wolff", observables=observables
         )
+
+
+@pytest.mark.parametrize(
+    "observables", [["signed_overlap"], ["overlap_histogram:bins=5"], {"m": power_of_m(1)}]
+)
+def test_chains_that_all_keep_to_one_sign_are_not_ok(observables):
+    """Below Tc a single chain keeps its sign, and has no other chain to disagree with."""
+    values = {"L": 8, "T": 1.8}
+    options = {"observables": observables, "steps": 12_000, "chains": 1, "seed": 0}
+    row = bmexplore.sample("ising", values, "metropolis", **options).table.iloc[0]
+    assert row["status"] == "unmixed"
+    assert "one of its signs" in row["note"]
+
+
+@pytest.mark.parametrize("components", [2, 40])
+def test_a_small_component_that_does_not_mix_is_not_hidden_by_large_ones(components):
+    def fast_and_slow(states):
+        values = np.repeat(1e4 * states[:, :1] * states[:, 1:2], components, axis=1)
+        values[:, 0] = states.mean(axis=1)
+        return values
+
+    # One Néel state or the other: the model's own averages cannot tell, but a signed one can.
+    model = model_of("ising", L=16, J=-1, T=1.9, h=0.1)
+    signs = np.sign(model.order[0])
+    assert row_of(model, [], "metropolis")["status"] == "ok"
+    row = row_of(model, {"both": lambda states: fast_and_slow(states * signs)}, "metropolis")
+    assert row["status"] != "ok"
+
+
+def test_the_correlation_length_is_refused_under_a_clamp():
+    with pytest.raises(InputError, match="xi_over_L does not apply with clamped sites"):
+        bmexplore.sample("ising", {"L": 4}, "wolff", clamp={0: 1}, observables=["xi_over_L"])

@@ -238,3 +238,10 @@ def test_the_examples_of_the_manual_run():
     blocks = re.findall(r"```python\n(.*?)```", page, re.DOTALL)
     assert len(blocks) >= 5
     exec("\n".join(blocks), {"__name__": "__main__"})
+
+
+def test_a_temperature_that_was_left_out_does_not_follow_the_couplings():
+    sampler = Sampler("ising", {"L": 4}, "gibbs", seed=1)
+    for change in ({"J": 2}, {"h": 0.1}):
+        sampler.update(change)
+        assert sampler.sample(5).table["T"][0] == pytest.approx(2.269185)

@@ -9,7 +9,8 @@ from bmexplore import Move, Work
 from bmexplore.sampling import chains
 from bmexplore.sampling.exact import Enumeration
 from bmexplore.sampling.observables import Observables
-from bmexplore.sampling.runs import Plan, run_chains
+from bmexplore.sampling.plan import Plan
+from bmexplore.sampling.runs import run_chains
 from bmexplore.sampling.summary import summarise
 from helpers import assert_close, model_of, move_of, one_row
 

@@ -7,7 +7,7 @@ import pytest
 import bmexplore
 from bmexplore import Algorithm, InputError, Layer, UpdateRule
 from bmexplore.registry import Registry
-from bmexplore.storage.files import algorithm_text, moves_text, read_algorithm
+from bmexplore.storage.algorithm_files import algorithm_text, moves_text, read_algorithm
 from bmexplore_plugins import Parity
 from bmexplore_plugins.rules import Local, MultiCluster
 from storage import wrappers

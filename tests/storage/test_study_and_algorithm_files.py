@@ -6,7 +6,8 @@ import pytest
 
 from bmexplore import Algorithm, InputError, Layer
 from bmexplore.inputs.request import Request
-from bmexplore.storage.files import algorithm_text, moves_text, read_algorithm, read_study
+from bmexplore.storage.algorithm_files import algorithm_text, moves_text, read_algorithm
+from bmexplore.storage.study_files import read_study
 from bmexplore_plugins import Conjunction, Parity
 from bmexplore_plugins.rules import Local, MultiCluster
 from helpers import REGISTRY

@@ -15,7 +15,7 @@ from bmexplore.registry import Registry
 from bmexplore.sampling import checks
 from bmexplore.sampling.checks import REPLICAS
 from bmexplore.sampling.measurement import Measurement, Quantity
-from bmexplore.storage.files import read_algorithm
+from bmexplore.storage.algorithm_files import read_algorithm
 from bmexplore.study import finals
 from bmexplore.study.bias import checked_for_bias
 from bmexplore.study.trial_job import idle_part

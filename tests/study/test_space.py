@@ -5,7 +5,7 @@ import numpy as np
 from bmexplore import Feature, FeatureSet, Member, Search, UpdateRule, hookimpl, local_sweep
 from bmexplore.registry import Registry
 from bmexplore.study.space import Space
-from bmexplore.updates.rules import layers_of
+from bmexplore.updates.update_rule import layers_of
 from helpers import REGISTRY, model_of
 
 

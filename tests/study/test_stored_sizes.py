@@ -10,7 +10,7 @@ import pytest
 
 import bmexplore
 from bmexplore import InputError, UpdateRule
-from bmexplore.storage.files import FOLDER_FORMAT
+from bmexplore.storage.formats import FOLDER_FORMAT
 from bmexplore.study import outcome_storage
 from bmexplore_plugins.rules import SingleCluster
 from helpers import REGISTRY

@@ -10,7 +10,8 @@ import bmexplore
 from bmexplore import Algorithm, InputError, Layer, NamedAlgorithm, UpdateRule
 from bmexplore.errors import FaultyPlugin
 from bmexplore.registry import Registry, dump_algorithm
-from bmexplore.updates.rules import machines_of, resolve
+from bmexplore.updates.algorithm import resolve
+from bmexplore.updates.machine_rule import machines_of
 from bmexplore_plugins import Parity
 from bmexplore_plugins.algorithms import Wolff
 from bmexplore_plugins.rules import Local, MultiCluster, SingleCluster

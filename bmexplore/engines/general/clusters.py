@@ -29,6 +29,7 @@ from bmexplore.machine.remainder import CompiledMachine
 
 
 def _closure(machine: CompiledMachine, accept: bool) -> int:
+    """Return the kernels' code for how the terms that bonds leave open are handled."""
     if machine.all_bonded:
         return NOTHING_OPEN
     return ACCEPT if accept else HEAT_BATH
@@ -63,6 +64,7 @@ class GeneralAllClusters(AllClustersMove):
         tie_scratch = TieScratch(
             parent=parent, parities=np.empty(CHUNK, np.uint8), tied=np.empty(CHUNK, np.uint32)
         )
+        # A heat bath decides one cluster after another, so it needs a list of each one's sites.
         lists_clusters = self._settings.closure == HEAT_BATH
         flip_scratch = FlipScratch(
             flips=np.empty(len(parent), np.uint8),

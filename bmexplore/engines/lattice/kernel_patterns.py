@@ -1,4 +1,7 @@
-"""Loops over all the rows or sites of a model, with which a circuit is prepared."""
+"""Loops over all the rows or sites of a model, with which a circuit is prepared.
+
+A row is the sites of one term or cell. stencils.py explains patterns, stencils and anchors.
+"""
 
 from typing import NamedTuple
 
@@ -23,7 +26,10 @@ class PatternTable(NamedTuple):
 
 @kernel
 def count_earlier(sites: Array, seen: Array, out: Array) -> None:
-    """Fill `out` with how often each entry's site has come before it, up to 255."""
+    """Fill `out` with how often each entry's site has come before it, up to 255.
+
+    `seen` is scratch space with one byte for each site of the model, and must start as zeros.
+    """
     for index in range(len(sites)):
         out[index] = seen[sites[index]]
         seen[sites[index]] = min(out[index] + 1, 255)
@@ -69,6 +75,7 @@ def find_patterns(sites: Array, stencils: Array, kinds: Array, table: PatternTab
             n_patterns += 1
             _enter_pattern(row, stencil, kind, table, pattern)
         anchor = np.int64(row[0])
+        # Site i is bit i % 8 of byte i // 8.
         table.anchors[pattern, anchor >> 3] |= 1 << (anchor & 7)
     return n_patterns
 
@@ -80,8 +87,9 @@ def colour_sites(distances: Array, masks: Array, colours: Array) -> None:
     Where bit i of `masks[k]` is set, site i has the neighbour i − `distances[k]`.
     """
     for site in range(len(colours)):
-        taken = 0
+        taken = 0  # one bit for each colour that a neighbour has
         for index in range(len(distances)):
+            # Site i is bit i % 64 of word i // 64.
             has_neighbour = (masks[index, site >> 6] >> np.uint64(site & 63)) & np.uint64(1)
             if has_neighbour:
                 taken |= 1 << colours[site - distances[index]]

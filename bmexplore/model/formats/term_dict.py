@@ -12,6 +12,8 @@ from bmexplore.model.listing import Listing, require_few_terms
 from bmexplore.model.objects import listing_of_items
 
 _INTEGER = re.compile(r"-?(0|[1-9][0-9]{0,17})")
+#: A key that begins with a bracket, or with a word and a comma, was meant as a tuple.
+_START_OF_TUPLE = re.compile(r"[(\[]|\w+\s*,")
 
 
 def read_term_dict(file: ModelFile) -> Listing:
@@ -54,13 +56,16 @@ def _as_tuple(key: Any) -> tuple[Hashable, ...] | None:
 
 
 def _field_on(key: Any, labels: set[Hashable], is_trusted: bool) -> tuple[Hashable, ...]:
-    """Return the term of a key that is one label. `labels` are those of the other terms."""
+    """Return the term of a key that is one label. `labels` are those of the other terms.
+
+    `is_trusted` says that the user has set `form`, and so vouches for labels that no tuple has.
+    """
     if not isinstance(key, str) or key in labels:
         return (key,)
     bare = key.strip().removeprefix("(").removesuffix(")")
     if _INTEGER.fullmatch(bare):
         return (int(bare),)
-    if is_trusted and not re.search(r"^[(\[]|^\w+\s*,", key):
+    if is_trusted and not _START_OF_TUPLE.match(key):
         return (key,)
     raise InputError(
         f"the key {key!r:.60} is neither a tuple, such as \"(0, 1)\" or \"('a', 'b')\", nor a "
