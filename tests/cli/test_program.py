@@ -55,6 +55,7 @@ def test_version_is_printed_without_the_heavy_libraries():
         ("new-plugin τ/../idea", "idea"),
     ],
 )
+@pytest.mark.slow
 def test_no_command_needs_a_utf8_stdout(run, quick_search, monkeypatch, encoding, line, expected):
     Path("τ").mkdir()
     stdout = io.TextIOWrapper(io.BytesIO(), encoding=encoding, write_through=True)

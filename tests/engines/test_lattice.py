@@ -134,6 +134,7 @@ CONTRARY = {"antithetic": 0.98, "contrary": 0.98}
         SingleCluster(layers=OPPOSITE),
     ],
 )
+@pytest.mark.slow
 def test_both_engines_have_the_same_averages_and_tau(rule):
     """Nine comparisons at four errors: a false alarm has probability 6e-4."""
     model, seed = model_of("plaquette-ising", L=12), np.random.SeedSequence(1)

@@ -79,6 +79,7 @@ def test_a_scheduler_that_is_not_there_is_named(monkeypatch):
         bmexplore.compare("ising", TINY, scheduler="nothing://here")
 
 
+@pytest.mark.slow
 def test_two_studies_share_a_database(quick_search):
     url = "sqlite:///shared.db"
     options = {"storage": url, "trials": 3, "jobs": 1}

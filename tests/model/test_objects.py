@@ -19,6 +19,7 @@ BITS = np.array([*itertools.product((0, 1), repeat=5)])
 
 @pytest.mark.parametrize("vartype", ["binary", "spin"])
 @pytest.mark.parametrize("form", [np.asarray, sparse.csr_array, np.triu])
+@pytest.mark.slow
 def test_a_boltzmann_machine_is_sampled_in_its_own_variables(vartype, form):
     rng = np.random.default_rng(0)
     upper, biases = np.triu(rng.normal(size=(5, 5)), 1) / 2, rng.normal(size=5)

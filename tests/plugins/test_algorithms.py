@@ -94,6 +94,7 @@ def test_every_named_algorithm_has_a_case():
         (64, -1.423938390, 2.192211393),
     ],
 )
+@pytest.mark.slow
 def test_swendsen_wang_gives_kaufmans_energy_and_specific_heat(size, energy, heat):
     row = one_row("ising", {"L": size}, "swendsen-wang", steps=20_000)
     assert row["status"] == "ok"

@@ -89,6 +89,7 @@ print(*result.trials.query("`param.layer1.member` == 'even all'")["status"])
 
 
 @pytest.mark.parametrize("algorithm", ["triangle-pair:member=rhombus", "novotny-evertz"])
+@pytest.mark.slow
 def test_the_baxter_wu_package(algorithm):
     assert_exact(algorithm, "baxter-wu", {"T": 3.5}, plugins=[BAXTER_WU])
     assert_ergodic(algorithm, "baxter-wu", {"T": 3.5}, plugins=[BAXTER_WU])

@@ -130,6 +130,7 @@ class OwnRule(SingleCluster):
         ("listed", TINY | {"marks": [(1, 2)]}, ["listed.py"], "no form that -p can read"),
     ],
 )
+@pytest.mark.slow
 def test_the_page_says_why_there_is_no_command(quick_search, target, parameters, plugins, reason):
     Path("listed.py").write_text(MODEL_WITH_A_LIST)
     bmexplore.search(target, parameters, out="study", plugins=plugins, trials=3, seed=8, jobs=1)

@@ -115,6 +115,7 @@ def test_a_size_may_have_any_name():
         ({"L": 4, "lattice": ["chain", "cubic", "honeycomb"], "T": 2}, "states"),
     ],
 )
+@pytest.mark.slow
 def test_any_grid_can_be_plotted(grid, kind):
     algorithms = ["gibbs", "kandel-domany"]
     bmexplore.compare(

@@ -38,6 +38,7 @@ def exact_averages(model):
 @pytest.mark.parametrize(
     "values", [{"T": 3, "h": 0.1}, {"T": 2.8, "J": -1}, {"T": 3, "J": -1, "h": 0.2}]
 )
+@pytest.mark.slow
 def test_averages_are_exact_and_their_errors_are_the_scatter_of_repeated_runs(values):
     """Over 80 runs the mean of z is 0 ± 0.11 and its spread 1 ± 0.08; four of those are allowed."""
     model = model_of("ising", L=4, **values)

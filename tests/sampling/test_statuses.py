@@ -111,6 +111,7 @@ def test_a_run_with_one_stuck_chain_is_not_ok():
     assert run.estimates["magnetization"].status == "unmixed"
 
 
+@pytest.mark.slow
 def test_a_start_that_is_not_in_equilibrium_is_named():
     """The exact specific heat is 0.725. The first steps from a random start double it."""
     values = {"L": 128, "T": 2}
@@ -151,7 +152,7 @@ def test_the_error_of_a_few_rare_events_covers_their_true_rate():
 
 
 def test_a_susceptibility_that_needs_both_neel_states_is_left_out_if_they_do_not_mix():
-    values = {"L": 8, "J": -1, "T": 1.8, "h": 0.5}
+    values = {"L": 16, "J": -1, "T": 1.9, "h": 0.5}  # too large to reverse its order
     local = one_row("ising", values, "metropolis", steps=20_000)
     assert local["status"] == "ok"
     assert math.isnan(local["order_susceptibility"])
