@@ -152,7 +152,8 @@ def test_the_error_of_a_few_rare_events_covers_their_true_rate():
 
 
 def test_a_susceptibility_that_needs_both_neel_states_is_left_out_if_they_do_not_mix():
-    values = {"L": 16, "J": -1, "T": 1.9, "h": 0.5}  # too large to reverse its order
+    """A stronger field would give the two states different spin pairs, which τ would notice."""
+    values = {"L": 16, "J": -1, "T": 1.9, "h": 0.02}
     local = one_row("ising", values, "metropolis", steps=20_000)
     assert local["status"] == "ok"
     assert math.isnan(local["order_susceptibility"])
