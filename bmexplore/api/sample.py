@@ -35,7 +35,8 @@ from bmexplore.reporting.progress import show_progress
 from bmexplore.reporting.tables import to_csv
 from bmexplore.sampling.chains import Chains
 from bmexplore.sampling.plan import Plan
-from bmexplore.sampling.runs import Run, RunPosition, continue_run, disperse
+from bmexplore.sampling.run_result import Run
+from bmexplore.sampling.runs import RunPosition, continue_run, disperse
 from bmexplore.storage.fingerprints import describe_observables, take_fingerprints
 from bmexplore.storage.folders import claimed, model_definition
 from bmexplore.storage.run_folders import DEFINITION_FILE, RunFolder, define_run, stored_definition

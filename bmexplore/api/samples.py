@@ -23,7 +23,7 @@ from bmexplore.reporting.frames import measurements_frame, series_frame
 from bmexplore.reporting.tables import render
 from bmexplore.sampling.chains import Chains
 from bmexplore.sampling.plan import Plan
-from bmexplore.sampling.runs import Run
+from bmexplore.sampling.run_result import Run
 from bmexplore.sampling.summary import summarise
 from bmexplore.storage.state_files import StateFiles, require_disk_space
 from bmexplore.storage.writing import check_new_files

@@ -17,7 +17,8 @@ from bmexplore.sampling.checks import CHECKS
 from bmexplore.sampling.means import prepare_applicable, reporting_mean, with_means
 from bmexplore.sampling.measurement import Measurement
 from bmexplore.sampling.plan import Plan
-from bmexplore.sampling.runs import Run, run_chains
+from bmexplore.sampling.run_result import Run
+from bmexplore.sampling.runs import run_chains
 from bmexplore.sampling.summary import summarise
 from bmexplore.updates.algorithm import Algorithm, NamedAlgorithm, resolve
 

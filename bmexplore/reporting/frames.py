@@ -8,7 +8,7 @@ import pandas as pd
 
 from bmexplore.sampling.measurement import COLUMNS, Measurement
 from bmexplore.sampling.observables import is_binned
-from bmexplore.sampling.runs import Run
+from bmexplore.sampling.run_result import Run
 
 _COUNT_COLUMNS = ("n_spins", "steps", "burn", "thin", "chains", "seed", "trial")
 _TEXT_COLUMNS = ("slowest", "engine", "note")

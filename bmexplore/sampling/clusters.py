@@ -9,7 +9,7 @@ from bmexplore.kernels.jit import Array
 from bmexplore.model.model import Model
 from bmexplore.moves import Move
 from bmexplore.sampling.averages import error_of_mean
-from bmexplore.sampling.runs import Run
+from bmexplore.sampling.run_result import Run
 from bmexplore.updates.machine_rule import MachineRule, machines_of
 
 CLUSTER_COLUMNS = ("largest_cluster", "largest_cluster_err", "mean_cluster", "mean_cluster_err")

@@ -17,7 +17,7 @@ from bmexplore.model.model import Model
 from bmexplore.model.observables import Average, observables_of
 from bmexplore.model.user_observables import AnyObservable, PreparedObservable, prepare_observable
 from bmexplore.sampling.measurement import Measurement, Quantity
-from bmexplore.sampling.runs import Run
+from bmexplore.sampling.run_result import Run
 
 #: A function that takes an array of means, and returns the number or the array that is reported.
 Combine = Callable[[Array], Any]

@@ -4,7 +4,7 @@ import math
 
 from bmexplore.moves.move import engine_names
 from bmexplore.sampling.measurement import Measurement
-from bmexplore.sampling.runs import Run
+from bmexplore.sampling.run_result import Run
 
 #: Thinning raises the estimate of τ. At a τ of this many measurements it does so by about 2%.
 RESOLVED_MEASUREMENTS = 2

@@ -8,7 +8,7 @@ from bmexplore.model.model import Model
 from bmexplore.moves import Move
 from bmexplore.sampling.clusters import ClusterProbe, cluster_sizes
 from bmexplore.sampling.observables import scored
-from bmexplore.sampling.runs import Run
+from bmexplore.sampling.run_result import Run
 from bmexplore.sampling.tau import autocorrelation
 from bmexplore.study.diagnosis import (
     AutocorrelationCurve,
