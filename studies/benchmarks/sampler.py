@@ -1,6 +1,6 @@
 """What a `Sampler` costs beside plain NumPy, beside its own sweeps, and with checkpoints.
 
-OPENBLAS_NUM_THREADS=1 python studies/benchmarks/sampler.py            (about a minute)
+OPENBLAS_NUM_THREADS=1 python studies/benchmarks/sampler.py            (three minutes)
 OPENBLAS_NUM_THREADS=1 python studies/benchmarks/sampler.py --memory   (some minutes)
 
 The two sides of each ratio take turns on one core, and the ratio is the median over the turns.
@@ -146,7 +146,7 @@ def print_checkpoints(seconds: float) -> None:
 
     # Waiting for the disk takes no CPU time, so this needs the wall clock and an idle machine.
     without = partial(run, steps=steps)
-    print_ratio(f"{steps:,} steps", run_with_checkpoints, without, turns=2, clock=time.perf_counter)
+    print_ratio(f"{steps:,} steps", run_with_checkpoints, without, turns=7, clock=time.perf_counter)
 
 
 def print_memory(total_steps: int) -> None:

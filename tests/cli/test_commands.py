@@ -137,4 +137,13 @@ def test_bad_input_exits_2_with_one_message_before_any_work(run, monkeypatch, li
 def test_an_internal_error_exits_3(run, monkeypatch):
     monkeypatch.delattr(chains.Chains, "burn")
     code, _, err = run("sample ising -a gibbs")
-    assert (code, err.split(":")[0]) == (3, "internal error")
+    assert (code, err.splitlines()[-1].split(":")[0]) == (3, "internal error")
+
+
+@pytest.mark.parametrize(
+    "command", ["search", "compare", "sample", "verify", "fit", "report", "list", "new-plugin"]
+)
+def test_each_command_prints_its_help(run, command):
+    status, out, _ = run(f"{command} --help")
+    assert status == 0
+    assert f"bmexplore {command}" in out
