@@ -47,12 +47,20 @@ def choose_engine(task: Task, preferred: EngineName | None) -> Offer:
     return general
 
 
+def _build_move(task: Task, preferred: EngineName | None) -> Move:
+    """Build a task's move on the chosen engine, and mark the move with that engine's price."""
+    offer = choose_engine(task, preferred)
+    move: Move = offer.build()
+    move.sweep_price = offer.price
+    return move
+
+
 def all_clusters(
     machine: CompiledMachine, accept: bool = False, antithetic: float = 0.0, contrary: float = 0.5
 ) -> Move:
     """Return the move that draws every unit and decides every cluster. See `AllClustersTask`."""
     task = AllClustersTask(machine, accept, antithetic, contrary)
-    return choose_engine(task, machine.preferred_engine).build()
+    return _build_move(task, machine.preferred_engine)
 
 
 def single_clusters(machines: Sequence[CompiledMachine], accept: bool = False) -> list[Move]:
@@ -61,7 +69,7 @@ def single_clusters(machines: Sequence[CompiledMachine], accept: bool = False) -
     moves = []
     for machine in machines:
         task = SingleClusterTask(machine, accept, pilot_spins=warm_spins.copy())
-        moves.append(choose_engine(task, machine.preferred_engine).build())
+        moves.append(_build_move(task, machine.preferred_engine))
     return moves
 
 
@@ -91,7 +99,7 @@ def local_sweep(model: Model, heat_bath: bool = False) -> Move:
     if model.log_weight is not None:
         return OpaqueSweep(model, bool(heat_bath))
     task = LocalSweepTask(model, bool(heat_bath))
-    return choose_engine(task, model.preferred_engine).build()
+    return _build_move(task, model.preferred_engine)
 
 
 def polynomial_sums(polynomials: Sequence[Polynomial], model: Model) -> Callable[[Array], Array]:

@@ -82,6 +82,7 @@ class SingleClusterMove(CompiledMove):
     def __init__(self, n_spins: int, cost: float, step_size: StepSize) -> None:
         super().__init__(n_spins, cost)
         self.step_size = step_size
+        self.sweeps_per_step = step_size.usual_sweeps
 
     def _work(self, counts: tuple[int, int, int], steps: int) -> Work:
         sites, clusters, flipped = counts

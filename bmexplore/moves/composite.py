@@ -32,7 +32,8 @@ class CompositeMove(Move):
     step. It draws its own random numbers from `state.rng`, and may keep its own data, such as
     replicas, in `state.extra`.
 
-    The attributes `cost`, `engine`, `note` and `training_seconds` follow from those of the moves.
+    The attributes `cost`, `sweep_price`, `engine`, `note` and `training_seconds` follow from those
+    of the moves. `sweeps_per_step` is that of one step of each move.
 
     Args:
         moves: The moves to wrap, such as those that `Algorithm.build` returns.
@@ -47,6 +48,8 @@ class CompositeMove(Move):
             raise InputError(f"a composite move needs a list of built moves, not {moves!r:.80}")
         self.moves = tuple(moves)
         self.cost = sum(move.cost for move in moves) / len(moves)
+        self.sweeps_per_step = sum(move.sweeps_per_step for move in moves)
+        self.sweep_price = _mean_sweep_price(moves)
         self.training_seconds = sum(move.training_seconds for move in moves)
         self.note = "; ".join(move.note for move in moves if move.note)
         engines = [name for move in moves for name in engine_names(move)]
@@ -91,6 +94,16 @@ class CompositeMove(Move):
         self.advance(state, spins, steps)
 
 
+def _mean_sweep_price(moves: Sequence[Move]) -> float | None:
+    """Return the price of a sweep if the moves take equally many steps, or None if it is unknown."""
+    price = 0.0
+    for move in moves:
+        if move.sweep_price is None:
+            return None
+        price += move.sweep_price * move.sweeps_per_step
+    return price / sum(move.sweeps_per_step for move in moves)
+
+
 class Schedule(CompositeMove):
     """A step is one step of each move, in turn."""
 
@@ -113,6 +126,10 @@ class Mixture(CompositeMove):
     `state.extra` is the index of the move that took the last step, or None. That move alone may
     keep what it drew, because no other move has changed the spins since.
     """
+
+    def __init__(self, moves: Sequence[Move]) -> None:
+        super().__init__(moves)
+        self.sweeps_per_step /= len(moves)
 
     def forget(self, state: CompositeState) -> None:
         state.extra = None

@@ -8,6 +8,9 @@ import numpy as np
 
 from bmexplore.kernels.jit import Array
 
+#: Roughly, the time that compiled code takes for each spin that it reads.
+_NANOSECONDS_PER_READ = 3.0
+
 
 @dataclass(frozen=True, slots=True)
 class Work:
@@ -44,6 +47,12 @@ class Move(ABC):
 
     #: A rough price of a sweep, in spins read per site. It breaks ties in a search.
     cost: float = 10.0
+    #: An estimate of the nanoseconds that one sweep of the whole model takes, or None if there is
+    #: none. It comes from counting operations and never from a clock. A search steers towards its
+    #: `fastest` by it, so it should be right to within a factor of about 1.5.
+    sweep_price: float | None = None
+    #: The number of sweeps that one step usually comes to.
+    sweeps_per_step: float = 1.0
     #: The CPU time that it took to learn the move.
     training_seconds: float = 0.0
     #: A remark for the move's row of results.
@@ -117,6 +126,13 @@ class Move(ABC):
             steps: The least number of steps to take.
         """
         self.advance(state, spins, steps)
+
+
+def estimated_sweep_price(move: Move, n_spins: int) -> float:
+    """Return the move's `sweep_price`. For a move that has none, guess it from its `cost`."""
+    if move.sweep_price is None:
+        return _NANOSECONDS_PER_READ * move.cost * n_spins
+    return move.sweep_price
 
 
 def engine_names(move: Move) -> list[str]:
