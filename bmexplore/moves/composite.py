@@ -95,7 +95,7 @@ class CompositeMove(Move):
 
 
 def _mean_sweep_price(moves: Sequence[Move]) -> float | None:
-    """Return the price of a sweep if the moves take equally many steps, or None if it is unknown."""
+    """Return the price of a sweep if the moves take equally many steps, or None if unknown."""
     price = 0.0
     for move in moves:
         if move.sweep_price is None:
