@@ -51,6 +51,7 @@ if TYPE_CHECKING:
     from bmexplore.moves import Move as Move
     from bmexplore.moves import Work as Work
     from bmexplore.moves.colouring import colour_classes as colour_classes
+    from bmexplore.moves.diagnostics import Diagnostics as Diagnostics
     from bmexplore.parameters import Search as Search
     from bmexplore.updates.algorithm import Algorithm as Algorithm
     from bmexplore.updates.algorithm import NamedAlgorithm as NamedAlgorithm
@@ -101,6 +102,7 @@ _MODULE_OF = {
     "Move": "bmexplore.moves",
     "Work": "bmexplore.moves",
     "colour_classes": "bmexplore.moves.colouring",
+    "Diagnostics": "bmexplore.moves.diagnostics",
     "Search": "bmexplore.parameters",
     "Algorithm": "bmexplore.updates.algorithm",
     "MachineRule": "bmexplore.updates.machine_rule",

@@ -250,7 +250,14 @@ def _check_length(position: RunPosition, plan: Plan, path: Path) -> None:
 
 
 def _write_results(path: Path, samples: Samples, run: Run) -> None:
-    """Write the row, and a pair of .npy files for each observable that is an array."""
+    """Write the row, the move's curves, and two .npy files for each observable that is an array."""
+    if samples.diagnostics:
+        # These import matplotlib, for which other runs need not wait.
+        from bmexplore.reporting import move_curves, plots
+
+        write_text(path / "diagnostics.csv", to_csv(move_curves.frame(samples.diagnostics)))
+        with written_aside(path / "diagnostics.png") as temporary:
+            plots.save(lambda: move_curves.figure(samples.diagnostics), temporary)
     columns_of_arrays = []
     for name, result in run.observed.items():
         if np.ndim(result.quantity.value) > 0:

@@ -2,7 +2,7 @@
 
 import os
 import tempfile
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -38,6 +38,7 @@ class Samples:
         series: A row for each measurement of each chain, with its observables.
         states: The measured states as int8, shaped (chain, measurement, site), or None if they
             were not asked for. They hold ±1, or 0 and 1 if `vartype` is "binary".
+        diagnostics: The curves that the move reports about the run, by name, as pandas Series.
         energies: The whole H of each measured state, shaped (chain, measurement).
         labels: The name of each site, in the order of the last axis of `states`.
         vartype: "spin" or "binary".
@@ -49,6 +50,7 @@ class Samples:
     energies: Array
     labels: Sequence[Hashable]
     vartype: Vartype
+    diagnostics: Mapping[str, pd.Series]
 
     def __repr__(self) -> str:
         return render(self.table, "table")
@@ -111,4 +113,5 @@ def samples_of(
         energies=run.series["energy"] * model.n_spins,
         labels=labels_of(model),
         vartype=model.vartype,
+        diagnostics=dict(run.diagnostics.curves),
     )

@@ -1,6 +1,6 @@
 """Running any move on the sites that are not clamped."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -8,6 +8,7 @@ import numpy as np
 from bmexplore.kernels.jit import Array
 from bmexplore.model.clamping import Clamp, clamped_model, free_sites
 from bmexplore.model.model import Model
+from bmexplore.moves.diagnostics import Diagnostics
 from bmexplore.moves.move import Move, Work
 
 
@@ -32,6 +33,12 @@ class ClampedMove(Move):
 
     def forget(self, state: Any) -> None:
         self._inner.forget(state)
+
+    def reset_diagnostics(self, state: Any) -> None:
+        self._inner.reset_diagnostics(state)
+
+    def diagnostics(self, states: Sequence[Any]) -> Diagnostics:
+        return self._inner.diagnostics(states)
 
     def advance(self, state: Any, spins: Array, steps: int) -> Work:
         free_spins = spins[self._free]

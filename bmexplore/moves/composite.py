@@ -9,6 +9,7 @@ import numpy as np
 
 from bmexplore.errors import InputError
 from bmexplore.kernels.jit import Array
+from bmexplore.moves.diagnostics import Diagnostics, joined_diagnostics
 from bmexplore.moves.move import Move, Work, engine_names
 
 
@@ -92,6 +93,30 @@ class CompositeMove(Move):
                 move.burn(part, spins, steps_per_move)
                 self.forget(state)
         self.advance(state, spins, steps)
+
+    def reset_diagnostics(self, state: CompositeState) -> None:
+        """Tell every wrapped move that the measurements begin.
+
+        Args:
+            state: The chain's state, which is changed in place.
+        """
+        for move, part in zip(self.moves, state.parts, strict=True):
+            move.reset_diagnostics(part)
+
+    def diagnostics(self, states: Sequence[CompositeState]) -> Diagnostics:
+        """Collect the diagnostics of the wrapped moves.
+
+        Args:
+            states: The state of each chain of the run.
+
+        Returns:
+            All the moves' notes and curves, and the largest of their shortfalls.
+        """
+        parts = [
+            move.diagnostics([state.parts[index] for state in states])
+            for index, move in enumerate(self.moves)
+        ]
+        return joined_diagnostics(parts)
 
 
 def _mean_sweep_price(moves: Sequence[Move]) -> float | None:

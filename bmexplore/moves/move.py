@@ -1,12 +1,14 @@
 """The protocol of a move, and the record of the work that it does."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from bmexplore.kernels.jit import Array
+from bmexplore.moves.diagnostics import Diagnostics
 
 #: Roughly, the time that compiled code takes for each spin that it reads.
 _NANOSECONDS_PER_READ = 3.0
@@ -126,6 +128,24 @@ class Move(ABC):
             steps: The least number of steps to take.
         """
         self.advance(state, spins, steps)
+
+    def reset_diagnostics(self, state: Any) -> None:  # noqa: B027 (a move need not count anything)
+        """Clear whatever the state counts for `diagnostics`, because the measurements begin.
+
+        Args:
+            state: The chain's state, which is changed in place.
+        """
+
+    def diagnostics(self, states: Sequence[Any]) -> Diagnostics:
+        """Judge the steps since `reset_diagnostics`. A run may ask several times as it grows.
+
+        Args:
+            states: The state of each chain of the run. They must not be changed.
+
+        Returns:
+            A remark, curves to plot, and perhaps a veto on the status `ok`. By default, none.
+        """
+        return Diagnostics()
 
 
 def estimated_sweep_price(move: Move, n_spins: int) -> float:

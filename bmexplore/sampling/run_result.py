@@ -1,7 +1,7 @@
 """What the chains of a run have measured, and the status that follows from it."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
@@ -10,12 +10,16 @@ from bmexplore.kernels.jit import Array
 from bmexplore.model.model import Model
 from bmexplore.model.observables import Series
 from bmexplore.moves import Move, Work
+from bmexplore.moves.diagnostics import Diagnostics
 from bmexplore.sampling.averages import AverageResult, estimate_average
 from bmexplore.sampling.measurement import Quantity
 from bmexplore.sampling.observables import Observables
 from bmexplore.sampling.observed import ObservedResult
 from bmexplore.sampling.plan import Objective
 from bmexplore.sampling.tau import STATUSES, ChainStatus, Estimate
+
+#: A move's shortfall counts as at most this, since it may be infinite.
+_LARGEST_SHORTFALL = 100
 
 
 @dataclass(frozen=True)
@@ -46,6 +50,8 @@ class Run:
     free_sites: int
     #: The mode in which chains from other starts differ from these for good, if there is one.
     missed_sector: str | None = None
+    #: The move's own judgement of the run.
+    diagnostics: Diagnostics = field(default_factory=Diagnostics)
 
     @property
     def length(self) -> int:
@@ -72,6 +78,8 @@ class Run:
         """`ok` only if every τ is, and nothing else is doubtful."""
         if self.tau_status != "ok":
             return self.tau_status
+        if self.diagnostics.shortfall > 1:
+            return "too-short"
         if self.missed_sector is not None:
             return "unmixed"
         if any(result.start_matters for result in self.averages.values()):
@@ -83,8 +91,9 @@ class Run:
 
     @property
     def needed(self) -> int:
-        """The least number of measurements per chain at which every τ could be `ok`."""
-        return max((estimate.needed for estimate in self.estimates.values()), default=0)
+        """The least number of measurements per chain at which τ and the move could be content."""
+        for_move = math.ceil(self.length * min(self.diagnostics.shortfall, _LARGEST_SHORTFALL))
+        return max([for_move, *(estimate.needed for estimate in self.estimates.values())])
 
     @property
     def slowest(self) -> str | None:

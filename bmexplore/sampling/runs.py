@@ -17,6 +17,7 @@ from bmexplore.model.user_observables import PreparedObservable
 from bmexplore.moves import Move
 from bmexplore.moves.clamped import moves_of_chains
 from bmexplore.sampling.chains import HEAT_BATH_STREAM, Chains, side_seed
+from bmexplore.sampling.move_diagnostics import diagnostics_of, reset_diagnostics
 from bmexplore.sampling.observed import estimate_observed
 from bmexplore.sampling.plan import Plan
 from bmexplore.sampling.run_result import Run
@@ -99,6 +100,8 @@ def continue_run(
     ):
         chains.burn(steps)
         position.burnt_steps += steps
+    if position.measurements == 0:
+        reset_diagnostics(chains)
 
     if plan.steps is not None:
         position.target = position.skipped + longest
@@ -171,6 +174,7 @@ def _analyse(chains: Chains, plan: Plan, measurements: int, skipped: int) -> Run
         seconds=chains.seconds,
         free_sites=chains.model.n_spins - (0 if chains.clamp is None else len(chains.clamp.sites)),
         clamps_differ=chains.clamp is not None and chains.clamp.differs_between_chains,
+        diagnostics=diagnostics_of(chains),
     )
 
 

@@ -15,7 +15,7 @@ _ENOUGH_CHAINS = 4
 def summarise(run: Run) -> Measurement:
     """Return what the run measured. The caller adds the algorithm, the parameters and the seed."""
     work = run.work
-    notes = [*_notes(run), run.move.note]
+    notes = [*_notes(run), run.diagnostics.note, run.move.note]
     return Measurement(
         status=run.status,
         note="; ".join(note for note in notes if note),
@@ -67,6 +67,8 @@ def _why_not_ok(run: Run) -> str:
         return f"the chains disagree; if they mix at all, the run {needs}"
     if run.tau_status == "frozen":
         return f"{run.slowest or 'every observable'} never changed"
+    if run.diagnostics.shortfall > 1:
+        return needs
     if run.missed_sector is not None:
         return (
             f"a chain from another start stays at another {run.missed_sector}, at a similar or "

@@ -1,0 +1,33 @@
+"""Asking the moves of some chains for their own judgement of a run."""
+
+from typing import Any
+
+from bmexplore.errors import FaultyPlugin
+from bmexplore.moves.diagnostics import Diagnostics
+from bmexplore.sampling.chains import Chains
+
+
+def reset_diagnostics(chains: Chains) -> None:
+    """Tell the move of every chain that the measurements begin."""
+    for move, states in zip(chains.moves, chains.move_states, strict=True):
+        for state in states:
+            move.reset_diagnostics(state)
+
+
+def diagnostics_of(chains: Chains) -> Diagnostics:
+    """Return what the chains' move says about them.
+
+    Chains that are clamped to different values have different moves. The least content one speaks.
+    """
+    chains_of_move: dict[int, list[int]] = {}
+    for chain, move in enumerate(chains.moves):
+        chains_of_move.setdefault(id(move), []).append(chain)
+
+    answers = []
+    for numbers in chains_of_move.values():
+        states: list[Any] = [state for chain in numbers for state in chains.move_states[chain]]
+        answer = chains.moves[numbers[0]].diagnostics(states)
+        if not isinstance(answer, Diagnostics):
+            raise FaultyPlugin(f"the move's diagnostics gave {answer!r:.80}, not Diagnostics")
+        answers.append(answer)
+    return max(answers, key=lambda answer: answer.shortfall)
