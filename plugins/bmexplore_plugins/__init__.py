@@ -1,7 +1,7 @@
 """The plugins that come with bmexplore. They are registered by the same hooks as any other."""
 
 from bmexplore import FeatureSet, ModelFamily, NamedAlgorithm, Observable, UpdateRule, hookimpl
-from bmexplore_plugins import algorithms, learned, observables, rules
+from bmexplore_plugins import algorithms, learned, observables, rules, tempering
 from bmexplore_plugins.features.cell_energy import CellEnergy
 from bmexplore_plugins.features.cell_graph import CellGraph
 from bmexplore_plugins.features.conjunction import Conjunction
@@ -35,6 +35,8 @@ def register_update_rules() -> list[type[UpdateRule]]:
         rules.Local,
         learned.LearnedClusters,
         learned.LearnedGibbs,
+        tempering.ParallelTempering,
+        tempering.ReplicaClusters,
     ]
 
 
@@ -52,6 +54,8 @@ def register_algorithms() -> list[type[NamedAlgorithm]]:
         algorithms.PartialDecoupling,
         learned.SelfLearning,
         learned.Rbm,
+        tempering.Tempering,
+        tempering.Houdayer,
     ]
 
 

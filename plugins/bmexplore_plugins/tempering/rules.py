@@ -1,0 +1,198 @@
+"""The update rules and the named algorithms of tempering."""
+
+import dataclasses
+import time
+from typing import Annotated, Any, Self
+
+import numpy as np
+from pydantic import BaseModel, Field, PositiveFloat, field_validator, model_validator
+
+from bmexplore import Algorithm, Model, Move, NamedAlgorithm, NotApplicable, Search, UpdateRule
+from bmexplore_plugins.rules import Local
+from bmexplore_plugins.tempering import kernels
+from bmexplore_plugins.tempering.description import describe_step
+from bmexplore_plugins.tempering.kernels import LANES, Settings
+from bmexplore_plugins.tempering.ladder import MAX_TEMPERATURES, given_ladder, tuned_ladder
+from bmexplore_plugins.tempering.moves import Ladder, LaneTempering, WrappedTempering
+from bmexplore_plugins.tempering.tables import coupled_terms, term_tables
+
+#: A ladder of 64 temperatures suits about 10^4 sites, and the limit of 1024 about this many.
+MAX_SITES = 2**20
+_SWAP_RATE = 0.5
+_MOST_ROUNDS = 1000
+
+Rounds = Annotated[int, Field(ge=1, le=_MOST_ROUNDS)]
+
+
+class _LadderKeys(BaseModel):
+    """The keys that choose a ladder, which the rules and the named algorithms share."""
+
+    temperatures: Annotated[tuple[PositiveFloat, ...], Field(max_length=MAX_TEMPERATURES)] = ()
+    hottest: PositiveFloat | None = None
+    count: Annotated[int, Field(ge=1, le=MAX_TEMPERATURES)] | None = None
+    swap_rate: Annotated[
+        float, Field(ge=0.05, le=0.95), Search(0.2, 0.8, exact=(_SWAP_RATE,))
+    ] = _SWAP_RATE
+
+    @field_validator("temperatures", mode="before")
+    @classmethod
+    def _split_text(cls, value: Any) -> Any:
+        """On the command line commas separate the keys, so the temperatures are written 1/1.5/2."""
+        if isinstance(value, str):
+            return value.replace("/", " ").split()
+        return value.tolist() if isinstance(value, np.ndarray) else value
+
+    @model_validator(mode="after")
+    def _check_keys_are_used(self) -> Self:
+        has_swap_rate = self.swap_rate != _SWAP_RATE
+        if self.temperatures and (self.hottest or self.count or has_swap_rate):
+            raise ValueError("hottest, count and swap_rate are unused if temperatures are given")
+        if self.count and has_swap_rate:
+            raise ValueError("swap_rate is unused if count is given")
+        if self.count == 1 and self.hottest:
+            raise ValueError("hottest is unused if count is 1")
+        return self
+
+
+class ParallelTempering(UpdateRule, _LadderKeys):
+    """Run other rules at a ladder of temperatures, and swap neighbours (Hukushima and Nemoto, 1996).
+
+    Args:
+        moves: The rules that update each replica, in turn. By default a Metropolis sweep.
+        temperatures: The ladder, in any order. The model's own T is added if it is missing. By
+            default the ladder is tuned, from the model's T upwards.
+        hottest: The top of a tuned ladder. By default local sweeps decorrelate quickly there.
+        count: The number of temperatures of a tuned ladder. By default `swap_rate` decides it.
+        swap_rate: The fraction of swaps that a tuned ladder aims to accept.
+        rounds: The rounds in one step. A round updates every replica, and then offers swaps.
+    """
+
+    name = "parallel-tempering"
+    moves: Annotated[tuple[UpdateRule, ...], Field(min_length=1)] = (Local(),)
+    rounds: Rounds = 1
+
+    @field_validator("moves", mode="before")
+    @classmethod
+    def _list_single_rule(cls, value: Any) -> Any:
+        return (value,) if isinstance(value, UpdateRule) else value
+
+    @classmethod
+    def joins_search(cls, model: Model) -> bool:
+        return False
+
+    def build(self, model: Model) -> Move:
+        self._require_applicable(model)
+        _compile_pilot()
+        started = time.thread_time()
+        ladder = self._ladder(model)
+        tuning_seconds = 0.0 if self.temperatures else time.thread_time() - started
+
+        move: Move
+        if self._local_method() is not None and len(ladder.temperatures) <= LANES:
+            move = LaneTempering(ladder)
+        else:
+            models = [dataclasses.replace(model, beta=beta) for beta in ladder.settings.betas]
+            move = WrappedTempering(ladder, [Algorithm(self.moves).build(each) for each in models])
+        move.training_seconds += tuning_seconds
+        return move
+
+    def describe(self, model: Model) -> str:
+        return describe_step(self._ladder(model), self._local_method(), self.moves, model)
+
+    def _local_method(self) -> str | None:
+        """Return the method of the wrapped local sweep, or None if anything else is wrapped."""
+        first = self.moves[0]
+        return first.method if len(self.moves) == 1 and type(first) is Local else None
+
+    def _require_applicable(self, model: Model) -> None:
+        if model.log_weight is not None:
+            raise NotApplicable("an opaque weight is known only at the model's own temperature")
+        if model.n_spins > MAX_SITES:
+            raise NotApplicable(f"tempering takes up to {MAX_SITES:,} spins, not {model.n_spins:,}")
+
+    def _cluster_temperatures(self, n_temperatures: int) -> int:
+        """Return at how many of the coldest temperatures replica clusters are flipped."""
+        return 0
+
+    def _ladder(self, model: Model) -> Ladder:
+        tables = term_tables(model)
+        if self.temperatures:
+            temperatures = given_ladder(model, self.temperatures)
+        else:
+            temperatures = tuned_ladder(model, tables, self.hottest, self.count, self.swap_rate)
+        own = int(np.searchsorted(temperatures, 1 / model.beta))
+        betas = 1 / temperatures
+        betas[own] = model.beta  # Two divisions may have changed its last digit.
+        settings = Settings(
+            betas=betas,
+            own=own,
+            rounds=self.rounds,
+            heat_bath=self._local_method() == "gibbs",
+            cluster_temperatures=self._cluster_temperatures(len(betas)),
+            is_symmetric=not model.has_odd_terms,
+        )
+        return Ladder(temperatures, tables, settings)
+
+
+class ReplicaClusters(ParallelTempering):
+    """Temper two ladders, and flip the clusters in which they differ (Houdayer, 2001).
+
+    The rule takes the keys of `parallel-tempering`. A step flips clusters once, and then makes its
+    rounds. With `count = 1` there are just two replicas, and no tempering.
+
+    Args:
+        clustered: The fraction of the temperatures, from the coldest up, at which clusters flip.
+    """
+
+    name = "replica-clusters"
+    rounds: Annotated[Rounds, Search(exact=(2, 1, 4, 8))] = 2
+    clustered: Annotated[float, Field(gt=0, le=1), Search(0.1, 1, exact=(1.0, 0.5))] = 1.0
+
+    def _require_applicable(self, model: Model) -> None:
+        super()._require_applicable(model)
+        order = max((sites.shape[1] for sites, _ in coupled_terms(model)), default=0)
+        if order > 2:
+            raise NotApplicable(
+                "replica clusters are exact only for terms of order one and two, and this model "
+                f"has terms of order {order}; tempering applies to it"
+            )
+
+    def _cluster_temperatures(self, n_temperatures: int) -> int:
+        return max(1, round(self.clustered * n_temperatures))
+
+
+def _compile_pilot() -> None:
+    """Compile the pilot's sweep, which must not be timed as tuning."""
+    tables = term_tables(Model(1, 1.0, {}))
+    kernels.sweep(tables, np.ones(1), False, np.zeros(1, np.uint64), np.zeros(2, np.int64))
+
+
+class Tempering(NamedAlgorithm, _LadderKeys):
+    """Parallel tempering around Metropolis sweeps (Hukushima and Nemoto, 1996).
+
+    The keys are those of the rule `parallel-tempering`, except `moves`.
+    """
+
+    name = "tempering"
+    rounds: Rounds = 1
+
+    def moves(self, model: Model) -> list[UpdateRule]:
+        rule = ParallelTempering(**dict(self))
+        rule._require_applicable(model)
+        return [rule]
+
+
+class Houdayer(NamedAlgorithm, _LadderKeys):
+    """Parallel tempering with replica clusters (Houdayer, 2001), for terms of order one and two.
+
+    The keys are those of the rule `replica-clusters`, except `moves`.
+    """
+
+    name = "houdayer"
+    rounds: Rounds = 2
+    clustered: Annotated[float, Field(gt=0, le=1)] = 1.0
+
+    def moves(self, model: Model) -> list[UpdateRule]:
+        rule = ReplicaClusters(**dict(self))
+        rule._require_applicable(model)
+        return [rule]

@@ -1,0 +1,175 @@
+"""`houdayer` against peapods, in CPU seconds per independent sample on one thread.
+
+    pip install -e ".[benchmark]" && python studies/benchmarks/tempering.py [SECONDS [L ...]]
+
+Both sides run the same periodic glass on the same ladder, and take turns. Each setting of peapods
+runs for SECONDS, by default 60, and ours for a quarter of that. The whole takes 17 minutes.
+
+An independent sample costs the CPU time of the run, times the squared error of the mean, over the
+variance of a single value. That is 2τ times the time of a step, and it credits peapods for
+averaging over its replicas. The dearer of the energy and q² at the coldest temperature counts.
+All the time counts, that of the measurements and of our second chain for q too. A run that is not
+`ok` underestimates τ, so where that is peapods' run, the true ratio is higher.
+"""
+
+import math
+import os
+import sys
+import time
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+# peapods reads this when it is imported, and then runs on one thread.
+os.environ["RAYON_NUM_THREADS"] = "1"
+
+import numpy as np
+import pandas as pd
+import peapods
+from numpy.typing import NDArray
+
+from bmexplore import Model, Terms
+from bmexplore.sampling.chains import Chains
+from bmexplore.sampling.tau import STATUSES, estimate_tau
+from bmexplore_plugins.tempering import ReplicaClusters
+from bmexplore_plugins.tempering.ladder import tuned_ladder
+from bmexplore_plugins.tempering.tables import term_tables
+
+Array = NDArray[Any]
+
+#: The size, the couplings and the coldest temperature of each glass.
+GLASSES = [(16, "gaussian", 0.3), (16, "bimodal", 0.5), (32, "gaussian", 0.5), (32, "bimodal", 0.5)]
+#: peapods' replicas per temperature, and whether it flips one cluster or all.
+PEAPODS_SETTINGS = [(2, "wolff"), (2, "sw"), (4, "wolff"), (4, "sw")]
+#: peapods returns the means of this many sweeps. Longer blocks would hardly be cheaper.
+BLOCK = 10
+TURNS = 20
+#: This many turns come first, as burn-in.
+BURN_TURNS = 3
+
+
+class Row(NamedTuple):
+    """One sampler on one glass. `ratio` is its milliseconds per sample over ours."""
+
+    glass: str
+    sampler: str
+    energy: float
+    energy_err: float
+    slowest: str
+    ms_per_sample: float
+    ms_err: float
+    status: str
+    ratio: float = 1.0
+
+
+class Ours:
+    """One chain of `houdayer`, with its partner for the overlap."""
+
+    name = "houdayer"
+    share_of_time = 0.25
+
+    def __init__(self, model: Model, temperatures: Array) -> None:
+        move = ReplicaClusters(temperatures=tuple(temperatures)).build(model)
+        self.chains = Chains(model, move, np.random.SeedSequence(1), count=1)
+
+    def measure(self) -> Array:
+        """Go on, and return E/N, its square, q² and q⁴, with a column for each measurement."""
+        self.chains.recordings[0].batches.clear()
+        self.chains.extend(256)
+        series = self.chains.series()
+        energy, order = series["energy"][0], series["order"][0]
+        return np.array([energy, energy**2, order, order**2])
+
+
+class Peapods:
+    """peapods' tempering, with a Houdayer move and swaps after every sweep."""
+
+    share_of_time = 1.0
+
+    def __init__(self, couplings: Array, temperatures: Array, replicas: int, mode: str) -> None:
+        self.name = f"peapods, {replicas} replicas, {mode}"
+        self.mode = mode
+        self.simulation = peapods.Ising(couplings.shape[:2], couplings, temperatures, replicas)
+
+    def measure(self) -> Array:
+        """Do as `Ours.measure` does. The one column holds the means of a block of sweeps."""
+        means = self.simulation.sample(
+            BLOCK,
+            pt_interval=1,
+            overlap_cluster_update_interval=1,
+            overlap_cluster_mode=self.mode,
+            warmup_ratio=0,
+            sequential=True,
+        )
+        # peapods' energy is −H.
+        energy = -means["energies"][0]
+        return np.array([[energy, *(means[key][0] for key in ("energies2", "overlap2", "overlap4"))]]).T
+
+
+def glass(size: int, kind: str, temperature: float) -> tuple[Array, Model]:
+    """Return couplings shaped (L, L, axis), as peapods takes them, and the same glass as a model."""
+    couplings = np.random.default_rng(size).standard_normal((size, size, 2)).astype(np.float32)
+    if kind == "bimodal":
+        couplings = np.sign(couplings)
+    sites = np.arange(size**2).reshape(size, size)
+    next_sites = np.stack([np.roll(sites, -1, axis) for axis in range(2)], axis=-1)
+    links = np.column_stack([np.repeat(sites.ravel(), 2), next_sites.ravel()])
+    terms = {"link": Terms(links, couplings.ravel())}
+    return couplings, Model(size**2, 1 / temperature, terms, order="overlap")
+
+
+def take_turn(sampler: Ours | Peapods, seconds: float) -> tuple[Array, float]:
+    """Run a sampler for about this long. Return its measurements and the CPU time."""
+    start = time.process_time()
+    columns = []
+    while time.process_time() - start < seconds:
+        columns.append(sampler.measure())
+    return np.hstack(columns), time.process_time() - start
+
+
+def summary(label: str, name: str, moments: Array, seconds: float) -> Row:
+    """Return the row of a run whose measurements took this long."""
+    results = {}
+    for observable, values, squares in [("energy", *moments[:2]), ("q²", *moments[2:])]:
+        estimate = estimate_tau(values[None])
+        squared_error = 2 * estimate.tau * values.var() / len(values)
+        milliseconds = 1e3 * seconds * squared_error / (squares.mean() - values.mean() ** 2)
+        results[observable] = (milliseconds, estimate, math.sqrt(squared_error))
+    slowest = max(results, key=lambda observable: results[observable][0])
+    milliseconds, estimate, _ = results[slowest]
+    return Row(
+        glass=label,
+        sampler=name,
+        energy=moments[0].mean(),
+        energy_err=results["energy"][2],
+        slowest=slowest,
+        ms_per_sample=milliseconds,
+        ms_err=milliseconds * estimate.error / estimate.tau,
+        status=max((each.status for _, each, _ in results.values()), key=STATUSES.index),
+    )
+
+
+def rows_of_glass(size: int, kind: str, temperature: float, seconds: float) -> Iterator[Row]:
+    couplings, model = glass(size, kind, temperature)
+    ladder = tuned_ladder(model, term_tables(model), hottest=None, count=None, swap_rate=0.5)
+    samplers: list[Ours | Peapods] = [Ours(model, ladder)]
+    samplers += [Peapods(couplings, ladder, *setting) for setting in PEAPODS_SETTINGS]
+    turns = [
+        [take_turn(sampler, sampler.share_of_time * seconds / TURNS) for sampler in samplers]
+        for _ in range(BURN_TURNS + TURNS)
+    ]
+    label = f"{kind}, L = {size}, {len(ladder)} T from {ladder[0]:.3g} to {ladder[-1]:.3g}"
+    rows = []
+    for index, sampler in enumerate(samplers):
+        moments, times = zip(*(turn[index] for turn in turns[BURN_TURNS:]), strict=True)
+        rows.append(summary(label, sampler.name, np.hstack(moments), sum(times)))
+    for row in rows:
+        yield row._replace(ratio=row.ms_per_sample / rows[0].ms_per_sample)
+
+
+if __name__ == "__main__":
+    run_seconds = float(sys.argv[1]) if len(sys.argv) > 1 else 60.0
+    sizes = [int(word) for word in sys.argv[2:]] or [16, 32]
+    for case in GLASSES:
+        if case[0] in sizes:
+            table = pd.DataFrame(list(rows_of_glass(*case, run_seconds)))
+            print(table.to_string(index=False, float_format="{:.5g}".format), flush=True)
