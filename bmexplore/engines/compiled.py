@@ -6,13 +6,15 @@ A move's kernel takes four kinds of argument:
 - The state belongs to the chain. It is all that must be saved for the chain to continue.
 - The scratch arrays carry nothing from one call to the next, so they can be made anew at any time.
 - The last three arguments are always `spins, thin, out`, as in `Move.record`.
+
+A kernel returns a count, or a tuple of counts of one type. Schedules add them up over many calls.
 """
 
 import functools
 from abc import abstractmethod
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 from weakref import WeakKeyDictionary
 
 import numba
@@ -21,7 +23,8 @@ import numpy as np
 from bmexplore.errors import InputError
 from bmexplore.kernels.jit import Array
 from bmexplore.kernels.random import RandomStream
-from bmexplore.moves import Move, Work
+from bmexplore.moves import Work
+from bmexplore.moves.packed_steps import PackableMove, PackedStep
 from bmexplore.moves.spin_arrays import require_spin_array, require_spin_rows
 
 _TYPES_OF_SPINS_THIN_OUT = (numba.int8[::1], numba.int64, numba.int8[:, ::1])
@@ -35,12 +38,16 @@ class KernelState:
 
     stream: RandomStream
     #: A named tuple of arrays with the hidden units that are kept between steps, if there are any.
+    #: If they depend on the spins, it has a field `is_current`: one flag, which `forget` clears.
     hidden: Any = ()
 
 
-class _Binding(NamedTuple):
+@dataclass(eq=False)
+class _Binding:
     move: "CompiledMove"
     kernel: BoundKernel
+    #: It is made only when a schedule or a mixture asks for it.
+    packed_step: PackedStep | None = None
 
 
 #: For each live state, its move's kernel with the tables, the state and the scratch arrays filled
@@ -49,6 +56,8 @@ class _Binding(NamedTuple):
 _BINDINGS: WeakKeyDictionary[KernelState, _Binding] = WeakKeyDictionary()
 #: The compiled code of each kernel, for each set of types with which it has been bound.
 _COMPILED: dict[Hashable, Callable[..., Any]] = {}
+#: For each value of _COMPILED: the kernel, and the types for which that code was compiled.
+_SOURCES: dict[Callable[..., Any], tuple[Any, tuple[Any, ...]]] = {}
 
 
 def bind(kernel: Any, *arguments: Any) -> BoundKernel:
@@ -59,8 +68,10 @@ def bind(kernel: Any, *arguments: Any) -> BoundKernel:
     """
     key = (kernel, _type_key(arguments))
     if key not in _COMPILED:
-        types = tuple(numba.typeof(argument) for argument in arguments)
-        _COMPILED[key] = kernel.compile(types + _TYPES_OF_SPINS_THIN_OUT)
+        types = (*(numba.typeof(argument) for argument in arguments), *_TYPES_OF_SPINS_THIN_OUT)
+        code = kernel.compile(types)
+        _SOURCES[code] = (kernel, types)
+        _COMPILED[key] = code
     return functools.partial(_COMPILED[key], *arguments)
 
 
@@ -74,7 +85,7 @@ def _type_key(value: Any) -> Hashable:
     return numba.typeof(value)
 
 
-class CompiledMove(Move):
+class CompiledMove(PackableMove):
     """A move whose `advance` and `record` are each one call to a kernel."""
 
     def __init__(self, n_spins: int, cost: float) -> None:
@@ -102,23 +113,39 @@ class CompiledMove(Move):
     def advance(self, state: KernelState, spins: Array, steps: int) -> Work:
         require_spin_array(spins, self.n_spins)
         # The one row that the kernel fills is the array of spins itself.
-        counts = self._kernel_for(state)(spins, steps, spins[None])
+        counts = self._binding_for(state).kernel(spins, steps, spins[None])
         return self._work(counts, steps)
 
     def record(self, state: KernelState, spins: Array, thin: int, out: Array) -> Work:
         require_spin_array(spins, self.n_spins)
         require_spin_rows(out, self.n_spins)
-        counts = self._kernel_for(state)(spins, thin, out)
+        counts = self._binding_for(state).kernel(spins, thin, out)
         return self._work(counts, thin * len(out))
 
-    def _kernel_for(self, state: KernelState) -> BoundKernel:
-        """Return the bound kernel. A state that is new to this move is checked and bound first."""
+    def forget(self, state: KernelState) -> None:
+        if hasattr(state.hidden, "is_current"):
+            state.hidden.is_current[0] = False
+
+    def packed_step(self, state: KernelState) -> PackedStep | None:
+        kind = type(self)
+        if kind.advance is not CompiledMove.advance or kind.forget is not CompiledMove.forget:
+            return None
+        binding = self._binding_for(state)
+        bound = binding.kernel
+        if binding.packed_step is None and isinstance(bound, functools.partial):
+            kernel, types = _SOURCES[bound.func]
+            is_current = getattr(state.hidden, "is_current", np.zeros(1, bool))
+            binding.packed_step = PackedStep(kernel, types, bound.args, is_current, self._work)
+        return binding.packed_step
+
+    def _binding_for(self, state: KernelState) -> _Binding:
+        """Return the state's binding. A state that is new to this move is checked first."""
         binding = _BINDINGS.get(state) if isinstance(state, KernelState) else None
         if binding is None or binding.move is not self:
             self._require_own_kind(state)
             binding = _Binding(self, self._bind(state))
             _BINDINGS[state] = binding
-        return binding.kernel
+        return binding
 
     def _require_own_kind(self, state: KernelState) -> None:
         """Refuse a state whose arrays the kernel would overrun, since kernels check no bounds."""
@@ -151,9 +178,6 @@ class AllClustersMove(CompiledMove):
     The kernel returns the number of accepted steps. The state's hidden units have a flag
     `is_current`, which says whether they were drawn for the chain's present spins.
     """
-
-    def forget(self, state: KernelState) -> None:
-        state.hidden.is_current[0] = False
 
     def _work(self, accepted: int, steps: int) -> Work:
         return Work(steps, steps, accepted)

@@ -1,4 +1,4 @@
-"""Moves that are made of other moves."""
+"""The base of the moves that are made of other moves."""
 
 import math
 from collections.abc import Sequence
@@ -32,8 +32,8 @@ class CompositeMove(Move):
     step. It draws its own random numbers from `state.rng`, and may keep its own data, such as
     replicas, in `state.extra`.
 
-    The attributes `cost`, `sweep_price`, `engine`, `note` and `training_seconds` follow from those
-    of the moves. `sweeps_per_step` is that of one step of each move.
+    The attributes `cost`, `sweep_price`, `engine`, `note`, `training_seconds` and `needs_own_burn`
+    follow from those of the moves. `sweeps_per_step` is that of one step of each move.
 
     Args:
         moves: The moves to wrap, such as those that `Algorithm.build` returns.
@@ -51,6 +51,8 @@ class CompositeMove(Move):
         self.sweeps_per_step = sum(move.sweeps_per_step for move in moves)
         self.sweep_price = _mean_sweep_price(moves)
         self.training_seconds = sum(move.training_seconds for move in moves)
+        if any(move.needs_own_burn for move in moves):
+            self.needs_own_burn = True
         self.note = "; ".join(move.note for move in moves if move.note)
         engines = [name for move in moves for name in engine_names(move)]
         self.engine = "+".join(dict.fromkeys(engines))
@@ -95,57 +97,10 @@ class CompositeMove(Move):
 
 
 def _mean_sweep_price(moves: Sequence[Move]) -> float | None:
-    """Return the price of a sweep if the moves take equally many steps, or None if it is unknown."""
+    """Return the price of a sweep if the moves take equally many steps, or None if unknown."""
     price = 0.0
     for move in moves:
         if move.sweep_price is None:
             return None
         price += move.sweep_price * move.sweeps_per_step
     return price / sum(move.sweeps_per_step for move in moves)
-
-
-class Schedule(CompositeMove):
-    """A step is one step of each move, in turn."""
-
-    def forget(self, state: CompositeState) -> None:
-        """Do nothing, since `advance` tells each move to forget before each of its steps."""
-
-    def advance(self, state: CompositeState, spins: Array, steps: int) -> Work:
-        work = Work()
-        for _ in range(steps):
-            for index, move in enumerate(self.moves):
-                part = state.parts[index]
-                move.forget(part)
-                work += move.advance(part, spins, 1)
-        return work
-
-
-class Mixture(CompositeMove):
-    """A step is one step of a move that is chosen at random, whatever the spins.
-
-    `state.extra` is the index of the move that took the last step, or None. That move alone may
-    keep what it drew, because no other move has changed the spins since.
-    """
-
-    def __init__(self, moves: Sequence[Move]) -> None:
-        super().__init__(moves)
-        self.sweeps_per_step /= len(moves)
-
-    def forget(self, state: CompositeState) -> None:
-        state.extra = None
-
-    def advance(self, state: CompositeState, spins: Array, steps: int) -> Work:
-        work = Work()
-        for _ in range(steps):
-            index = int(state.rng.random() * len(self.moves))
-            move = self.moves[index]
-            part = state.parts[index]
-            if index != state.extra:
-                move.forget(part)
-            state.extra = index
-            work += move.advance(part, spins, 1)
-        return work
-
-    def burn(self, state: CompositeState, spins: Array, steps: int) -> None:
-        self.forget(state)
-        super().burn(state, spins, steps)
