@@ -9,7 +9,7 @@ import numpy as np
 
 from bmexplore.errors import InputError
 from bmexplore.kernels.jit import Array
-from bmexplore.moves.move import Move, Work, engine_names
+from bmexplore.moves.move import Move, engine_names
 
 
 @dataclass(eq=False)

@@ -1,7 +1,7 @@
 """Schedules and mixtures, whose order of moves does not depend on the spins.
 
 The order can therefore be drawn beforehand. If all the moves are compiled, one compiled call then
-takes many steps. Otherwise Python takes them one by one. Both ways give the same chain, bit for bit.
+takes many steps. Otherwise Python takes them one by one. Both give the same chain, bit for bit.
 """
 
 from abc import abstractmethod

@@ -1,4 +1,4 @@
-"""Schedules and mixtures take many steps in one compiled call, and give the same chain as Python."""
+"""Schedules and mixtures take many steps in one compiled call, and give the chain of Python."""
 
 import copy
 import dataclasses
