@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from bmexplore import Algorithm, Layer, Model, Move
+from bmexplore import Algorithm, Layer, Model, Move, UpdateRule
 from bmexplore.model.family import build_model
 from bmexplore.moves import Mixture, Schedule
 from bmexplore.registry import Registry
@@ -24,9 +24,9 @@ from bmexplore_plugins.rules import Local, MultiCluster, SingleCluster
 #: The number of timed turns that each move takes, and the steps of a turn.
 ROUNDS = 15
 STEPS = 2000
-CELL_GRAPHS = [Layer(features=CellGraph(), member="plaquette")]
-VARIANTS = [Layer(features=Conjunction(), member="plaquette:01+23", draw="lattice")]
-CASES = {
+CELL_GRAPHS = (Layer(features=CellGraph(), member="plaquette"),)
+VARIANTS = (Layer(features=Conjunction(), member="plaquette:01+23", draw="lattice"),)
+CASES: dict[str, tuple[str, list[UpdateRule]]] = {
     "Swendsen-Wang, Metropolis": ("ising", [MultiCluster(), Local()]),
     "Wolff, Metropolis": ("ising", [SingleCluster(), Local()]),
     "cell graphs, Metropolis": ("plaquette-ising", [MultiCluster(layers=CELL_GRAPHS), Local()]),
