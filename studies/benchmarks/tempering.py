@@ -102,7 +102,9 @@ class Peapods:
         )
         # peapods' energy is −H.
         energy = -means["energies"][0]
-        return np.array([[energy, *(means[key][0] for key in ("energies2", "overlap2", "overlap4"))]]).T
+        return np.array(
+            [[energy, *(means[key][0] for key in ("energies2", "overlap2", "overlap4"))]]
+        ).T
 
 
 def glass(size: int, kind: str, temperature: float) -> tuple[Array, Model]:

@@ -5,6 +5,7 @@ set if the spin is −1 in the replica at the k-th temperature, counted from the
 updates a site in all lanes with vector instructions, and a swap or a cluster is a few operations on
 bits. One more word at the end is always zero, and stands in for the sites that a term lacks.
 
+Loops stand in for array expressions, which would take seconds longer to compile.
 The passes share this file and call no compiled code elsewhere, because numba's cache does not
 notice when a function in another file changes.
 """
@@ -124,8 +125,9 @@ def decay(x: float) -> float:
 def _negative_lanes(tables: TermTables, words: Array, site: Any, term: Any) -> Any:
     """Return the lanes in which the product of a term's spins is −1."""
     lanes = words[site] ^ words[tables.partner[term]]
-    for index in range(tables.further_start[term], tables.further_start[np.uint32(term + 1)]):
-        lanes ^= words[tables.further[index]]
+    if len(tables.further) > 0:  # Even an empty loop would take time.
+        for index in range(tables.further_start[term], tables.further_start[np.uint32(term + 1)]):
+            lanes ^= words[tables.further[index]]
     return lanes
 
 
@@ -166,7 +168,8 @@ def sweep(tables: TermTables, betas: Array, heat_bath: bool, random: Array, word
     """
     width = -(-len(betas) // VECTOR) * VECTOR
     twice_beta = np.zeros(width)
-    twice_beta[: len(betas)] = 2 * betas
+    for lane in range(len(betas)):
+        twice_beta[lane] = 2 * betas[lane]
     energies = np.zeros(width)
     # These sums hold all of a site's groups but the last, and are zero between sites.
     earlier, earlier_closing = np.zeros(width), np.zeros(width)
@@ -193,12 +196,11 @@ def sweep(tables: TermTables, betas: Array, heat_bath: bool, random: Array, word
             odds = decay(abs(loss))
             weight = odds if loss > 0 else 1.0
             total = 1 + odds if abs(loss) < heat_bath_below else 1.0
-            number = _uniform(_random_bits(state + np.uint64(lane + 1) * _STRIDE))
-            flip = number * total < weight
+            state += _STRIDE
+            flip = _uniform(_random_bits(state)) * total < weight
             flips |= (1 << lane) if flip else 0
             energies[lane] += closed if flip else -closed
         words[site] ^= flips
-        state += np.uint64(width) * _STRIDE
     random[0] = state
     return energies[: len(betas)]
 
@@ -239,8 +241,9 @@ def choose_exchange(traffic: Traffic, place: int) -> bool:
     return True
 
 
-@_inline
-def _swap_lanes(words: Array, swaps: Array) -> None:
+@_compiled
+def swap_lanes(words: Array, swaps: Array) -> None:
+    """Make the swaps that `choose_swaps` has chosen."""
     lower_lanes = 0
     for lane in range(len(swaps)):
         lower_lanes |= np.int64(swaps[lane]) << lane
@@ -258,18 +261,21 @@ def flip_clusters(
     That keeps the sum of the two energies in each lane, and keeps the clusters themselves.
     """
     n_sites = len(tables.visits)
-    unreached = words[0] ^ words[1]
+    inverted = 0
     if is_symmetric:
-        # Without a field, the sites where the replicas agree would serve as well. The rarer kind
-        # has more clusters and is quicker to search, and is likely the one that a random site lacks.
-        unreached ^= unreached[int(_uniform(_draw(random)) * n_sites)]
-    unreached &= -1 if n_lanes == LANES else (1 << n_lanes) - 1
-    unreached[n_sites] = 0
+        # Without a field, the sites where the replicas agree serve as well. The rarer kind has more
+        # clusters and is quicker to search, and is likely the kind that a random site is not of.
+        chosen = int(_uniform(_draw(random)) * n_sites)
+        inverted = words[0, chosen] ^ words[1, chosen]
+    used_lanes = -1 if n_lanes == LANES else (1 << n_lanes) - 1
+    unreached = np.zeros(n_sites + 1, np.int64)
+    for index in range(n_sites):
+        unreached[index] = (words[0, index] ^ words[1, index] ^ inverted) & used_lanes
 
     # A search grows one cluster in each lane at once. `arriving` holds the lanes in which it has
     # reached a site but not yet gone on from there. Just those sites are in the queue, a ring.
     arriving = np.zeros(n_sites + 1, np.int64)
-    queue = np.empty(n_sites + 1, np.uint32)
+    queue = np.zeros(n_sites + 1, np.uint32)
     for root in range(n_sites):
         if unreached[root] == 0:
             continue
@@ -329,7 +335,7 @@ def run_lanes(
                 for ladder in range(len(words)):
                     lanes = words[ladder]
                     energies = sweep(tables, betas, settings.heat_bath, traffic.random, lanes)
-                    _swap_lanes(lanes, choose_swaps(betas, energies, traffic, ladder))
+                    swap_lanes(lanes, choose_swaps(betas, energies, traffic, ladder))
                 traffic.parity[0] ^= 1
             if len(words) == 2 and choose_exchange(traffic, own):
                 for site in range(len(spins)):

@@ -13,6 +13,8 @@ from scipy.special import erfcinv
 from bmexplore import Model, NotApplicable
 from bmexplore_plugins.tempering import kernels
 from bmexplore_plugins.tempering.kernels import Array, TermTables
+from bmexplore_plugins.tempering.tables import term_tables
+from bmexplore_plugins.tempering.traffic import new_traffic
 
 MAX_TEMPERATURES = 1024
 _PILOT_LANES = 32
@@ -70,29 +72,43 @@ def tuned_ladder(
 
 
 class _Pilot:
-    """Metropolis sweeps at some temperatures, without swaps, from random spins."""
+    """Metropolis sweeps at some temperatures, from random spins."""
 
     def __init__(self, tables: TermTables, temperatures: Array) -> None:
         rng = np.random.default_rng(0)
         n_sites = len(tables.visits)
         self.tables = tables
         self.betas = 1 / temperatures
-        self.random = rng.integers(0, 2**64, 1, np.uint64)
+        self.traffic = new_traffic(rng, 1, len(temperatures))
         self.words = random_words(rng, 1, n_sites)[0]
         self.sweeps = min(max(_SITES_TIMES_SWEEPS // n_sites, _FEWEST_SWEEPS), _MOST_SWEEPS)
 
-    def run(self, words: Array, sweeps: int, betas: Array | None = None) -> Array:
-        """Sweep these words, and return the mean energy in each lane."""
-        betas = self.betas if betas is None else betas
-        energies = [
-            kernels.sweep(self.tables, betas, False, self.random, words) for _ in range(sweeps)
-        ]
-        return np.mean(energies, axis=0)
+    def sweep(self, words: Array, betas: Array) -> Array:
+        """Sweep these words, and return the energy in each lane."""
+        return kernels.sweep(self.tables, betas, False, self.traffic.random, words)
 
     def anneal(self) -> None:
         """Cool every lane slowly from the hottest temperature to its own."""
         for fraction in np.linspace(0, 1, self.sweeps):
-            self.run(self.words, 1, self.betas**fraction * self.betas[-1] ** (1 - fraction))
+            self.sweep(self.words, self.betas**fraction * self.betas[-1] ** (1 - fraction))
+
+    def temper(self) -> Array:
+        """Make rounds of sweeps and swaps, and return the mean energy in each lane."""
+        total = np.zeros(len(self.betas))
+        for _ in range(self.sweeps):
+            energies = self.sweep(self.words, self.betas)
+            swaps = kernels.choose_swaps(self.betas, energies, self.traffic, 0)
+            kernels.swap_lanes(self.words, swaps)
+            self.traffic.parity[0] ^= 1
+            total += energies
+        return total / self.sweeps
+
+
+def compile_pilot() -> None:
+    """Compile the kernels that tuning uses, so that the wait for them is not timed as tuning."""
+    pilot = _Pilot(term_tables(Model(1, 1.0, {})), np.array([1.0, 2.0]))
+    pilot.sweeps = 1
+    pilot.temper()
 
 
 def random_words(rng: np.random.Generator, n_ladders: int, n_sites: int) -> Array:
@@ -131,8 +147,9 @@ def _memory(pilot: _Pilot) -> Array:
     for _ in range(pilot.sweeps // _FORGETTING_SWEEPS):
         start = words.copy()
         reverse = np.append(~words[:-1], 0)
-        for copy in (words, reverse):
-            pilot.run(copy, _FORGETTING_SWEEPS)
+        for _ in range(_FORGETTING_SWEEPS):
+            pilot.sweep(words, pilot.betas)
+            pilot.sweep(reverse, pilot.betas)
         changed, changed_in_reverse = (
             (((copy ^ start)[:-1, None] >> lanes) & 1).mean(axis=0) for copy in (words, reverse)
         )
@@ -144,8 +161,9 @@ def _distances(tables: TermTables, temperatures: Array) -> Array:
     """Return how far each temperature is from the first, in standard deviations of the energy."""
     pilot = _Pilot(tables, temperatures)
     pilot.anneal()
+    pilot.temper()  # Swaps sort the cold lanes, which have frozen at random energies.
     # The energy rises with T. Sorting repairs the places where noise says otherwise.
-    energies = np.sort(pilot.run(pilot.words, pilot.sweeps))
+    energies = np.sort(pilot.temper())
     # The variance is −dE/dβ, so the distance Δβ·σ is the square root of −Δβ·ΔE.
     gaps = np.sqrt(-np.diff(pilot.betas) * np.diff(energies))
     gaps = np.maximum(gaps, _LEAST_LENGTH * np.diff(np.log(temperatures)))

@@ -9,10 +9,14 @@ from pydantic import BaseModel, Field, PositiveFloat, field_validator, model_val
 
 from bmexplore import Algorithm, Model, Move, NamedAlgorithm, NotApplicable, Search, UpdateRule
 from bmexplore_plugins.rules import Local
-from bmexplore_plugins.tempering import kernels
 from bmexplore_plugins.tempering.description import describe_step
 from bmexplore_plugins.tempering.kernels import LANES, Settings
-from bmexplore_plugins.tempering.ladder import MAX_TEMPERATURES, given_ladder, tuned_ladder
+from bmexplore_plugins.tempering.ladder import (
+    MAX_TEMPERATURES,
+    compile_pilot,
+    given_ladder,
+    tuned_ladder,
+)
 from bmexplore_plugins.tempering.moves import Ladder, LaneTempering, WrappedTempering
 from bmexplore_plugins.tempering.tables import coupled_terms, term_tables
 
@@ -20,6 +24,9 @@ from bmexplore_plugins.tempering.tables import coupled_terms, term_tables
 MAX_SITES = 2**20
 _SWAP_RATE = 0.5
 _MOST_ROUNDS = 1000
+#: Replica clusters take about as long as one round, and did best among 2 to 5 of them. Plain
+#: tempering needs so many rounds that it gains nothing from being measured after each.
+_ROUNDS = 4
 
 Rounds = Annotated[int, Field(ge=1, le=_MOST_ROUNDS)]
 
@@ -30,9 +37,9 @@ class _LadderKeys(BaseModel):
     temperatures: Annotated[tuple[PositiveFloat, ...], Field(max_length=MAX_TEMPERATURES)] = ()
     hottest: PositiveFloat | None = None
     count: Annotated[int, Field(ge=1, le=MAX_TEMPERATURES)] | None = None
-    swap_rate: Annotated[
-        float, Field(ge=0.05, le=0.95), Search(0.2, 0.8, exact=(_SWAP_RATE,))
-    ] = _SWAP_RATE
+    swap_rate: Annotated[float, Field(ge=0.05, le=0.95), Search(0.2, 0.8, exact=(_SWAP_RATE,))] = (
+        _SWAP_RATE
+    )
 
     @field_validator("temperatures", mode="before")
     @classmethod
@@ -82,7 +89,7 @@ class ParallelTempering(UpdateRule, _LadderKeys):
 
     def build(self, model: Model) -> Move:
         self._require_applicable(model)
-        _compile_pilot()
+        compile_pilot()
         started = time.thread_time()
         ladder = self._ladder(model)
         tuning_seconds = 0.0 if self.temperatures else time.thread_time() - started
@@ -145,7 +152,7 @@ class ReplicaClusters(ParallelTempering):
     """
 
     name = "replica-clusters"
-    rounds: Annotated[Rounds, Search(exact=(2, 1, 4, 8))] = 2
+    rounds: Annotated[Rounds, Search(exact=(_ROUNDS, 1, 16))] = _ROUNDS
     clustered: Annotated[float, Field(gt=0, le=1), Search(0.1, 1, exact=(1.0, 0.5))] = 1.0
 
     def _require_applicable(self, model: Model) -> None:
@@ -161,12 +168,6 @@ class ReplicaClusters(ParallelTempering):
         return max(1, round(self.clustered * n_temperatures))
 
 
-def _compile_pilot() -> None:
-    """Compile the pilot's sweep, which must not be timed as tuning."""
-    tables = term_tables(Model(1, 1.0, {}))
-    kernels.sweep(tables, np.ones(1), False, np.zeros(1, np.uint64), np.zeros(2, np.int64))
-
-
 class Tempering(NamedAlgorithm, _LadderKeys):
     """Parallel tempering around Metropolis sweeps (Hukushima and Nemoto, 1996).
 
@@ -174,7 +175,7 @@ class Tempering(NamedAlgorithm, _LadderKeys):
     """
 
     name = "tempering"
-    rounds: Rounds = 1
+    rounds: Rounds = _ROUNDS
 
     def moves(self, model: Model) -> list[UpdateRule]:
         rule = ParallelTempering(**dict(self))
@@ -189,7 +190,7 @@ class Houdayer(NamedAlgorithm, _LadderKeys):
     """
 
     name = "houdayer"
-    rounds: Rounds = 2
+    rounds: Rounds = _ROUNDS
     clustered: Annotated[float, Field(gt=0, le=1)] = 1.0
 
     def moves(self, model: Model) -> list[UpdateRule]:
