@@ -1,7 +1,12 @@
-"""Choosing an engine, and building each built-in move on the chosen one."""
+"""Choosing an engine, and building each built-in move on the chosen one.
+
+If a model has a layout, the engines are asked about the renumbered model, and the move that they
+build is wrapped so that it takes and gives states in the model's own numbering.
+"""
 
 import math
 from collections.abc import Callable, Sequence
+from functools import partial
 
 import numpy as np
 
@@ -18,10 +23,13 @@ from bmexplore.engines.tasks import (
 )
 from bmexplore.kernels.jit import Array
 from bmexplore.machine.remainder import CompiledMachine
-from bmexplore.model.model import EngineName, Model
-from bmexplore.model.terms import Polynomial
+from bmexplore.machine.renumbering import renumbered_machine
+from bmexplore.model.layout import Layout
+from bmexplore.model.model import EngineName, Model, layout_of, negative_energy
+from bmexplore.model.terms import Polynomial, Terms
 from bmexplore.moves import Mixture, Move
 from bmexplore.moves.corrected import OpaqueSweep
+from bmexplore.moves.renumbered import RenumberedMove
 
 _WARMING_STEPS = 20
 
@@ -59,12 +67,19 @@ def all_clusters(
     machine: CompiledMachine, accept: bool = False, antithetic: float = 0.0, contrary: float = 0.5
 ) -> Move:
     """Return the move that draws every unit and decides every cluster. See `AllClustersTask`."""
+    if machine.layout and (renumbered := renumbered_machine(machine, machine.layout)):
+        move = all_clusters(renumbered, accept, antithetic, contrary)
+        return RenumberedMove(move, machine.layout)
     task = AllClustersTask(machine, accept, antithetic, contrary)
     return _build_move(task, machine.preferred_engine)
 
 
 def single_clusters(machines: Sequence[CompiledMachine], accept: bool = False) -> list[Move]:
     """Return a move that flips single clusters for each variant of a machine."""
+    if layout := machines[0].layout:
+        renumbered = [each for machine in machines if (each := renumbered_machine(machine, layout))]
+        if len(renumbered) == len(machines):
+            return [RenumberedMove(move, layout) for move in single_clusters(renumbered, accept)]
     warm_spins = _warm_spins(machines, accept)
     moves = []
     for machine in machines:
@@ -98,8 +113,12 @@ def local_sweep(model: Model, heat_bath: bool = False) -> Move:
     """
     if model.log_weight is not None:
         return OpaqueSweep(model, bool(heat_bath))
-    task = LocalSweepTask(model, bool(heat_bath))
-    return _build_move(task, model.preferred_engine)
+    layout = layout_of(model)
+    if layout is None:
+        return _build_move(LocalSweepTask(model, bool(heat_bath)), model.preferred_engine)
+    terms = {f"order-{each.order}": each for each in layout.polynomial(negative_energy(model))}
+    task = LocalSweepTask(Model(model.n_spins, model.beta, terms), bool(heat_bath))
+    return RenumberedMove(_build_move(task, model.preferred_engine), layout)
 
 
 def polynomial_sums(polynomials: Sequence[Polynomial], model: Model) -> Callable[[Array], Array]:
@@ -107,5 +126,17 @@ def polynomial_sums(polynomials: Sequence[Polynomial], model: Model) -> Callable
 
     The function returns one row for Σ s and then one for each polynomial, with a column per state.
     """
+    if layout := layout_of(model):
+        # In another gauge, the model's Σ s is one more polynomial.
+        total_spin = Polynomial([Terms(np.arange(model.n_spins)[:, None], 1.0)])
+        renumbered = [layout.polynomial(each) for each in (total_spin, *polynomials)]
+        offer = choose_engine(SumsTask(renumbered, model.n_spins), model.preferred_engine)
+        if offer.engine == "lattice":
+            return partial(_renumbered_sums, offer.build(), layout)
     task = SumsTask(polynomials, model.n_spins)
     return choose_engine(task, model.preferred_engine).build()
+
+
+def _renumbered_sums(sums: Callable[[Array], Array], layout: Layout, states: Array) -> Array:
+    renumbered = layout.inward.states(np.ascontiguousarray(states), np.empty(states.shape, np.int8))
+    return sums(renumbered)[1:]

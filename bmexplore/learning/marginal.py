@@ -14,7 +14,7 @@ from bmexplore.machine.remainder import CompiledMachine, Remainder
 from bmexplore.machine.tabulate import FeatureTable
 from bmexplore.machine.units import CompiledUnits, layer_units
 from bmexplore.machine.variants import variant_tables
-from bmexplore.model.model import Model
+from bmexplore.model.model import Model, layout_of
 from bmexplore.model.terms import Polynomial, Terms, scaled
 from bmexplore.sampling.exact import MAX_ENUMERATED
 
@@ -58,6 +58,7 @@ def marginal_of(model: Model, layers: Sequence[Layer], couplings: Couplings) -> 
         negligible=_ROUNDING_IN_REMAINDER,
         fixed=log_p,
         preferred_engine=model.preferred_engine,
+        layout=layout_of(model),
     )
     for compiled_layer in compiled_layers:
         remainder = remainder.after(compiled_layer)

@@ -16,7 +16,8 @@ from bmexplore.kernels.jit import Array
 from bmexplore.machine.cell_states import sites_at
 from bmexplore.machine.unit_groups import UnitGroup, bond_group
 from bmexplore.machine.units import CompiledUnits
-from bmexplore.model.model import EngineName, Model, negative_energy
+from bmexplore.model.layout import Layout
+from bmexplore.model.model import EngineName, Model, layout_of, negative_energy
 from bmexplore.model.terms import Polynomial, Terms, scaled, selected, strongest
 
 #: A coefficient this small beside the model's largest is rounding error left by a share of 1.
@@ -67,6 +68,7 @@ class CompiledMachine:
         varying_terms: The distinct sets of sites in `varying`. Its couplings have no meaning.
         varying: What the outcomes of units add to the coefficients of those terms.
         preferred_engine: The engine that the model asks for, if any.
+        layout: The model's layout, if it has one. The machine itself is in the model's numbering.
     """
 
     n_spins: int
@@ -75,6 +77,7 @@ class CompiledMachine:
     varying_terms: Polynomial
     varying: tuple[VaryingPart, ...]
     preferred_engine: EngineName | None = None
+    layout: Layout | None = None
 
     @property
     def all_bonded(self) -> bool:
@@ -101,6 +104,7 @@ class Remainder:
         unit_groups: The units of the layers so far.
         varying: The parts of the remainder that depend on the outcomes of those units.
         preferred_engine: The engine that the model asks for, if any.
+        layout: The model's layout, if it has one.
     """
 
     n_spins: int
@@ -109,6 +113,7 @@ class Remainder:
     unit_groups: tuple[UnitGroup, ...] = ()
     varying: tuple[VaryingPart, ...] = ()
     preferred_engine: EngineName | None = None
+    layout: Layout | None = None
 
     @classmethod
     def of(cls, model: Model) -> "Remainder":
@@ -120,6 +125,7 @@ class Remainder:
             negligible=_RELATIVE_ROUNDING * max(largest, 1.0),
             fixed=Polynomial(parts),
             preferred_engine=model.preferred_engine,
+            layout=layout_of(model),
         )
 
     def after(self, layer: Sequence[CompiledUnits]) -> "Remainder":
@@ -182,6 +188,7 @@ class Remainder:
             varying_terms=varying_terms,
             varying=self.varying,
             preferred_engine=self.preferred_engine,
+            layout=self.layout,
         )
 
 

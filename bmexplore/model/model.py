@@ -13,6 +13,7 @@ import numpy as np
 from bmexplore.errors import InputError, cause_of, unknown
 from bmexplore.kernels.jit import Array
 from bmexplore.model.deferred_cells import DeferredCells
+from bmexplore.model.layout import Layout, find_layout
 from bmexplore.model.packings import pack
 from bmexplore.model.terms import Polynomial, Terms, find_terms, number_rows, site_table, strongest
 from bmexplore.model.values import SITE_VALUES, SiteValues, Vartype
@@ -221,6 +222,13 @@ def site_values(model: Model) -> SiteValues:
 def negative_energy(model: Model) -> Polynomial:
     """Return Σ J Π s, which is −H without the constant and without any opaque weight."""
     return model._polynomial
+
+
+def layout_of(model: Model) -> Layout | None:
+    """Return the numbering and the gauge in which the engines run the model, unless its own."""
+    if model.preferred_engine == "general":
+        return None
+    return find_layout(list(model.terms.values()), model.n_spins)
 
 
 def has_couplings(model: Model) -> bool:

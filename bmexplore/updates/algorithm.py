@@ -11,6 +11,7 @@ from bmexplore.errors import FaultyPlugin, InputError
 from bmexplore.machine.layers import Layer
 from bmexplore.model.model import Model
 from bmexplore.moves import Move, Schedule
+from bmexplore.moves.renumbered import combined
 from bmexplore.parameters import Parameters, Plugin, explain
 from bmexplore.updates.update_rule import UpdateRule, build_move, describe_rule, reporting_faults
 
@@ -71,7 +72,7 @@ class Algorithm:
             NotApplicable: If one of the rules has no move for this model.
         """
         moves = [build_move(rule, model) for rule in self.moves]
-        return moves[0] if len(moves) == 1 else Schedule(moves)
+        return combined(Schedule, moves)
 
     def describe(self, model: Model) -> str:
         """Say what one step does.

@@ -16,6 +16,7 @@ from bmexplore.machine.stack import remainders_after
 from bmexplore.model.model import Model, has_couplings, log_weights
 from bmexplore.moves import Mixture, Move
 from bmexplore.moves.corrected import CORRECTION, CorrectedProposal
+from bmexplore.moves.renumbered import combined
 from bmexplore.parameters import Search
 from bmexplore.updates.update_rule import UpdateRule, rule_label
 
@@ -159,7 +160,7 @@ class MachineRule(UpdateRule):
 
     def _combine(self, moves: Sequence[Move], model: Model) -> Move:
         """Make one exact move from the moves of the machine's lattice-wide variants."""
-        move = moves[0] if len(moves) == 1 else Mixture(moves)
+        move = combined(Mixture, moves)
         if model.log_weight is None:
             return move
 
