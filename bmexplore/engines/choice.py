@@ -79,8 +79,15 @@ def single_clusters(machines: Sequence[CompiledMachine], accept: bool = False) -
     if layout := machines[0].layout:
         renumbered = [each for machine in machines if (each := renumbered_machine(machine, layout))]
         if len(renumbered) == len(machines):
-            return [RenumberedMove(move, layout) for move in single_clusters(renumbered, accept)]
-    warm_spins = _warm_spins(machines, accept)
+            # All spins up in the layout's own gauge may be a ground state with untypical clusters.
+            all_up = layout.signs.copy()
+            moves = _single_clusters(renumbered, accept, all_up)
+            return [RenumberedMove(move, layout) for move in moves]
+    return _single_clusters(machines, accept, np.ones(machines[0].n_spins, np.int8))
+
+
+def _single_clusters(machines: Sequence[CompiledMachine], accept: bool, spins: Array) -> list[Move]:
+    warm_spins = _warm_spins(machines, accept, spins)
     moves = []
     for machine in machines:
         task = SingleClusterTask(machine, accept, pilot_spins=warm_spins.copy())
@@ -88,14 +95,13 @@ def single_clusters(machines: Sequence[CompiledMachine], accept: bool = False) -
     return moves
 
 
-def _warm_spins(machines: Sequence[CompiledMachine], accept: bool) -> Array:
-    """Return spins whose clusters are about as large as in equilibrium, for the pilot runs.
+def _warm_spins(machines: Sequence[CompiledMachine], accept: bool, spins: Array) -> Array:
+    """Advance the spins until their clusters are about as large as in equilibrium.
 
     All the variants take part. In a gauged model, spins that are all up are disordered, and one
     variant alone may never order them.
     """
     mixture = Mixture([all_clusters(machine, accept) for machine in machines])
-    spins = np.ones(machines[0].n_spins, np.int8)
     state = mixture.start(np.random.default_rng(0))
     mixture.advance(state, spins, _WARMING_STEPS * len(machines))
     return spins

@@ -123,7 +123,7 @@ def _renumbered_group(group: UnitGroup, cases: _Cases) -> tuple[UnitGroup, Array
     old_kinds = group.kinds[cases.old_units[cases.examples]]
     tables = cases.by_new_outcome(group.probabilities[old_kinds[:, None], cases.old_states])
     # A unit group always has its first outcome, which ties nothing, and needs at least one more.
-    is_kept = tables.any(axis=(0, 1))
+    is_kept = tables.max(axis=(0, 1)) > 0
     is_kept[0] = True
     if not is_kept[1:].any():
         is_kept[-1] = True

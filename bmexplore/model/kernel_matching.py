@@ -97,11 +97,11 @@ def _with_mark(
 def _match_neighbours(matching: Matching, centre: int) -> int:
     """Match those neighbours of a matched site that have no choice. Return as `match` does."""
     start = matching.start
-    image = np.int64(matching.image[centre])
+    image = int(matching.image[centre])
     fewer_neighbours = min(start[centre + 1] - start[centre], start[image + 1] - start[image])
     result = FINISHED
     for slot in range(start[centre], start[centre + 1]):
-        site = np.int64(matching.neighbours[slot])
+        site = int(matching.neighbours[slot])
         if matching.image[site] != UNMATCHED:
             continue
         mark = matching.mark[site]
@@ -131,13 +131,13 @@ def match(matching: Matching, seeds: Array, enough: int) -> int:
     while counts[_TAKEN] < counts[_QUEUED]:
         if counts[MATCHED] >= enough:
             return FINISHED
-        centre = np.int64(matching.queue[counts[_TAKEN] % len(matching.queue)])
+        centre = int(matching.queue[counts[_TAKEN] % len(matching.queue)])
         counts[_TAKEN] += 1
         matching.is_queued[centre] = False
         if _match_neighbours(matching, centre) == CONTRADICTION:
             return CONTRADICTION
     for index in range(counts[MATCHED]):
-        result = _match_neighbours(matching, np.int64(matching.matched[index]))
+        result = _match_neighbours(matching, int(matching.matched[index]))
         if result != FINISHED:
             return result
     return FINISHED

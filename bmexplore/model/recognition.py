@@ -167,7 +167,7 @@ def _translations(graph: sparse.csr_array, root: int) -> list[Array]:
         if found is not None:
             nearness, images = found
             # A diagonal loses more sites at open edges than an axis, and shares fewer neighbours.
-            lost_sites = np.count_nonzero(images == UNMATCHED)
+            lost_sites = int(np.count_nonzero(images == UNMATCHED))
             shared = len(np.intersect1d(around_root, search.neighbours(target)))
             ranked.append(((-round(nearness, 1), lost_sites, -shared), images))
     return [images for _, images in sorted(ranked, key=lambda item: item[0])]
@@ -237,7 +237,7 @@ def _moved_back_to_edge(sites: Array, images: Array) -> Array:
 def _repeated(block: Array, images: Array) -> Array:
     """Stack a block of sites and its translated copies, up to an open edge or once around."""
     is_taken = np.zeros(len(images), bool)
-    copies = []
+    copies: list[Array] = []
     while not (copies and (block.min() == UNMATCHED or is_taken[block].any())):
         is_taken[block] = True
         copies.append(block)

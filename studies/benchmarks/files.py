@@ -94,7 +94,7 @@ def algorithms(case: Case) -> dict[str, list[Any]]:
     for ending in case.members if case.cells else ():
         layers = [Layer(features=CellGraph(), member=cell + ending) for cell in case.cells or ()]
         for label, rule in (("all", MultiCluster), ("one", SingleCluster)):
-            pairs[f"graphs{ending}, {label}"] = [Algorithm([rule(layers=[x])]) for x in layers]
+            pairs[f"graphs{ending}, {label}"] = [Algorithm([rule(layers=(x,))]) for x in layers]
     return pairs
 
 
@@ -120,10 +120,11 @@ def compare(name: str, label: str, samplers: list[Sampler], n_spins: int) -> Row
     rows = [[row for _, row in turn] for turn in turns]
     per_sample = "too short"
     if all(row["status"] == "ok" for turn in rows for row in turn):
-        ratios = [per_sweep * of_file["tau"] / built_in["tau"] for built_in, of_file in rows]
+        ratios = [per_sweep * second["tau"] / first["tau"] for first, second in rows]
         per_sample = with_error(np.mean(ratios), np.std(ratios, ddof=1) / np.sqrt(ROUNDS))
     engines = ", ".join(row["engine"] for row in rows[0])
-    return Row(name, label, engines, *1e6 * np.median(seconds, axis=0), per_sweep, per_sample)
+    of_built_in, of_file = 1e6 * np.median(seconds, axis=0)
+    return Row(name, label, engines, of_built_in, of_file, per_sweep, per_sample)
 
 
 def rows_of(name: str, folder: Path) -> list[Row]:
