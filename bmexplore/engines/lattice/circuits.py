@@ -5,124 +5,61 @@ of sites whose bit is set when the circuit runs. "Classes" are registers that sh
 dict whose keys say what the sites of each class have in common.
 """
 
-import functools
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
 from typing import TypeVar
 
-import numpy as np
-
 from bmexplore.engines.lattice import kernel_circuit as codes
-from bmexplore.engines.lattice.kernel_circuit import (
-    LOW_BITS,
-    SPAN,
-    SPINS,
-    TOP_BITS,
-    CircuitScratch,
-    CircuitTables,
-    Gate,
-)
-from bmexplore.engines.lattice.site_sets import SiteSet, as_words, word_count, word_range
+from bmexplore.engines.lattice.assembly import FALSE, Circuit, DrawItem, Register, Stage, assemble
+from bmexplore.engines.lattice.kernel_circuit import LOW_BITS, SPINS, TOP_BITS, Gate
+from bmexplore.engines.lattice.kernel_vectors import VECTOR, whole_vectors
+from bmexplore.engines.lattice.site_sets import Hop, SiteSet, hops, word_count, word_range
 from bmexplore.engines.lattice.stencils import Stencil, anchors_by_offset
 from bmexplore.kernels.jit import Array
 from bmexplore.kernels.random import ALWAYS
 
-Register = int
-#: The register that is zero at every site.
-FALSE = 0
 #: A task that needs more gates than this is left to the general engine.
 MAX_GATES = 4000
-# Rough prices in nanoseconds, of starting a pass over a register and of each word in the pass.
-_PASS_PRICE = 12.0
-_WORD_PRICE = 0.3
-#: To draw and compare one top bit costs about as much as this many gates.
-_PASSES_PER_TOP_BIT = 3
 
 _Key = TypeVar("_Key", bound=Hashable)
-
-
-@dataclass(frozen=True, eq=False)
-class Circuit:
-    """A finished circuit, and the sizes of the scratch space that it needs."""
-
-    tables: CircuitTables
-    n_spins: int
-    n_planes: int
-    n_registers: int
-    n_counters: int
-
-    @property
-    def words_per_plane(self) -> int:
-        """The length of a plane, with its padding."""
-        return word_count(self.n_spins) + 2
-
-    def new_scratch(self) -> CircuitScratch:
-        """Return the scratch space for one chain."""
-        words_per_register = min(SPAN, word_count(self.n_spins))
-        return CircuitScratch(
-            planes=np.zeros((self.n_planes, self.words_per_plane), np.uint64),
-            registers=np.zeros((self.n_registers, words_per_register), np.uint64),
-            counters=np.zeros(self.n_counters, np.int64),
-            spare=np.zeros(2 * SPAN, np.uint64),
-        )
 
 
 class CircuitBuilder:
     """Collects gates. One that repeats an earlier gate of its stage, or does nothing, is left out.
 
-    A method that computes something returns the register of the result.
+    A method that computes something returns the register of the result. Each result has a register
+    of its own until the circuit is finished.
     """
 
     def __init__(self, n_spins: int) -> None:
         self.n_spins = n_spins
         self.all_sites: SiteSet = (1 << n_spins) - 1
-        self._gates: list[Gate] = []
-        self._stage_variants: list[int] = []
-        self._stage_starts: list[int] = []
+        self._stages: list[Stage] = []
         self._mask_numbers: dict[SiteSet, int] = {}
-        self._draw_items: list[tuple[Register, int]] = []
+        self._draw_items: list[DrawItem] = []
         self._n_planes = 1  # SPINS
-        self._n_registers = 1  # FALSE
-        self._n_counters = 1
-        self._passes = 0
-        # These two belong to the present stage.
+        self._n_gates = 0
+        #: The results of the present stage.
         self._known_results: dict[Hashable, Register] = {}
-        self._next_register = 1
 
     @property
     def is_too_long(self) -> bool:
         """Whether the circuit has too many gates. It may then be incomplete, and must not run."""
-        return len(self._gates) > MAX_GATES
-
-    @property
-    def price(self) -> float:
-        """Roughly, the nanoseconds for one run of one variant."""
-        n_variants = max(len(set(self._stage_variants)), 1)
-        return self._passes / n_variants * (_PASS_PRICE + _WORD_PRICE * word_count(self.n_spins))
+        return self._n_gates > MAX_GATES
 
     def finish(self) -> Circuit:
         """Return the circuit of all the gates so far."""
-        stages = np.zeros(len(self._stage_starts), codes.STAGE)
-        stages["variant"] = self._stage_variants
-        boundaries = [*self._stage_starts, len(self._gates)]
-        stages["first_gate"] = boundaries[:-1]
-        stages["end_gate"] = boundaries[1:]
-        tables = CircuitTables(
-            gates=np.array(self._gates, codes.GATE),
-            stages=stages,
-            # The kernel reads the number of words from the masks, so there must be at least one.
-            masks=as_words(self._mask_numbers or [0], self.n_spins),
-            draw_items=np.array(self._draw_items, codes.DRAW_ITEM),
-        )
-        return Circuit(tables, self.n_spins, self._n_planes, self._n_registers, self._n_counters)
+        masks = list(self._mask_numbers)
+        return assemble(self._stages, self._draw_items, masks, self.n_spins, self._n_planes)
 
-    def begin_stage(self, variant: int = 0) -> None:
-        """Start a stage. It sees all that earlier stages stored, and none of their registers."""
-        self._stage_variants.append(variant)
-        self._stage_starts.append(len(self._gates))
+    def begin_stage(self, variant: int = 0, n_sites: int | None = None) -> None:
+        """Start a stage. It sees all that earlier stages stored, and none of their registers.
+
+        The stage passes over the first `n_sites` sites, or by default over all.
+        """
+        n_words = whole_vectors(word_count(self.n_spins if n_sites is None else n_sites))
+        self._stages.append(Stage(variant, n_words, gates=[]))
         self._known_results = {}
-        self._next_register = 1
 
     def new_plane(self) -> int:
         """Return the number of an unused plane."""
@@ -137,57 +74,60 @@ class CircuitBuilder:
 
     def gather(self, sites_by_offset: Mapping[int, SiteSet], plane: int = SPINS) -> Register:
         """Let the sites that are listed under each offset read the plane's bit that far on."""
-        masks = {offset: self._mask(sites) for offset, sites in sites_by_offset.items()}
-        key = (codes.GATHER, plane, frozenset(masks.items()))
-        if key not in self._known_results:
-            register = self._new_register()
-            self._add(Gate(codes.CLEAR, register))
-            for offset, sites in sites_by_offset.items():
-                self._add_shifting(codes.GATHER, register, sites, plane, offset)
-            self._known_results[key] = register
-        return self._known_results[key]
+        register = FALSE
+        # The hop of most sites goes first, so that the others need visit only their own words.
+        by_use = sorted(hops(sites_by_offset).items(), key=_most_sites_first)
+        for hop, sites in by_use:
+            fields = self._hop_fields(hop, sites)
+            register = self._compute_once(codes.GATHER, a=register, plane=plane, **fields)
+        return register
 
     def recall(self, plane: int) -> Register:
         """Let every site read its own bit of a plane."""
         return self.gather({0: self.all_sites}, plane)
 
-    def scatter(self, bits: Register, sites: SiteSet, plane: int, offset: int) -> None:
-        """Where `bits` is set among `sites`, set the plane's bit `offset` further on."""
-        self._add_shifting(codes.SCATTER, bits, sites, plane, offset)
+    def scatter(self, bits: Register, sites_by_offset: Mapping[int, SiteSet], plane: int) -> None:
+        """Where `bits` is set among the sites of each offset, set the plane's bit that far on."""
+        for hop, sites in hops(sites_by_offset).items():
+            self._add(Gate(codes.SCATTER, a=bits, plane=plane, **self._hop_fields(hop, sites)))
+
+    def flip(self, bits: Register, sites_by_offset: Mapping[int, SiteSet], plane: int) -> None:
+        """Where `bits` is set among the sites of each offset, flip the plane's bit that far on."""
+        for hop, sites in hops(sites_by_offset).items():
+            self._add(Gate(codes.TOGGLE, a=bits, plane=plane, **self._hop_fields(hop, sites)))
 
     def store(self, bits: Register, plane: int) -> None:
         """Overwrite a plane with a register."""
-        self._add(Gate(codes.STORE, bits, plane=plane))
+        self._add(Gate(codes.STORE, a=bits, plane=plane))
 
     def count(self, bits: Register, counter: int) -> None:
         """Add the number of set bits to a counter."""
-        self._n_counters = max(self._n_counters, counter + 1)
-        self._add(Gate(codes.COUNT, bits, counter=counter))
+        self._add(Gate(codes.COUNT, a=bits, counter=counter))
 
-    def xor(self, a: Register, b: Register) -> Register:
-        """Compute the sites that are in exactly one of two registers."""
-        if a == FALSE:
-            return b
-        if b == FALSE:
-            return a
-        return self._compute_once(codes.XOR, left=min(a, b), right=max(a, b))
+    def xor(self, *registers: Register) -> Register:
+        """Compute the sites that are in an odd number of some registers."""
+        parts = [register for register in registers if register != FALSE]
+        while len(parts) > 1:
+            operands = sorted(parts[:4], reverse=True)
+            code = codes.XOR if len(operands) == 2 else codes.XOR4
+            total = self._compute_once(code, **dict(zip("abcd", operands, strict=False)))
+            parts = [*parts[4:], total]
+        return parts[0] if parts else FALSE
 
     def union(self, disjoint: Iterable[Register]) -> Register:
         """Compute the union of registers that share no site."""
-        return functools.reduce(self.xor, disjoint, FALSE)
+        return self.xor(*disjoint)
 
     def select(self, condition: Register, then: Register, otherwise: Register = FALSE) -> Register:
         """Compute `then` where `condition` is set, and `otherwise` elsewhere."""
         if condition == FALSE or then == otherwise:
             return otherwise
-        return self._compute_once(codes.SELECT, condition=condition, left=then, right=otherwise)
+        return self._compute_once(codes.SELECT, a=condition, b=then, c=otherwise)
 
     def parity(self, stencil: Stencil) -> Register:
         """Compute the anchors of the rows whose spins have the product −1."""
-        parity = FALSE
-        for position in range(len(stencil[0].offsets)):
-            parity = self.xor(parity, self.gather(anchors_by_offset(stencil, position)))
-        return parity
+        positions = range(len(stencil[0].offsets))
+        return self.xor(*(self.gather(anchors_by_offset(stencil, each)) for each in positions))
 
     def split(
         self,
@@ -245,51 +185,50 @@ class CircuitBuilder:
         for place in reversed(range(LOW_BITS, LOW_BITS + TOP_BITS)):
             with_bit = [sites for key, sites in uncertain.items() if (key >> place) & 1]
             top_bits.append(self.union(with_bit))
-        low_bits = [(sites, key % 2**LOW_BITS) for key, sites in uncertain.items()]
-        low_bits = [(sites, bits) for sites, bits in low_bits if bits]
+        low_bits = [DrawItem(sites, key % 2**LOW_BITS) for key, sites in uncertain.items()]
+        low_bits = [item for item in low_bits if item.low_bits]
         # No number is below a threshold of which only zeros are left, so they need no comparison.
         while not low_bits and top_bits[-1] == FALSE:
             top_bits.pop()
-        condition = self.union(uncertain.values())
-        gate = Gate(
+        drawn = self._compute_once(
             codes.DRAW,
-            self._new_register(),
-            condition=condition,
+            a=self.union(uncertain.values()),
+            # Each draw has items of its own, so no draw is taken for a repeat of another.
             first_item=len(self._draw_items),
             n_top_bits=len(top_bits),
             n_classes=len(low_bits),
         )
-        self._add(gate)
-        self._draw_items += [(register, 0) for register in top_bits] + low_bits
-        self._passes += _PASSES_PER_TOP_BIT * len(top_bits)
-        return self.xor(gate.register, certain)
+        self._draw_items += [DrawItem(register) for register in top_bits] + low_bits
+        return self.xor(drawn, certain)
 
     def _mask(self, sites: SiteSet) -> int:
         return self._mask_numbers.setdefault(sites, len(self._mask_numbers))
 
-    def _new_register(self) -> Register:
-        self._next_register += 1
-        self._n_registers = max(self._n_registers, self._next_register)
-        return self._next_register - 1
+    def _hop_fields(self, hop: Hop, sites: SiteSet) -> dict[str, int]:
+        """Return the fields of a gate in which these sites take a hop."""
+        first_word, end_word = word_range(sites)
+        return {
+            **hop._asdict(),
+            "mask": self._mask(sites),
+            "first_word": first_word - first_word % VECTOR,
+            "end_word": whole_vectors(end_word),
+        }
 
     def _compute_once(self, code: int, **operands: int) -> Register:
         key = (code, *operands.values())
         if key not in self._known_results:
-            register = self._new_register()
+            self._known_results[key] = register = len(self._known_results) + 1
             self._add(Gate(code, register, **operands))
-            self._known_results[key] = register
         return self._known_results[key]
 
-    def _add_shifting(
-        self, code: int, register: Register, sites: SiteSet, plane: int, offset: int
-    ) -> None:
-        first_word, end_word = word_range(sites)
-        gate = Gate(code, register, plane=plane, mask=self._mask(sites), offset=offset)
-        self._add(gate._replace(first_word=first_word, end_word=end_word))
-
     def _add(self, gate: Gate) -> None:
-        self._gates.append(gate)
-        self._passes += 1
+        self._stages[-1].gates.append(gate)
+        self._n_gates += 1
+
+
+def _most_sites_first(item: tuple[Hop, SiteSet]) -> tuple[int, Hop]:
+    hop, sites = item
+    return -sites.bit_count(), hop
 
 
 def _halves(entries: tuple[int, ...]) -> tuple[tuple[int, ...], tuple[int, ...]]:

@@ -23,10 +23,11 @@ from bmexplore.engines.lattice.kernel_circuit import (
     CircuitScratch,
     CircuitTables,
     load_spins,
+    padded_words,
     save_last_spins,
     save_spins,
 )
-from bmexplore.engines.lattice.kernel_ties import draw_ties
+from bmexplore.engines.lattice.kernel_ties import TieTables, draw_ties, straighten_diagonals
 from bmexplore.kernels.intrinsics import keep_scalar, popcount, select
 from bmexplore.kernels.jit import Array, helper, inline, kernel
 from bmexplore.kernels.random import RandomStream, draw
@@ -41,7 +42,7 @@ RUN_PAIR = np.dtype([("upper", np.uint32), ("lower", np.uint32)])
 class ClusterTables(NamedTuple):
     """Where the circuit leaves what the step needs."""
 
-    ties: Array  # one TIE_PLANE record per distance
+    ties: TieTables
     coins: int  # the plane of random bits that make a cluster's decision contrary
     kept_planes: Array  # the planes from which an antithetic draw goes on; otherwise none
 
@@ -115,8 +116,9 @@ def _join_runs(plane: Array, tie: Any, runs: RunScratch, ghost: int, is_first_pl
             lower_starts = straddle(starts[there], starts[there + ONE], shift)
             skipped_starts = starts[there] & ((ONE << shift) - ONE)
             lower_before = runs.before[there] + popcount(skipped_starts)
-        # A tie adds nothing if the tie at the site before it joins the same two runs.
-        bits &= ~(bits << ONE) | upper_starts | lower_starts
+        # A tie adds nothing if an earlier tie of the word joins the same two runs.
+        in_both_runs = ~(upper_starts | lower_starts)
+        bits &= ~spread_up((bits << ONE) & in_both_runs, in_both_runs)
         if is_first_plane and distance:
             # Until its first tie an upper run is a root, so that tie needs no search. A run that
             # began in an earlier word may have had its first tie there, and is left out.
@@ -200,22 +202,26 @@ def flip_all_clusters(
     Bonds close the whole remainder here, so every step is accepted.
     """
     require_plus_or_minus_one(spins)
-    planes, ties, kept_planes = scratch.planes, tables.ties, tables.kept_planes
+    planes, ties, kept_planes = scratch.planes, tables.ties.planes, tables.kept_planes
+    padded = padded_words(scratch)
+    spin_plane, coins = planes[SPINS][padded], planes[tables.coins][padded]
     is_antithetic = len(kept_planes) > 0
     load_spins(scratch, spins)
     for index in range(len(kept_planes)):
-        _copy_words(hidden.planes[index], planes[kept_planes[index]])
+        _copy_words(hidden.planes[index], planes[kept_planes[index]][padded])
     for row in range(len(out)):
         for _ in range(thin):
             variant = np.int64(is_antithetic and hidden.is_current[0])
-            draw_ties(circuit, ties, stream, scratch, variant)
+            draw_ties(circuit, tables.ties, stream, scratch, variant)
             hidden.is_current[0] = True
-            ghost = _number_runs(planes[ties[0].plane], runs, len(spins))
+            straighten_diagonals(planes, tables.ties)
+            ghost = _number_runs(planes[ties[0].plane][padded], runs, len(spins))
             for index in range(1, len(ties)):
-                _join_runs(planes[ties[index].plane], ties[index], runs, ghost, index == 1)
-            _flip_runs(planes[SPINS], planes[tables.coins], runs, ghost, draw(stream) & 1)
+                plane = planes[ties[index].plane][padded]
+                _join_runs(plane, ties[index], runs, ghost, index == 1)
+            _flip_runs(spin_plane, coins, runs, ghost, draw(stream) & 1)
         save_spins(scratch, out[row])
     save_last_spins(scratch, spins, out)
     for index in range(len(kept_planes)):
-        _copy_words(planes[kept_planes[index]], hidden.planes[index])
+        _copy_words(planes[kept_planes[index]][padded], hidden.planes[index])
     return thin * len(out)

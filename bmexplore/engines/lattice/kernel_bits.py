@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from bmexplore.kernels.intrinsics import popcount
 from bmexplore.kernels.jit import Array, helper, inline
 
 ZERO = np.uint64(0)
@@ -19,6 +20,12 @@ _BIT_J_OF_BYTE_J = np.uint64(0x8040201008040201)
 def lowest_bit(word: Any) -> Any:
     """Return a word in which only the lowest set bit of `word` is set."""
     return word & (ZERO - word)
+
+
+@inline
+def lowest_place(word: Any) -> Any:
+    """Return the place of the lowest set bit of a word that is not zero."""
+    return np.uint64(popcount(~word & (word - ONE)))
 
 
 @inline

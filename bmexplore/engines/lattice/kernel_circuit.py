@@ -1,60 +1,82 @@
 """Running a circuit: Boolean gates and random draws that act on the 64 sites of each word.
 
-A plane has one bit per site, and a word of padding at either end. A mask is a fixed set of sites,
-without padding. A circuit passes over the sites in spans of SPAN words, so that its intermediate
+A plane has one bit per site, and MARGIN words at either end. A mask is a fixed set of sites,
+without margins. A circuit passes over the sites in spans of SPAN words, so that its intermediate
 results stay in the L1 cache. A register holds one such result for the span that is in hand.
 
-Every loop over words is a plain one, which the compiler vectorises.
+Gates work on whole vectors. Masks are zero past the last site, so registers are zero there too.
+The loops over vectors are too short to gain from unrolling, which `keep_scalar` prevents.
 """
 
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from bmexplore.engines.lattice.kernel_bits import ZERO, lowest_bit, pack, straddle, unpack
-from bmexplore.kernels.intrinsics import popcount
+from bmexplore.engines.lattice.kernel_bits import (
+    ZERO,
+    lowest_bit,
+    lowest_place,
+    pack,
+    unpack,
+    without_lowest_bit,
+)
+from bmexplore.engines.lattice.kernel_vectors import (
+    VECTOR,
+    load,
+    nonzero_words,
+    rotate_down,
+    rotate_up,
+    store,
+)
+from bmexplore.kernels.intrinsics import keep_scalar, popcount
 from bmexplore.kernels.jit import Array, helper, inline, kernel
 from bmexplore.kernels.random import RandomStream, draw, reserve_words
 from bmexplore.kernels.spins import require_plus_or_minus_one
 
-#: The number of words in a register.
-SPAN = 256
+#: The number of words in a register. A draw lists some of them in the 64 bits of one word.
+SPAN = 64
+#: A shifted vector may stick out this far past either end of a plane's sites.
+MARGIN = 2 * VECTOR
 #: A draw compares a random number with a threshold from the top bit down. This many bits are
 #: compared at every site. The one site in 2^TOP_BITS that they leave open then draws the low bits.
-TOP_BITS = 8
+TOP_BITS = 10
 LOW_BITS = 31 - TOP_BITS
 #: The number of the plane that holds the spins.
 SPINS = 0
 #: The number of the counter in which the circuit of a local sweep counts its flips.
 FLIPS = 0
 
-# The codes of the gates. The comments say what each does at site i, in the names of Gate's fields.
-CLEAR = 0  # register[i] = 0
-CONSTANT = 1  # register[i] = mask[i]
-GATHER = 2  # register[i] ^= plane[i + offset] & mask[i]
-SCATTER = 3  # plane[i + offset] |= register[i] & mask[i]
-STORE = 4  # plane[i] = register[i]
-XOR = 5  # register[i] = left[i] ^ right[i]
-SELECT = 6  # register[i] = left[i] if condition[i] else right[i]
-DRAW = 7  # register[i] = a random bit if condition[i] else 0
-COUNT = 8  # counter += register[i]
+# The codes of the gates. The comments say what each does to word w, in the names of Gate's fields.
+# Each code is one bit, because a CPU predicts tests of bits better than a jump through a table.
+SELECT = 1  # result[w] = b[w] where a[w] is set, and c[w] elsewhere
+XOR = 2  # result[w] = a[w] ^ b[w]
+XOR4 = 4  # result[w] = a[w] ^ b[w] ^ c[w] ^ d[w]
+CONSTANT = 8  # result[w] = mask[w]
+GATHER = 16  # result[w] = a[w] ^ (rotate_down(plane[w + words_on], rotation) & mask[w])
+DRAW = 32  # result[w] = random bits where a[w] is set, and 0 elsewhere
+SCATTER = 64  # plane[w + words_on] |= rotate_up(a[w] & mask[w], rotation)
+TOGGLE = 512  # plane[w + words_on] ^= rotate_up(a[w] & mask[w], rotation)
+STORE = 128  # plane[w] = a[w]
+COUNT = 256  # counter += the number of set bits in a[w]
 
 
 class Gate(NamedTuple):
     """One gate. It uses only the fields that its code needs."""
 
     code: int
-    register: int
-    # The registers that the gate reads.
-    left: int = 0
-    right: int = 0
-    condition: int = 0
+    # The register that the gate writes, and those that it reads.
+    result: int = 0
+    a: int = 0
+    b: int = 0
+    c: int = 0
+    d: int = 0
     # The numbers of a plane, a mask and a counter.
     plane: int = 0
     mask: int = 0
     counter: int = 0
-    # For GATHER and SCATTER: the distance in sites, and the words in which the mask is not zero.
-    offset: int = 0
+    # For GATHER, SCATTER and TOGGLE: a `Hop`, and the whole vectors in which the mask is not zero.
+    words_on: int = 0
+    rotation: int = 0
     first_word: int = 0
     end_word: int = 0
     # For DRAW: where its DRAW_ITEM records start, and how many there are of each sort.
@@ -63,12 +85,13 @@ class Gate(NamedTuple):
     n_classes: int = 0
 
 
-GATE = np.dtype([(name, np.int32) for name in Gate._fields])
-#: A stage is a run of gates. It has passed over all sites before the next stage begins.
-STAGE = np.dtype([("variant", np.int64), ("first_gate", np.int64), ("end_gate", np.int64)])
+# An unsigned index spares numba the test for an index that counts from the end.
+GATE = np.dtype([(name, np.int32 if name == "words_on" else np.uint32) for name in Gate._fields])
+#: A stage is a run of gates. It has passed over its words before the next stage begins.
+STAGE = np.dtype([(name, np.int64) for name in ("variant", "n_words", "first_gate", "end_gate")])
 #: A draw has one item for each top bit of the thresholds, whose register holds that bit. Then it
 #: has one item for each class of sites, with the class's register and its threshold's low bits.
-DRAW_ITEM = np.dtype([("register", np.int64), ("low_bits", np.int64)])
+DRAW_ITEM = np.dtype([("register", np.uint32), ("low_bits", np.uint32)])
 
 
 class CircuitTables(NamedTuple):
@@ -86,103 +109,103 @@ class CircuitScratch(NamedTuple):
     planes: Array  # (plane, word)
     registers: Array  # (register, word). Register 0 is always zero.
     counters: Array
-    spare: Array  # 2 * SPAN words, for use within one pass
+    spare: Array  # at least SPAN words, for use within one pass
+    n_words: int  # the number of words that hold sites
 
 
 @inline
-def _gather(bits: Array, source: Array, mask: Array, shift: Any) -> None:
-    for word in range(len(mask)):
-        bits[word] ^= straddle(source[word], source[word + 1], shift) & mask[word]
+def padded_words(scratch: CircuitScratch) -> slice:
+    """Return the words of a plane that hold sites, and one word of padding at either end."""
+    return slice(MARGIN - 1, MARGIN + scratch.n_words + 1)
 
 
 @inline
-def _scatter(bits: Array, target: Array, mask: Array, shift: Any) -> None:
-    for word in range(len(mask)):
-        target[word] |= (bits[word] & mask[word]) << shift
-    if shift:
-        for word in range(len(mask)):
-            target[word + 1] |= (bits[word] & mask[word]) >> (np.uint64(64) - shift)
+def _gather(gate: Any, mask: Array, scratch: CircuitScratch, start: int, end: int) -> None:
+    plane = scratch.planes[gate.plane]
+    result, so_far = scratch.registers[gate.result], scratch.registers[gate.a]
+    first, last = max(start, gate.first_word), min(end, gate.end_word)
+    if gate.result != gate.a and last - first != end - start:
+        for word in range(0, end - start, VECTOR):
+            keep_scalar()
+            store(result, word, load(so_far, word))
+    shift, rotation = MARGIN + gate.words_on, gate.rotation
+    for word in range(first, last, VECTOR):
+        keep_scalar()
+        bits = rotate_down(load(plane, word + shift), rotation) & load(mask, word)
+        store(result, word - start, load(so_far, word - start) ^ bits)
 
 
 @inline
-def _gather_or_scatter(
-    circuit: CircuitTables, scratch: CircuitScratch, gate: Any, start: int, end: int
-) -> None:
-    first = max(start, gate.first_word)
-    last = min(end, gate.end_word)
-    if first >= last:
-        return
-    whole_words, shift = gate.offset >> 6, np.uint64(gate.offset & 63)
-    bits = scratch.registers[gate.register, first - start :]
-    mask = circuit.masks[gate.mask, first:last]
-    plane = scratch.planes[gate.plane, 1 + first + whole_words :]
-    if gate.code == GATHER:
-        _gather(bits, plane, mask, shift)
-    else:
-        _scatter(bits, plane, mask, shift)
+def _scatter(gate: Any, mask: Array, scratch: CircuitScratch, start: int, end: int) -> None:
+    plane, source = scratch.planes[gate.plane], scratch.registers[gate.a]
+    shift, rotation, toggles = MARGIN + gate.words_on, gate.rotation, gate.code & TOGGLE
+    for word in range(max(start, gate.first_word), min(end, gate.end_word), VECTOR):
+        keep_scalar()
+        bits = rotate_up(load(source, word - start) & load(mask, word), rotation)
+        before = load(plane, word + shift)
+        store(plane, word + shift, before ^ bits if toggles else before | bits)
 
 
 @inline
 def _compare_top_bits(
-    top_bits: Array, stream: RandomStream, registers: Array, undecided: Array, out: Array
-) -> None:
+    gate: Any, top_bits: Array, stream: RandomStream, scratch: CircuitScratch, size: int
+) -> Any:
     """Decide each site at the first bit in which its random number differs from its threshold.
 
-    The number is the smaller, and the site's bit of `out` is set, if the threshold has a 1 there.
+    The number is the smaller, and the site's bit is set, if the threshold has a 1 there. The sites
+    that stay undecided go to `scratch.spare`. Return a word with a bit for each word that has any.
     """
-    random_words = stream.pool.view(np.uint64)
-    for item in top_bits:
-        numbers = random_words[reserve_words(stream, len(out)) :]
-        threshold = registers[item.register]
-        for word in range(len(out)):
-            differs = undecided[word] & (numbers[word] ^ threshold[word])
-            out[word] |= differs & threshold[word]
-            undecided[word] ^= differs
+    registers, random_words = scratch.registers, stream.pool.view(np.uint64)
+    open_words = ZERO
+    for word in range(0, size, VECTOR):
+        keep_scalar()
+        place = reserve_words(stream, VECTOR * len(top_bits))
+        undecided = load(registers[gate.a], word)
+        drawn = load(registers[0], word)
+        for item in top_bits:
+            keep_scalar()
+            threshold = load(registers[item.register], word)
+            differs = undecided & (load(random_words, place) ^ threshold)
+            drawn = drawn | (differs & threshold)
+            undecided = undecided ^ differs
+            place += VECTOR
+        store(registers[gate.result], word, drawn)
+        store(scratch.spare, word, undecided)
+        open_words |= nonzero_words(undecided) << np.uint64(word)
+    return open_words
 
 
 @inline
 def _compare_low_bits(
-    classes: Array, stream: RandomStream, scratch: CircuitScratch, undecided: Array, out: Array
+    classes: Array, stream: RandomStream, scratch: CircuitScratch, open_words: Any, out: Array
 ) -> None:
     """Decide, one at a time, the few sites whose top bits all equal those of their threshold."""
-    # Every word is written to the list, which grows only if the word has such a site. A branch in
-    # its place could not be predicted.
-    open_words = scratch.spare[SPAN:]
-    n_open = 0
-    for word in range(len(out)):
-        open_words[np.uintp(n_open)] = word
-        n_open += undecided[word] != ZERO
-    for index in range(n_open):
-        open_word = open_words[index]
-        remaining = undecided[open_word]
+    while open_words:
+        word = lowest_place(open_words)
+        open_words = without_lowest_bit(open_words)
+        remaining = scratch.spare[word]
         while remaining:
             site_bit = lowest_bit(remaining)
             threshold = 0
             for item in classes:
-                is_in_class = (
-                    scratch.registers[np.uintp(item.register), open_word] & site_bit
-                ) != 0
+                keep_scalar()
+                is_in_class = (scratch.registers[item.register, word] & site_bit) != 0
                 threshold += item.low_bits * is_in_class
             is_set = (draw(stream) >> TOP_BITS) < threshold
-            out[open_word] |= site_bit * np.uint64(is_set)
+            out[word] |= site_bit * np.uint64(is_set)
             remaining ^= site_bit
 
 
 @helper
 def _draw(
-    gate: Any, draw_items: Array, stream: RandomStream, scratch: CircuitScratch, out: Array
+    gate: Any, draw_items: Array, stream: RandomStream, scratch: CircuitScratch, size: int
 ) -> None:
-    """Set the bit of each site of `gate.condition` with the probability threshold / ALWAYS."""
-    sites = scratch.registers[gate.condition]
-    undecided = scratch.spare[:SPAN]
-    for word in range(len(out)):
-        out[word] = ZERO
-        undecided[word] = sites[word]
+    """Set the bit of each site of `gate.a` with the probability threshold / ALWAYS."""
     items = draw_items[gate.first_item :]
-    _compare_top_bits(items[: gate.n_top_bits], stream, scratch.registers, undecided, out)
+    open_words = _compare_top_bits(gate, items[: gate.n_top_bits], stream, scratch, size)
     if gate.n_classes:
         classes = items[gate.n_top_bits : gate.n_top_bits + gate.n_classes]
-        _compare_low_bits(classes, stream, scratch, undecided, out)
+        _compare_low_bits(classes, stream, scratch, open_words, scratch.registers[gate.result])
 
 
 @inline
@@ -196,41 +219,45 @@ def _apply(
 ) -> None:
     """Apply one gate to the words from `start` up to `end`. The commonest gates come first."""
     registers = scratch.registers
-    register = registers[gate.register]
+    result, a, b = registers[gate.result], registers[gate.a], registers[gate.b]
     code = gate.code
     size = end - start
-    if code == SELECT:
-        condition, left, right = (
-            registers[gate.condition],
-            registers[gate.left],
-            registers[gate.right],
-        )
-        for word in range(size):
-            register[word] = right[word] ^ (condition[word] & (left[word] ^ right[word]))
-    elif code in (GATHER, SCATTER):
-        _gather_or_scatter(circuit, scratch, gate, start, end)
-    elif code == XOR:
-        left, right = registers[gate.left], registers[gate.right]
-        for word in range(size):
-            register[word] = left[word] ^ right[word]
-    elif code == CLEAR:
-        for word in range(size):
-            register[word] = ZERO
-    elif code == CONSTANT:
-        mask = circuit.masks[gate.mask, start:]
-        for word in range(size):
-            register[word] = mask[word]
-    elif code == STORE:
-        plane = scratch.planes[gate.plane, 1 + start :]
-        for word in range(size):
-            plane[word] = register[word]
-    elif code == COUNT:
+    if code & SELECT:
+        c = registers[gate.c]
+        for word in range(0, size, VECTOR):
+            keep_scalar()
+            otherwise = load(c, word)
+            store(result, word, otherwise ^ (load(a, word) & (load(b, word) ^ otherwise)))
+    elif code & GATHER:
+        _gather(gate, circuit.masks[gate.mask], scratch, start, end)
+    elif code & XOR:
+        for word in range(0, size, VECTOR):
+            keep_scalar()
+            store(result, word, load(a, word) ^ load(b, word))
+    elif code & XOR4:
+        c, d = registers[gate.c], registers[gate.d]
+        for word in range(0, size, VECTOR):
+            keep_scalar()
+            store(result, word, load(a, word) ^ load(b, word) ^ load(c, word) ^ load(d, word))
+    elif code & (SCATTER | TOGGLE):
+        _scatter(gate, circuit.masks[gate.mask], scratch, start, end)
+    elif code & CONSTANT:
+        mask = circuit.masks[gate.mask]
+        for word in range(0, size, VECTOR):
+            keep_scalar()
+            store(result, word, load(mask, start + word))
+    elif code & STORE:
+        plane = scratch.planes[gate.plane]
+        for word in range(0, size, VECTOR):
+            keep_scalar()
+            store(plane, MARGIN + start + word, load(a, word))
+    elif code & COUNT:
         total = 0
         for word in range(size):
-            total += popcount(register[word])
+            total += popcount(a[word])
         scratch.counters[gate.counter] += total
     else:
-        _draw(gate, circuit.draw_items, stream, scratch, register[:size])
+        _draw(gate, circuit.draw_items, stream, scratch, size)
 
 
 @helper
@@ -241,26 +268,26 @@ def run_circuit(
 
     Callers pass `variant` as an `np.int64`. For a plain 0, numba would compile a second copy.
     """
-    n_words = circuit.masks.shape[1]
     for stage in circuit.stages:
         if stage.variant != variant:
             continue
-        for start in range(0, n_words, SPAN):
-            end = min(start + SPAN, n_words)
-            for index in range(stage.first_gate, stage.end_gate):
-                _apply(circuit, stream, scratch, circuit.gates[index], start, end)
+        gates = circuit.gates[stage.first_gate : stage.end_gate]
+        for start in range(0, stage.n_words, SPAN):
+            end = min(start + SPAN, stage.n_words)
+            for gate in gates:
+                _apply(circuit, stream, scratch, gate, start, end)
 
 
 @inline
 def load_spins(scratch: CircuitScratch, spins: Array) -> None:
     """Put int8 spins into the plane SPINS."""
-    pack(spins, scratch.planes[SPINS][1:], scratch.spare)
+    pack(spins, scratch.planes[SPINS][MARGIN:], scratch.spare)
 
 
 @inline
 def save_spins(scratch: CircuitScratch, spins: Array) -> None:
     """Fill int8 spins from the plane SPINS."""
-    unpack(scratch.planes[SPINS][1:], spins, scratch.spare)
+    unpack(scratch.planes[SPINS][MARGIN:], spins, scratch.spare)
 
 
 @inline

@@ -1,7 +1,10 @@
 """A single cluster: draw all the ties, flood them from a random site, and flip what is flooded.
 
-The flood takes a word of 64 sites at a time. Words are numbered with the planes' padding. The
+The flood takes a word of 64 sites at a time. Words are numbered with the planes' margin. The
 machine has no ties to the ghost, so every cluster flips.
+
+A route joins each word to the words some fixed number below and above it. It carries all the ties
+that span this number of words, so that each of those words is visited only once for all of them.
 """
 
 from typing import Any, NamedTuple
@@ -12,11 +15,12 @@ from bmexplore.engines.lattice.kernel_bits import (
     ONE,
     TOP_BIT,
     ZERO,
+    lowest_place,
     spread_down,
     spread_up,
-    straddle,
 )
 from bmexplore.engines.lattice.kernel_circuit import (
+    MARGIN,
     SPINS,
     CircuitScratch,
     CircuitTables,
@@ -24,101 +28,112 @@ from bmexplore.engines.lattice.kernel_circuit import (
     save_last_spins,
     save_spins,
 )
-from bmexplore.engines.lattice.kernel_ties import draw_ties
+from bmexplore.engines.lattice.kernel_ties import TieTables, draw_ties
+from bmexplore.engines.lattice.kernel_vectors import highest_place, rotate_down, rotate_up
 from bmexplore.kernels.decisions import cluster_count, random_site
-from bmexplore.kernels.intrinsics import popcount
+from bmexplore.kernels.intrinsics import keep_scalar, popcount
 from bmexplore.kernels.jit import Array, helper, inline, kernel
 from bmexplore.kernels.random import RandomStream
 from bmexplore.kernels.spins import require_plus_or_minus_one
 
+#: A word has 2^6 bits.
+_SIX = np.uint64(6)
+#: A route's ties are some of the TIE_HOP records. A rare route has a row in `Routes.ends`.
+ROUTE = np.dtype([(name, np.uint64) for name in ("words_apart", "first_hop", "end_hop", "row")])
+#: The ties of one plane at the bits `upper_bits` of a word. The rotation takes the bit of a tie's
+#: lower site to that of its upper site.
+TIE_HOP = np.dtype([("plane", np.uint64), ("rotation", np.int64), ("upper_bits", np.uint64)])
+
+
+class Routes(NamedTuple):
+    """How the flood gets from word to word."""
+
+    common: Array  # ROUTE records, which are followed from every word
+    rare: Array  # ROUTE records, such as those by which a lattice wraps around
+    ends: Array  # for each rare route, the plane of the sites that it can tie
+    rare_ends: Array  # the union of those planes
+    hops: Array  # TIE_HOP records
+
 
 class FloodScratch(NamedTuple):
-    """Scratch space for one cluster. Both its planes are zero between clusters."""
+    """Scratch space for one cluster. It is all zero between clusters."""
 
-    cluster: Array  # the plane of the cluster's sites
-    pending: Array  # the plane of those whose ties have yet to be followed
-    queue: Array  # a ring of the words with pending sites; its length is a power of two
-
-
-@inline
-def _place_in_queue(flood: FloodScratch, count: Any) -> Any:
-    return count & np.uint64(len(flood.queue) - 1)
+    cluster: Array  # the plane of the sites whose ties have been followed
+    pending: Array  # the plane of the cluster's other known sites
+    waiting: Array  # a bit for each word of `pending`, which is set if that word is not zero
 
 
 @inline
-def _add_sites(flood: FloodScratch, n_queued: Any, word: Any, bits: Any) -> Any:
-    """Add some sites of a word to the cluster. Return the new count of words queued so far."""
+def _add_sites(flood: FloodScratch, word: Any, bits: Any) -> None:
+    """Add some sites of a word to the cluster. A test for new sites would be a coin toss."""
     bits &= ~flood.cluster[word]
-    # The word is always written to the queue, which grows only if the word has new sites and is
-    # not waiting already. A branch in its place would be a coin toss.
-    flood.queue[_place_in_queue(flood, n_queued)] = word
-    n_queued += np.uint64((bits != ZERO) & (flood.pending[word] == ZERO))
-    flood.cluster[word] |= bits
     flood.pending[word] |= bits
-    return n_queued
+    flood.waiting[word >> _SIX] |= np.uint64(bits != ZERO) << (word & TOP_BIT)
 
 
 @inline
-def _follow_down(
-    flood: FloodScratch, n_queued: Any, plane: Array, tie: Any, word: Any, new: Any
-) -> Any:
-    """Add the sites that are tied to the `new` sites of a word from `tie.distance` below."""
-    words_apart, shift = np.uintp(tie.distance >> 6), np.uint64(tie.distance & 63)
-    if tie.first_word < np.int64(word) <= tie.end_word:
-        tied = new & plane[word]
-        # For a common tie, adding nothing is cheaper than a test that cannot be predicted.
-        if tie.is_common or tied:
-            lower_word = word - words_apart
-            n_queued = _add_sites(flood, n_queued, lower_word, tied >> shift)
-            if shift:
-                spilled = straddle(ZERO, tied, shift)
-                n_queued = _add_sites(flood, n_queued, lower_word - ONE, spilled)
-    return n_queued
+def _follow(
+    planes: Array, hops: Array, route: Any, flood: FloodScratch, word: Any, new: Any, is_rare: bool
+) -> None:
+    """Add the sites that a route ties to the `new` sites of a word, from below and from above."""
+    # A word that would lie outside the planes is moved into a margin, where there are no ties.
+    lower_word = word - min(route.words_apart, word)
+    upper_word = min(word + route.words_apart, np.uint64(len(flood.cluster) - 1))
+    below, above = ZERO, ZERO
+    index = route.first_hop
+    while index != route.end_hop:
+        keep_scalar()
+        hop = hops[index]
+        plane = planes[hop.plane]
+        below |= rotate_down(new & hop.upper_bits & plane[word], hop.rotation)
+        above |= rotate_up(new, hop.rotation) & hop.upper_bits & plane[upper_word]
+        index += ONE
+    if not is_rare or below | above:
+        _add_sites(flood, lower_word, below)
+        _add_sites(flood, upper_word, above)
 
 
 @inline
-def _follow_up(
-    flood: FloodScratch, n_queued: Any, plane: Array, tie: Any, word: Any, new: Any
-) -> Any:
-    """Add the sites that are tied to the `new` sites of a word from `tie.distance` above."""
-    words_apart, shift = np.uintp(tie.distance >> 6), np.uint64(tie.distance & 63)
-    upper_word = word + words_apart
-    if tie.first_word <= np.int64(upper_word) <= tie.end_word:
-        tied = (new << shift) & plane[upper_word]
-        # A shift by 64 is undefined, so the bits move by 64 − shift in two steps.
-        spilled = ((new >> ONE) >> (TOP_BIT - shift)) & plane[upper_word + ONE]
-        if tie.is_common or (tied | spilled):
-            n_queued = _add_sites(flood, n_queued, upper_word, tied)
-            if shift:
-                n_queued = _add_sites(flood, n_queued, upper_word + ONE, spilled)
-    return n_queued
+def _visit(planes: Array, links: Array, routes: Routes, flood: FloodScratch, word: Any) -> None:
+    """Follow all the ties of a word's pending sites."""
+    # Ties of distance 1 spread the pending sites along their whole runs within the word.
+    pending, tied = flood.pending[word], links[word]
+    new = spread_down(pending, tied >> ONE) | spread_up((pending << ONE) & tied, tied)
+    flood.cluster[word] |= new
+    flood.pending[word] = ZERO
+    for route in routes.common:
+        _follow(planes, routes.hops, route, flood, word, new, False)
+    if new & routes.rare_ends[word]:
+        for route in routes.rare:
+            if new & routes.ends[route.row, word]:
+                _follow(planes, routes.hops, route, flood, word, new, True)
 
 
 @helper
-def _flood(planes: Array, ties: Array, flood: FloodScratch, site: Any) -> None:
-    """Set `flood.cluster` at all the sites that the ties connect to `site`."""
-    tied_to_previous = planes[ties[0].plane]
-    n_queued = _add_sites(flood, ZERO, np.uintp(1 + (site >> 6)), ONE << np.uint64(site & 63))
-    n_done = ZERO
-    while n_done < n_queued:
-        word = np.uintp(flood.queue[_place_in_queue(flood, n_done)])
-        n_done += ONE
-        # Ties of distance 1 spread the pending sites along their whole runs within the word.
-        pending, links = flood.pending[word], tied_to_previous[word]
-        new = spread_down(pending, links >> ONE) | spread_up((pending << ONE) & links, links)
-        flood.cluster[word] |= new
-        flood.pending[word] = ZERO
-        # A run may go on in the top bit of the word before, or in bit 0 of the word after.
-        in_word_before = (new & links) << TOP_BIT
-        in_word_after = (new >> TOP_BIT) & tied_to_previous[word + ONE]
-        if in_word_before | in_word_after:
-            n_queued = _add_sites(flood, n_queued, word - ONE, in_word_before)
-            n_queued = _add_sites(flood, n_queued, word + ONE, in_word_after)
-        for index in range(1, len(ties)):
-            tie = ties[index]
-            plane = planes[np.uintp(tie.plane)]
-            n_queued = _follow_down(flood, n_queued, plane, tie, word, new)
-            n_queued = _follow_up(flood, n_queued, plane, tie, word, new)
+def _flood(planes: Array, links: Array, routes: Routes, flood: FloodScratch, site: Any) -> int:
+    """Set `flood.cluster` at all the sites that the ties connect to `site`. Return the visits.
+
+    The flood goes through the waiting words in order, up and down in turn like a lift. So a word
+    collects sites from a whole front before it is visited, which saves a quarter of the visits.
+    """
+    waiting = flood.waiting
+    _add_sites(flood, np.uint64(MARGIN + (site >> 6)), ONE << np.uint64(site & 63))
+    is_going_up = True
+    visits, earlier_visits = 0, -1
+    while visits > earlier_visits:
+        earlier_visits = visits
+        for step in range(len(waiting)):
+            block = np.uint64(step if is_going_up else len(waiting) - 1 - step)
+            ahead = waiting[block]
+            while ahead:
+                visits += 1
+                place = lowest_place(ahead) if is_going_up else highest_place(ahead)
+                waiting[block] ^= ONE << place
+                _visit(planes, links, routes, flood, (block << _SIX) + place)
+                not_passed = ~ZERO << place if is_going_up else ~ZERO >> (TOP_BIT - place)
+                ahead = waiting[block] & not_passed
+        is_going_up = not is_going_up
+    return visits
 
 
 @inline
@@ -135,7 +150,8 @@ def _flip_and_clear(spins: Array, cluster: Array) -> int:
 @kernel
 def flip_single_clusters(
     circuit: CircuitTables,
-    ties: Array,
+    ties: TieTables,
+    routes: Routes,
     clusters_per_step: int,
     stream: RandomStream,
     scratch: CircuitScratch,
@@ -143,21 +159,24 @@ def flip_single_clusters(
     spins: Array,
     thin: int,
     out: Array,
-) -> tuple[int, int, int]:
+) -> tuple[int, int, int, int]:
     """Fill each row of `out` with the spins after `thin` more steps.
 
-    Returns the numbers of sites grown, of clusters grown and of clusters flipped.
+    Returns the numbers of sites grown, of clusters grown, of clusters flipped and of words visited.
     """
     require_plus_or_minus_one(spins)
     load_spins(scratch, spins)
+    links = scratch.planes[ties.planes[0].plane]
     sites = 0
     clusters = 0
+    visits = 0
     for row in range(len(out)):
         for _ in range(cluster_count(stream, clusters_per_step, thin)):
             draw_ties(circuit, ties, stream, scratch, np.int64(0))
-            _flood(scratch.planes, ties, flood, np.int64(random_site(stream, len(spins))))
+            site = np.int64(random_site(stream, len(spins)))
+            visits += _flood(scratch.planes, links, routes, flood, site)
             sites += _flip_and_clear(scratch.planes[SPINS], flood.cluster)
             clusters += 1
         save_spins(scratch, out[row])
     save_last_spins(scratch, spins, out)
-    return sites, clusters, clusters
+    return sites, clusters, clusters, visits

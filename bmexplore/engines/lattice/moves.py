@@ -12,7 +12,7 @@ from bmexplore.engines.compiled import (
     LocalSweepMove,
     bind,
 )
-from bmexplore.engines.lattice.circuits import Circuit, CircuitBuilder
+from bmexplore.engines.lattice.assembly import Circuit
 from bmexplore.engines.lattice.kernel_all_clusters import (
     RUN_PAIR,
     WAITING,
@@ -22,13 +22,18 @@ from bmexplore.engines.lattice.kernel_all_clusters import (
     flip_all_clusters,
 )
 from bmexplore.engines.lattice.kernel_circuit import sweep_planes
-from bmexplore.engines.lattice.kernel_single_cluster import FloodScratch, flip_single_clusters
-from bmexplore.engines.lattice.ties import TieCircuit
-from bmexplore.engines.single_clusters import SingleClusterMove, StepSize
+from bmexplore.engines.lattice.kernel_single_cluster import (
+    FloodScratch,
+    Routes,
+    flip_single_clusters,
+)
+from bmexplore.engines.lattice.kernel_ties import TieTables
+from bmexplore.engines.lattice.site_sets import word_count
+from bmexplore.engines.single_clusters import PilotRound, SingleClusterMove, StepSize
 from bmexplore.engines.tasks import LocalSweepTask
 from bmexplore.kernels.jit import Array
 from bmexplore.kernels.random import RandomStream
-from bmexplore.moves import Move
+from bmexplore.moves import Move, Work
 
 
 class LatticeLocalSweep(LocalSweepMove):
@@ -36,24 +41,23 @@ class LatticeLocalSweep(LocalSweepMove):
 
     engine = "lattice"
 
-    def __init__(self, task: LocalSweepTask, circuit: CircuitBuilder) -> None:
+    def __init__(self, task: LocalSweepTask, circuit: Circuit) -> None:
         super().__init__(circuit.n_spins, task.cost, task.heat_bath)
-        self._circuit = circuit.finish()
+        self._circuit = circuit
 
     def _bind(self, state: KernelState) -> BoundKernel:
         return bind(sweep_planes, self._circuit.tables, state.stream, self._circuit.new_scratch())
 
 
 class LatticeAllClusters(AllClustersMove):
-    """Draw every unit, then decide every cluster. `coins` is the plane from `add_coins`."""
+    """Draw every unit, then decide every cluster."""
 
     engine = "lattice"
 
-    def __init__(self, circuit: TieCircuit, coins: int, cost: float) -> None:
+    def __init__(self, circuit: Circuit, tables: ClusterTables, cost: float) -> None:
         super().__init__(circuit.n_spins, cost)
-        self._circuit = circuit.finish()
-        kept_planes = np.array(circuit.kept_planes, np.int64)
-        self._tables = ClusterTables(circuit.tie_table(), coins, kept_planes)
+        self._circuit = circuit
+        self._tables = tables
 
     def _new_state(self, rng: np.random.Generator) -> KernelState:
         shape = (len(self._tables.kept_planes), self._circuit.words_per_plane)
@@ -91,25 +95,38 @@ class LatticeSingleClusters(SingleClusterMove):
 
     engine = "lattice"
 
-    def __init__(self, circuit: Circuit, ties: Array, all_clusters: Move, step: StepSize) -> None:
+    def __init__(
+        self, circuit: Circuit, ties: TieTables, routes: Routes, all_clusters: Move, step: StepSize
+    ) -> None:
         super().__init__(circuit.n_spins, all_clusters.cost, step)
         self._circuit = circuit
         self._ties = ties
+        self._routes = routes
         self._all_clusters = all_clusters
 
     def _new_state(self, rng: np.random.Generator) -> SingleClusterState:
         return SingleClusterState(RandomStream.seeded(rng), burn_rng=rng)
 
     def _bind(self, state: KernelState) -> BoundKernel:
-        n_words = self._circuit.words_per_plane
+        n_words = len(self._routes.rare_ends)
         flood = FloodScratch(
             cluster=np.zeros(n_words, np.uint64),
             pending=np.zeros(n_words, np.uint64),
-            queue=np.empty(2 ** n_words.bit_length(), np.uint32),
+            waiting=np.zeros(word_count(n_words), np.uint64),
         )
-        tables = (self._circuit.tables, self._ties, self.step_size.clusters)
+        tables = (self._circuit.tables, self._ties, self._routes, self.step_size.clusters)
         scratch = (self._circuit.new_scratch(), flood)
         return bind(flip_single_clusters, *tables, state.stream, *scratch)
+
+    def _work(self, counts: tuple[int, ...], steps: int) -> Work:
+        sites, clusters, flipped, _ = counts
+        return super()._work((sites, clusters, flipped), steps)
+
+    def visits_per_sweep(self, spins: Array, pilot_round: PilotRound) -> float:
+        """Count the flood's visits to words in an eighth of a pilot round, which advances `spins`."""
+        kernel = self._bind(self._new_state(np.random.default_rng(0)))
+        sites, _, _, visits = kernel(spins, 4 + pilot_round.clusters // 8, spins[None])
+        return float(visits * self.n_spins / sites)
 
     def burn(self, state: Any, spins: Array, steps: int) -> None:
         self._all_clusters.advance(self._all_clusters.start(state.burn_rng), spins, steps)

@@ -2,14 +2,19 @@
 
 from functools import partial
 
+import numpy as np
+
+from bmexplore.engines.lattice import prices
+from bmexplore.engines.lattice.kernel_all_clusters import ClusterTables
 from bmexplore.engines.lattice.local import local_circuit
 from bmexplore.engines.lattice.moves import (
     LatticeAllClusters,
     LatticeLocalSweep,
     LatticeSingleClusters,
 )
+from bmexplore.engines.lattice.routes import find_routes
 from bmexplore.engines.lattice.sums import sums_circuit
-from bmexplore.engines.lattice.ties import tie_circuit
+from bmexplore.engines.lattice.ties import TieCircuit, tie_circuit
 from bmexplore.engines.single_clusters import ONE_CLUSTER, pilot_rounds
 from bmexplore.engines.tasks import (
     AllClustersTask,
@@ -19,10 +24,6 @@ from bmexplore.engines.tasks import (
     SumsTask,
     Task,
 )
-
-#: A pilot run of single clusters is worth making only if one step that flips all the clusters
-#: costs less than this part of the price to beat.
-_MOST_FOR_ALL_CLUSTERS = 0.6
 
 
 def lattice_offer(task: Task, price_to_beat: float) -> Offer | None:
@@ -43,31 +44,43 @@ def lattice_offer(task: Task, price_to_beat: float) -> Offer | None:
 
 
 def _all_clusters_offer(task: AllClustersTask) -> Offer | None:
-    circuit = tie_circuit(task.machine, task.antithetic)
-    if circuit is None:
+    builder = tie_circuit(task.machine, task.antithetic)
+    if builder is None:
         return None
-    coins = circuit.add_coins(task.contrary)
-    if circuit.is_too_long:
+    return _offer_with_coins(builder, task.contrary, task.cost)
+
+
+def _offer_with_coins(builder: TieCircuit, contrary: float, cost: float) -> Offer | None:
+    """Add the clusters' coins to a circuit, and offer the move that decides every cluster."""
+    coins = builder.add_coins(contrary)
+    if builder.is_too_long:
         return None
-    return Offer("lattice", circuit.price, partial(LatticeAllClusters, circuit, coins, task.cost))
+    circuit = builder.finish()
+    tables = ClusterTables(builder.tie_tables(), coins, np.array(builder.kept_planes, np.int64))
+    price = prices.all_clusters_price(circuit, builder.tie_planes())
+    return Offer("lattice", price, partial(LatticeAllClusters, circuit, tables, cost))
 
 
 def _single_cluster_offer(task: SingleClusterTask, price_to_beat: float) -> Offer | None:
     """Price a sweep by the clusters that it takes, since each cluster draws all the units."""
-    circuit = tie_circuit(task.machine, antithetic=0.0)
-    if circuit is None or circuit.has_ghost:
+    builder = tie_circuit(task.machine, antithetic=0.0)
+    if builder is None or builder.has_ghost:
         return None
-    price_per_cluster = circuit.price
-    without_coins = circuit.finish()
-    coins = circuit.add_coins(0.5)
-    if circuit.is_too_long or circuit.price >= _MOST_FOR_ALL_CLUSTERS * price_to_beat:
+    circuit = builder.finish()
+    price_per_cluster = prices.cluster_price(circuit)
+    burn_in = _offer_with_coins(builder, 0.5, task.cost)
+    if burn_in is None or price_per_cluster >= price_to_beat:
         return None
-    for_burn_in = LatticeAllClusters(circuit, coins, task.cost)
-    move_with_step = partial(LatticeSingleClusters, without_coins, circuit.tie_table(), for_burn_in)
-    for pilot_round in pilot_rounds(move_with_step(ONE_CLUSTER), task.pilot_spins):
+    routes = find_routes(builder.tie_planes(), circuit.n_spins)
+    move_with_step = partial(
+        LatticeSingleClusters, circuit, builder.tie_tables(), routes, burn_in.build()
+    )
+    pilot = move_with_step(ONE_CLUSTER)
+    for pilot_round in pilot_rounds(pilot, task.pilot_spins):
         price = price_per_cluster * pilot_round.clusters / pilot_round.sweeps
         if price >= price_to_beat:
             return None
+    price += prices.visit_price(routes) * pilot.visits_per_sweep(task.pilot_spins, pilot_round)
     return Offer("lattice", price, partial(move_with_step, pilot_round.step_size()))
 
 
@@ -75,11 +88,12 @@ def _local_sweep_offer(task: LocalSweepTask) -> Offer | None:
     circuit = local_circuit(task.model, task.heat_bath)
     if circuit is None:
         return None
-    return Offer("lattice", circuit.price, partial(LatticeLocalSweep, task, circuit))
+    return Offer("lattice", prices.step_price(circuit), partial(LatticeLocalSweep, task, circuit))
 
 
 def _sums_offer(task: SumsTask) -> Offer | None:
-    circuit = sums_circuit(task.polynomials, task.n_spins)
-    if circuit is None:
+    builder = sums_circuit(task.polynomials, task.n_spins)
+    if builder is None:
         return None
-    return Offer("lattice", circuit.price, circuit.function)
+    sums = builder.function()
+    return Offer("lattice", prices.step_price(sums.circuit), lambda: sums)

@@ -6,7 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bmexplore.engines.lattice.circuits import FALSE, CircuitBuilder, Register
+from bmexplore.engines.lattice.assembly import FALSE, Register
+from bmexplore.engines.lattice.circuits import CircuitBuilder
 from bmexplore.engines.lattice.site_sets import SiteSet
 from bmexplore.engines.lattice.stencils import (
     Stencil,

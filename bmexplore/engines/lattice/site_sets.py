@@ -1,7 +1,8 @@
 """Sets of sites as Python integers, in which bit i is set if site i is in the set."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from typing import NamedTuple
 
 import numpy as np
 
@@ -26,6 +27,28 @@ def united_by_key(parts: Iterable[tuple[int, SiteSet]]) -> dict[int, SiteSet]:
     for key, sites in parts:
         unions[key] |= sites
     return dict(unions)
+
+
+class Hop(NamedTuple):
+    """A way from a site to another: some whole words on, and then around within that word."""
+
+    words_on: int
+    rotation: int
+
+
+def hops(sites_by_offset: Mapping[int, SiteSet]) -> dict[Hop, SiteSet]:
+    """Return the sites that take each hop to get as far on as the offset that lists them.
+
+    The sites of one offset take two hops, as those at the top of a word spill into the next word.
+    """
+    sites_by_hop: dict[Hop, SiteSet] = defaultdict(int)
+    for offset, sites in sites_by_offset.items():
+        words_on, rotation = divmod(offset, 64)
+        low_bits = (2 ** (64 - rotation) - 1).to_bytes(8, "little")
+        staying = sites & int.from_bytes(low_bits * word_count(sites.bit_length()), "little")
+        sites_by_hop[Hop(words_on, rotation)] |= staying
+        sites_by_hop[Hop(words_on + 1, rotation)] |= sites ^ staying
+    return {hop: sites for hop, sites in sites_by_hop.items() if sites}
 
 
 def word_range(sites: SiteSet) -> tuple[int, int]:

@@ -6,7 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bmexplore.engines.lattice.circuits import Circuit, CircuitBuilder, Register
+from bmexplore.engines.lattice.assembly import Circuit, Register
+from bmexplore.engines.lattice.circuits import CircuitBuilder
 from bmexplore.engines.lattice.kernel_circuit import SPINS, count_states
 from bmexplore.engines.lattice.stencils import Stencil, anchors_by_kind, find_stencils
 from bmexplore.kernels.jit import Array

@@ -1,12 +1,15 @@
 """The circuit that draws a machine's units and marks the sites that they tie."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
-from bmexplore.engines.lattice.circuits import FALSE, CircuitBuilder, Register
-from bmexplore.engines.lattice.kernel_ties import TIE_PLANE
+from bmexplore.engines.lattice.assembly import Register
+from bmexplore.engines.lattice.circuits import CircuitBuilder
+from bmexplore.engines.lattice.kernel_ties import LADDER, TIE_PLANE, TieTables
+from bmexplore.engines.lattice.outcomes import cheapest_edges, with_coin_tosses
 from bmexplore.engines.lattice.passed_down import OutcomePlanes, VaryingStencil, varying_stencils
 from bmexplore.engines.lattice.site_sets import SiteSet, shifted, word_range
 from bmexplore.engines.lattice.stencils import (
@@ -33,6 +36,14 @@ _GHOST = 0
 _Tables = Sequence[tuple[Array, Register]]
 
 
+class TiePlane(NamedTuple):
+    """A plane of ties, with their distance and the sites at which the plane can be set."""
+
+    plane: int
+    distance: int
+    upper_sites: SiteSet
+
+
 def tie_circuit(machine: CompiledMachine, antithetic: float) -> "TieCircuit | None":
     """Return a machine's circuit, or None if the machine does not suit the lattice engine."""
     if not machine.all_bonded:
@@ -44,7 +55,12 @@ def tie_circuit(machine: CompiledMachine, antithetic: float) -> "TieCircuit | No
         stencils = find_stencils(group.cells, group.kinds, machine.n_spins)
         if stencils is None or _table_bits(group, antithetic) > _MAX_BITS:
             return None
-        outcome_planes.append(circuit.add_units(group, stencils, is_parent=index in parent_groups))
+        is_parent = index in parent_groups
+        if not is_parent:  # A varying term reads the outcomes by their own numbers.
+            renumbered = with_coin_tosses(group)
+            if _table_bits(renumbered, antithetic) <= _MAX_BITS:
+                group = renumbered
+        outcome_planes.append(circuit.add_units(group, stencils, is_parent))
         if circuit.is_too_long:
             return None
     varying = varying_stencils(machine, outcome_planes)
@@ -78,23 +94,42 @@ class TieCircuit(CircuitBuilder):
         #: For each distance: its plane of ties, and the sites at which that plane can be set.
         self._tie_planes = {1: self.new_plane()}
         self._can_be_tied: dict[int, SiteSet] = {1: 0}
+        #: For each distance, the number of edges of cells that can make such a tie.
+        self._uses: Counter[int] = Counter()
+        self._plane_of_zeros = self.new_plane()
 
     @property
     def has_ghost(self) -> bool:
         """Whether any unit can tie a site to the ghost."""
         return _GHOST in self._tie_planes
 
-    def tie_table(self) -> Array:
-        """Return the TIE_PLANE records: distance 1, the others by falling use, and the ghost."""
-        uses = {distance: sites.bit_count() for distance, sites in self._can_be_tied.items()}
+    def tie_planes(self) -> list[TiePlane]:
+        """Return the planes of ties: distance 1, the others by falling use, and the ghost."""
+        uses = self._uses
         others = sorted(set(uses) - {1, _GHOST}, key=lambda distance: (-uses[distance], distance))
         distances = [1, *others, _GHOST] if self.has_ghost else [1, *others]
-        records = []
-        for distance in distances:
-            first_word, end_word = word_range(self._can_be_tied[distance])
-            is_common = uses[distance] > self.n_spins / 4
-            records.append((self._tie_planes[distance], distance, first_word, end_word, is_common))
-        return np.array(records, TIE_PLANE)
+        return [
+            TiePlane(self._tie_planes[distance], distance, self._can_be_tied[distance])
+            for distance in distances
+        ]
+
+    def tie_tables(self) -> TieTables:
+        """Return the planes of ties and their ladders, as the kernels read them."""
+        links, *others = self.tie_planes()
+        # Ladders add ties of distance 1, which may lie anywhere.
+        planes = [(links.plane, 1, *word_range(self.all_sites))]
+        ladders = {}
+        for plane, distance, upper_sites in others:
+            words = word_range(upper_sites)
+            is_common = upper_sites.bit_count() > self.n_spins / 4 and distance > 2
+            if is_common and distance - 1 not in ladders and distance + 1 not in ladders:
+                shorter = self._tie_planes.get(distance - 1, self._plane_of_zeros)
+                longer = self._tie_planes.get(distance + 1, self._plane_of_zeros)
+                # A diagonal may become a rung at any site that has another this far below it.
+                words = word_range(self.all_sites >> distance << distance)
+                ladders[distance] = (plane, shorter, longer, distance, *words)
+            planes.append((plane, distance, *words))
+        return TieTables(np.array(planes, TIE_PLANE), np.array(list(ladders.values()), LADDER))
 
     def add_coins(self, probability: float) -> int:
         """Let every variant fill a plane with independent random bits. Return that plane."""
@@ -171,6 +206,10 @@ class TieCircuit(CircuitBuilder):
         if variant == _FROM_LAST_DRAW:
             last_outcome = [self.recall(plane) for plane in planes]
         state = self._local_state(group, stencil)
+        if len(state) > 1 and all(np.array_equal(each, each[:, ::-1]) for each, _ in tables):
+            # Flipping all the spins changes nothing, so flip them where the top one is down.
+            state = [self.xor(bit, state[0]) for bit in state[1:]]
+            tables = [(table[:, : 2 ** len(state)], units) for table, units in tables]
         n_bits = _outcome_bits(group)
         outcome: list[Register] = []
         for n_drawn in range(n_bits):
@@ -194,29 +233,39 @@ class TieCircuit(CircuitBuilder):
     def _tie(self, group: UnitGroup, stencil: Stencil, outcome: list[Register]) -> None:
         """Mark the ties of the units' outcomes, one edge of the cell at a time."""
         width = group.cells.shape[1]
-        edges_of_outcome = [each.ties.edges(width) for each in group.outcomes]
+        offsets = max(stencil, key=lambda pattern: pattern.anchors.bit_count()).offsets
+        edges_of_outcome = [cheapest_edges(each.ties, offsets) for each in group.outcomes]
+        if len(outcome) == 1 and not edges_of_outcome[0]:  # The outcome's one bit is the answer.
+            units_by_number = {2: outcome[0]}
+        else:
+            # `look_up` leaves out the units that read 0, so the outcomes are numbered from 1.
+            numbers = [number if edges else 0 for number, edges in enumerate(edges_of_outcome, 1)]
+            table = (np.array(numbers), self.constant(self.all_sites))
+            units_by_number = self.look_up([table], outcome)
         for left, right in sorted(set().union(*edges_of_outcome)):
-            ties_edge = [int((left, right) in edges) for edges in edges_of_outcome]
-            if ties_edge == [0, 1]:  # The outcome's one bit is the answer.
-                tied = outcome[0]
-            else:
-                table = (np.array(ties_edge), self.constant(self.all_sites))
-                tied = self.look_up([table], outcome).get(1, FALSE)
+            tied = self.union(
+                units
+                for number, units in units_by_number.items()
+                if (left, right) in edges_of_outcome[number - 1]
+            )
             # The position `width` is the ghost. A tie to it has both its ends at one site.
             self._mark_edge(tied, stencil, left, left if right == width else right)
 
     def _mark_edge(self, tied: Register, stencil: Stencil, left: int, right: int) -> None:
         """For the `tied` units, set the bit at the upper of the sites at two positions."""
-        anchors_by_place: dict[tuple[int, int], SiteSet] = defaultdict(int)
+        # For each distance, the anchors whose upper site is at each offset.
+        by_distance: dict[int, dict[int, SiteSet]] = defaultdict(lambda: defaultdict(int))
         for pattern in stencil:
             lower, upper = sorted((pattern.offsets[left], pattern.offsets[right]))
-            anchors_by_place[upper, upper - lower] |= pattern.anchors
-        for (upper, distance), anchors in anchors_by_place.items():
+            by_distance[upper - lower][upper] |= pattern.anchors
+        for distance, anchors_by_upper in by_distance.items():
             if distance not in self._tie_planes:
                 self._tie_planes[distance] = self.new_plane()
                 self._can_be_tied[distance] = 0
-            self.scatter(tied, anchors, self._tie_planes[distance], upper)
-            self._can_be_tied[distance] |= shifted(anchors, upper)
+            self.scatter(tied, anchors_by_upper, self._tie_planes[distance])
+            for upper, anchors in anchors_by_upper.items():
+                self._can_be_tied[distance] |= shifted(anchors, upper)
+                self._uses[distance] += anchors.bit_count()
 
 
 def _next_bit_thresholds(table: Array, history_bits: int, n_bits: int, n_drawn: int) -> Array:

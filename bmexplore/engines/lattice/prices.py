@@ -1,0 +1,72 @@
+"""The nanoseconds that the lattice engine's work takes, from counts of its operations.
+
+The constants are fitted to the times that studies/benchmarks/prices.py compares them with.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from bmexplore.engines.lattice import kernel_circuit as codes
+from bmexplore.engines.lattice.assembly import Circuit
+from bmexplore.engines.lattice.kernel_single_cluster import Routes
+from bmexplore.engines.lattice.kernel_vectors import VECTOR
+from bmexplore.engines.lattice.ties import TiePlane
+
+# A circuit: to start a gate on a span, and then for each vector on which it acts.
+_GATE = 3.0
+_LOGIC_VECTOR = 1.3
+_HOP_VECTOR = 2.3
+_DRAW_VECTOR = 12.0
+_TOP_BIT_VECTOR = 4.5
+#: For each site, to hand the spins back after a step.
+_UNPACK_SITE = 0.03
+# To decide all clusters: once, for each site, and for each place of a tie between runs.
+_ALL_CLUSTERS = 60.0
+_RUN_SITE = 1.3
+_TIE_SITE = 0.85
+# To grow a single cluster: once, for each site of the lattice, and for each visit to a word.
+_CLUSTER = 100.0
+_CLUSTER_SITE = 0.03
+_VISIT = 25.0
+_VISIT_PER_ROUTE = 6.0
+_VISIT_PER_HOP = 2.0
+
+
+def circuit_price(circuit: Circuit) -> float:
+    """Return the price of one run of a circuit's last variant, which is the usual one."""
+    stages = circuit.tables.stages
+    price = 0.0
+    for stage in stages[stages["variant"] == stages["variant"].max()]:
+        gates = circuit.tables.gates[stage["first_gate"] : stage["end_gate"]]
+        n_vectors = stage["n_words"] / VECTOR
+        is_hop = gates["code"] & (codes.GATHER | codes.SCATTER | codes.TOGGLE) != 0
+        price += _GATE * len(gates) * np.ceil(stage["n_words"] / codes.SPAN)
+        price += _LOGIC_VECTOR * np.count_nonzero(~is_hop) * n_vectors
+        price += _HOP_VECTOR * np.sum(gates["end_word"] - gates["first_word"]) / VECTOR
+        price += _DRAW_VECTOR * np.count_nonzero(gates["code"] == codes.DRAW) * n_vectors
+        price += _TOP_BIT_VECTOR * np.sum(gates["n_top_bits"]) * n_vectors
+    return float(price)
+
+
+def step_price(circuit: Circuit) -> float:
+    """Return the price of a step that only runs a circuit, as a local sweep does."""
+    return circuit_price(circuit) + _UNPACK_SITE * circuit.n_spins
+
+
+def all_clusters_price(circuit: Circuit, tie_planes: Sequence[TiePlane]) -> float:
+    """Return the price of a step that draws the ties, labels the clusters and flips them."""
+    # A tie to the ghost, of distance 0, is seldom made unless it spares other work.
+    places = sum(each.upper_sites.bit_count() for each in tie_planes if each.distance > 1)
+    return step_price(circuit) + _ALL_CLUSTERS + _RUN_SITE * circuit.n_spins + _TIE_SITE * places
+
+
+def cluster_price(circuit: Circuit) -> float:
+    """Return the part of a single cluster's price that does not depend on its size."""
+    return circuit_price(circuit) + _CLUSTER + _CLUSTER_SITE * circuit.n_spins
+
+
+def visit_price(routes: Routes) -> float:
+    """Return the price of one visit of the flood to a word."""
+    n_hops = int(np.sum(routes.common["end_hop"] - routes.common["first_hop"]))
+    return _VISIT + _VISIT_PER_ROUTE * len(routes.common) + _VISIT_PER_HOP * n_hops
