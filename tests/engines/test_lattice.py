@@ -41,6 +41,10 @@ SHAPES = [
     ("j1-j2", {"L": 30}),
     ("plaquette-ising", {"L": 18, "K": -0.3}),
     ("edwards-anderson", {"L": 33}),
+    # These are large enough for a local sweep to fold its colours.
+    ("j1-j2", {"L": 128}),
+    ("plaquette-ising", {"L": 126}),
+    ("ising", {"L": 24, "lattice": "cubic"}),
 ]
 
 

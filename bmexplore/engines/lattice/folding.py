@@ -30,6 +30,8 @@ def find_folding(
 
     `distances` are those at which many sites have a neighbour. To move by one changes the colour.
     """
+    # With longer distances, a piece might be moved past the end of the lattice.
+    distances = [distance for distance in distances if distance <= n_spins / 4]
     # A cut between rows, or between the layers of a cube, keeps the pattern of colours in step.
     row = max((distance for distance in distances if n_spins % distance == 0), default=1)
     # A shift by whole words is the cheapest.
@@ -45,7 +47,7 @@ def find_folding(
 def _laid_over(
     colours: Sequence[SiteSet], cuts: Sequence[int], nudges: Sequence[int]
 ) -> list[Piece] | None:
-    """Lay each piece at the start of the lattice, moved up by the first nudge with which it fits."""
+    """Lay each piece at the lattice's start, moved up by the first nudge with which it fits."""
     pieces = []
     taken = [0] * len(colours)
     for start, end in itertools.pairwise(cuts):

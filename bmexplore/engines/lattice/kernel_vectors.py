@@ -130,7 +130,7 @@ def rotate_up(bits: Any, places: Any) -> Any:
 
 @inline
 def load_shifted(plane: Array, word: int, offset: int) -> Any:
-    """Return the vector at `word`, in which each site reads the bit that lies `offset` further on."""
+    """Return the vector at `word`, in which each site reads the bit `offset` further on."""
     start = word + (offset >> 6)
     return funnel(load(plane, start), load(plane, start + 1), offset)
 

@@ -123,7 +123,7 @@ class LatticeSingleClusters(SingleClusterMove):
         return super()._work((sites, clusters, flipped), steps)
 
     def visits_per_sweep(self, spins: Array, pilot_round: PilotRound) -> float:
-        """Count the flood's visits to words in an eighth of a pilot round, which advances `spins`."""
+        """Count the flood's visits to words in a part of a pilot round, which advances `spins`."""
         kernel = self._bind(self._new_state(np.random.default_rng(0)))
         sites, _, _, visits = kernel(spins, 4 + pilot_round.clusters // 8, spins[None])
         return float(visits * self.n_spins / sites)
