@@ -193,7 +193,7 @@ class Sampler:
 
         with blaming_plugins(), states_going_to(path, chains) as state_files:
             if replicas_needed(setup.model, observed) > 1:
-                chains.add_second_replica()
+                chains.allow_overlaps()
             chains.start_recording(plan.thin, keep_states, observed)
             run = continue_run(chains, plan, RunPosition())
             on_disk = None
@@ -243,7 +243,7 @@ class Sampler:
         with blaming_plugins():
             self._chains.change_moves(setup.model, moves, new_clamp)
             if replicas_needed(setup.model) > 1:
-                self._chains.add_second_replica()
+                self._chains.allow_overlaps()
         self._setup = setup
 
     def save(self, path: File) -> None:

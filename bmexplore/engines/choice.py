@@ -37,7 +37,7 @@ def choose_engine(task: Task, preferred: EngineName | None) -> Offer:
         return general
     if preferred != "lattice":
         # A dense block has too many patterns for the lattice engine, so that need not be asked.
-        matrix = matrix_offer(task, math.inf if preferred == "matrix" else general.price)
+        matrix = matrix_offer(task, is_preferred=preferred == "matrix")
         if matrix is not None:
             return matrix
     price_to_beat = math.inf if preferred == "lattice" else general.price

@@ -12,6 +12,9 @@ from bmexplore.machine.remainder import CompiledMachine
 from bmexplore.model.model import EngineName, Model, negative_energy
 from bmexplore.model.terms import Polynomial
 
+#: A price is that of one chain among this many, as a search runs them.
+PRICED_CHAINS = 4
+
 
 @dataclass(frozen=True, eq=False)
 class AllClustersTask:

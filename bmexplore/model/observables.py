@@ -17,7 +17,8 @@ from bmexplore.model.terms import Polynomial, Terms
 from bmexplore.model.user_observables import PreparedObservable
 
 #: The recorded values of each observable, shaped (chain, measurement). An observable with several
-#: components has one more axis in front.
+#: components has one more axis in front. An overlap has a row for each pair of replicas, and so
+#: may have fewer rows than there are chains.
 Series = Mapping[str, Array]
 
 _PAIRS = 8
@@ -48,6 +49,8 @@ class RecordedValue:
     scale: float = 0.0
     #: A table of the series shows the components as NAME_0, NAME_1, ... if they have a name.
     component_name: str | None = None
+    #: The number of independent replicas on which the value is measured.
+    replicas: int = 1
 
 
 @dataclass(frozen=True)
@@ -94,7 +97,7 @@ class ModelObservables:
 
 
 def replicas_needed(model: Model, observed: Sequence[PreparedObservable] = ()) -> int:
-    """Return how many replicas each chain must carry, for the model's and a user's observables."""
+    """Return 2 if any of the model's or a user's observables needs two replicas, and else 1."""
     for_order_parameter = 2 if isinstance(model.order, str) else 1
     return max([for_order_parameter, *(observable.replicas for observable in observed)])
 
@@ -143,9 +146,10 @@ def _order_parameter(model: Model, is_symmetric: bool) -> list[RecordedValue]:
     def square(batch: StateBatch) -> Array:
         return np.square(components(batch)).sum(axis=0)
 
-    observables = [RecordedValue("order", square, polynomials)]
+    recorded = partial(RecordedValue, polynomials=polynomials, replicas=replicas_needed(model))
+    observables = [recorded("order", square)]
     if model.order is not None and not is_symmetric:
-        observables.append(RecordedValue("order_components", components, polynomials))
+        observables.append(recorded("order_components", components))
     return observables
 
 

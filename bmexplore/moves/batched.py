@@ -4,32 +4,29 @@ from abc import abstractmethod
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
-
-from bmexplore.errors import InputError
 from bmexplore.kernels.jit import Array
-from bmexplore.kernels.spins import NOT_PLUS_OR_MINUS_ONE
 from bmexplore.moves.move import Move, Work
-from bmexplore.moves.spin_arrays import require_spin_array
 
 
 class BatchedMove(Move):
     """A move that can advance a batch of chains in one call.
 
-    A chain's path must not depend on the other chains of its batch, not even by rounding. Then
-    `Chains` may form batches as it likes, and the results do not depend on the number of jobs.
+    A chain's path must not depend on the other chains of its batch, not even by rounding, and must
+    be the path that `advance` gives it. Then `Chains` may form batches as it likes, and the results
+    do not depend on the number of jobs.
+
+    A batch has a state and a row of `spins` for each chain. Its arrays are contiguous int8.
     """
 
-    def __init__(self, n_spins: int, cost: float) -> None:
-        self.n_spins = n_spins
-        self.cost = cost
+    #: The most chains in a batch. It is even, so that a batch can hold whole pairs.
+    chains_per_batch: int
 
     @abstractmethod
-    def advance_batch(self, states: Sequence[Any], spins: Array, steps: int) -> Work:
-        """Advance each row of `spins` in place with its own state. Return the work of all rows."""
+    def record_batch(
+        self, states: Sequence[Any], spins: Array, thin: int, out: Array
+    ) -> list[Work]:
+        """Do as `record` does, with `out` shaped (chain, row, site). Return each chain's work."""
 
-    def advance(self, state: Any, spins: Array, steps: int) -> Work:
-        require_spin_array(spins, self.n_spins)
-        if (np.abs(spins) != 1).any():
-            raise InputError(NOT_PLUS_OR_MINUS_ONE)
-        return self.advance_batch([state], spins[None], steps)
+    def advance_batch(self, states: Sequence[Any], spins: Array, steps: int) -> None:
+        """Advance each row of `spins` in place, with its own state."""
+        self.record_batch(states, spins, steps, spins[:, None])

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from bmexplore.kernels.jit import Array
 from bmexplore.sampling.measurement import COLUMNS, Measurement
 from bmexplore.sampling.observables import is_binned
 from bmexplore.sampling.run_result import Run
@@ -64,17 +65,26 @@ def observed_columns(frame: pd.DataFrame) -> list[str]:
 
 
 def series_frame(run: Run) -> pd.DataFrame:
-    """Return a row for each measurement of each chain. `step` counts from the end of burn-in."""
+    """Return a row for each measurement of each chain. `step` counts from the end of burn-in.
+
+    Both chains of a pair show the overlap that they have with each other.
+    """
+
+    def column(values: Array) -> Array:
+        if len(values) < len(run.spins):
+            values = np.repeat(values, 2, axis=0)[: len(run.spins)]
+        return values.ravel()
+
     chain, measurement = np.indices((len(run.spins), run.length))
     columns = {"chain": chain.ravel(), "step": (measurement.ravel() + 1) * run.thin}
     for observable in run.observables.definitions.observables:
         values = run.series[observable.name]
         if values.ndim == 2:
-            columns[observable.name] = values.ravel()
+            columns[observable.name] = column(values)
         elif observable.component_name is not None:
             for index, component in enumerate(values):
                 columns[f"{observable.component_name}_{index}"] = component.ravel()
     for observed in run.observables.observed:
         if not is_binned(observed):
-            columns[observed.name] = run.series[observed.name].ravel()
+            columns[observed.name] = column(run.series[observed.name])
     return pd.DataFrame(columns)

@@ -22,9 +22,10 @@ from bmexplore.moves import Move, Work
 from bmexplore.moves.batched import BatchedMove
 from bmexplore.sampling.observables import Observables
 from bmexplore.sampling.recording import Recording
+from bmexplore.sampling.replica_groups import Replica, ReplicaGroup
 
-#: Ctrl-C has to wait until a kernel returns. So one call updates at most this many spins, unless a
-#: single step has more.
+#: Ctrl-C has to wait until a kernel returns. So one call updates at most this many spins of a
+#: chain, unless a single step has more.
 _SPINS_PER_CALL = 2**21
 #: A guess at the price of evaluating an opaque weight, in sweeps of a polynomial.
 _OPAQUE_PRICE = 32
@@ -35,8 +36,8 @@ _FEWEST_STATES_PER_BATCH = 64
 _MOST_STATES_PER_BATCH = 4096
 #: A batch holds at most this many numbers of a user's observable, unless one state has more.
 _OBSERVED_NUMBERS_PER_BATCH = 2**21
-#: A `BatchedMove` is given this many chains at once. More would not fit the CPU's cache.
-_CHAINS_PER_BATCH = 64
+#: At most this many replicas are measured side by side, since each needs room for its states.
+_MOST_MEASURED_TOGETHER = 16
 #: The purposes for which `side_seed` gives seeds.
 SCOUT_STREAM, HEAT_BATH_STREAM, _RESTART_STREAM = range(3)
 
@@ -54,8 +55,12 @@ def _ignore(*arguments: Any) -> None:
 class Chains:
     """Independent chains. The first starts with all spins up, and the others at random.
 
-    Each chain has random numbers of its own, so the results do not depend on `threads`. To measure
-    an overlap, each chain carries a second replica, whose work is not counted.
+    Each chain has random numbers of its own, so the results do not depend on `threads`.
+
+    Overlaps are taken between the chains 0 and 1, the chains 2 and 3, and so on. Pairs that share
+    no chain are independent, so the usual estimates of τ and of errors hold for their series. A
+    chain that is left over gets a partner: a second replica, whose work is not counted. If the
+    chains are clamped to different values, each gets a partner.
 
     Args:
         model: The model whose observables are measured.
@@ -70,11 +75,12 @@ class Chains:
         observed: The user's observables.
 
     Attributes:
-        spins: The present spins, shaped (chain, replica, site).
-        move_states: For each chain and replica, the state that `Move.start` returned.
+        spins: The present spins, shaped (chain, replica, site). The second replica exists if any
+            chain has a partner, and means nothing for a chain that has none.
+        move_states: For each chain, the state that `Move.start` returned, and then its partner's.
         recordings: What has been measured on each chain.
         restarts: How often the states of the moves were made anew, each time from new seeds.
-        postponed_steps: The steps that the second replicas have yet to make. See `advance`.
+        allows_overlaps: Whether the chains that need a partner have one.
         on_states: It is given a chain's number and each batch of that chain's measured states.
     """
 
@@ -100,14 +106,15 @@ class Chains:
         self.on_steps = on_steps
         self.on_states: Callable[[int, Array], None] = _ignore
         self.restarts = 0
-        self.postponed_steps = 0
+        self.allows_overlaps = replicas_needed(model, observed) > 1
         self._stop = threading.Event()
 
-        replicas = replicas_needed(model, observed)
-        self.spins = np.empty((count, replicas, model.n_spins), np.int8)
+        counts = self._replica_counts(self.moves)
+        self.spins = np.ones((count, max(counts), model.n_spins), np.int8)
         self.move_states = []
         for chain, chain_seed in enumerate(seed.spawn(count)):
-            self.spins[chain], states = self._random_start(self.moves[chain], chain_seed, replicas)
+            spins, states = self._random_start(self.moves[chain], chain_seed, counts[chain])
+            self.spins[chain] = spins
             self.move_states.append(states)
         self.spins[0] = site_values(model).ordered_state(model.n_spins)
         self._impose_clamp()
@@ -123,7 +130,6 @@ class Chains:
     def set_spins(self, spins: Array) -> None:
         """Give the chains new spins, shaped (chain, replica, site). Clamped sites do not change."""
         self.spins[:] = spins
-        self.postponed_steps = 0
         self._impose_clamp()
         for chain in range(len(self)):
             self._forget(chain)
@@ -138,7 +144,8 @@ class Chains:
         # A state that is just a generator suits any move with the default `start`. To keep it is
         # much cheaper than to seed a new one, which matters when a machine is being trained.
         keeps_generators = all(type(move).start is Move.start for move in {*self.moves, *moves})
-        if not keeps_generators:
+        keeps_partners = self._replica_counts(moves) == self._replica_counts(self.moves)
+        if not (keeps_generators and keeps_partners):
             self.restart_moves(moves, self.restarts + 1)
         self.model = model
         self.moves = list(moves)
@@ -147,20 +154,28 @@ class Chains:
         self.start_recording(self.thin)
 
     def restart_moves(self, moves: Sequence[Move], restarts: int) -> None:
-        """Make new states for these moves, from seeds that depend on the number `restarts`."""
+        """Make new states for these moves, from seeds that depend on the number `restarts`.
+
+        A chain gains or loses its partner if these moves call for that.
+        """
+        counts = self._replica_counts(moves)
         move_states = []
         for chain, move in enumerate(moves):
-            seeds = side_seed(self.seed, _RESTART_STREAM, restarts, chain).spawn(self.replicas)
+            seeds = side_seed(self.seed, _RESTART_STREAM, restarts, chain).spawn(counts[chain])
             move_states.append([move.start(np.random.default_rng(seed)) for seed in seeds])
+        states = self.spins[:, 0]
+        has_partner = np.array([len(of_chain) > 1 for of_chain in self.move_states])
+        partners = np.where(has_partner[:, None], self.spins[:, -1], self._partners(states))
+        self.spins = np.stack([states, partners][: max(counts)], axis=1)
         self.move_states = move_states
         self.restarts = restarts
 
-    def add_second_replica(self) -> None:
-        """Let each chain carry a second replica from now on, unless it has one."""
-        if self.replicas == 1:
-            states = self.spins[:, 0]
-            self.spins = np.stack([states, self._partners(states)], axis=1)
-            self.restart_moves(self.moves, self.restarts + 1)
+    def allow_overlaps(self) -> None:
+        """Give a partner to each chain that needs one for an overlap, from now on."""
+        if not self.allows_overlaps:
+            self.allows_overlaps = True
+            if max(self._replica_counts(self.moves)) > 1:
+                self.restart_moves(self.moves, self.restarts + 1)
 
     def oppose_first_chains(self, steps: int) -> None:
         """Let the first chain settle for `steps`, and start the second in the opposite state.
@@ -170,34 +185,18 @@ class Chains:
         if len(self) < 2:
             return
         self._stop.clear()
-        self._burn_chain(self.moves[0], self.move_states[0], self.spins[0], steps, _ignore)
+        self._group(self.moves[0], self._replicas_of(0)).advance(steps, _ignore, is_burn_in=True)
         self.spins[1] = site_values(self.model).opposite(self.spins[0])
         self._impose_clamp()
         self._forget(1)
 
     def burn(self, steps: int) -> None:
         """Bring every chain towards equilibrium by at least `steps`, without measuring it."""
-
-        def burn_chain(chain: int) -> None:
-            move = self.moves[chain]
-            self._burn_chain(move, self.move_states[chain], self.spins[chain], steps, self.on_steps)
-
-        self._on_each_chain(burn_chain)
+        self._advance(steps, self.on_steps, is_burn_in=True)
 
     def advance(self, steps: int) -> None:
-        """Advance every chain by exactly `steps`, without measuring it.
-
-        Under a `BatchedMove`, second replicas wait until they are measured. A training loop never
-        measures them, and would otherwise spend half its time on them. They then make up all their
-        steps, with the moves and the model of that time.
-        """
-        self._advance_replica(0, steps)
-        if self.replicas == 1:
-            return
-        if self._batched_move() is None:
-            self._advance_replica(1, steps)
-        else:
-            self.postponed_steps += steps
+        """Advance every chain by exactly `steps`, without measuring it."""
+        self._advance(steps, _ignore, is_burn_in=False)
 
     def start_recording(
         self, thin: int, keep_states: bool = False, observed: Sequence[PreparedObservable] = ()
@@ -221,22 +220,26 @@ class Chains:
     def extend(self, measurements: int) -> None:
         """Advance every chain until it has this many measurements more."""
         observables = self.observables
-        if self.postponed_steps > 0:
-            self._advance_replica(1, self.postponed_steps)
-            self.postponed_steps = 0
+        width = replicas_needed(self.model, self._observed)
 
-        def extend_chain(chain: int) -> None:
-            recording = self.recordings[chain]
-            move = self.moves[chain]
-            states, spins = self.move_states[chain], self.spins[chain]
-            for batch in self._batches(move, states, spins, recording, measurements):
-                observables.record(batch, recording)
-                if self._keep_states:
-                    recording.batches[-1]["states"] = batch[0].copy().T
-                self.on_states(chain, batch[0])
-                self.on_steps(batch.shape[1] * self.thin)
+        def extend_group(group: ReplicaGroup) -> None:
+            replicas = group.replicas
+            recordings = [
+                Recording() if each.is_partner else self.recordings[each.chain] for each in replicas
+            ]
+            for batch in group.record(measurements, self.thin, self.states_per_batch, recordings):
+                for row, replica in enumerate(replicas):
+                    if replica.is_partner:
+                        continue
+                    # The first replica of a pair is measured together with the second.
+                    end = row + width if row % width == 0 else row + 1
+                    observables.record(batch[row:end], recordings[row])
+                    if self._keep_states:
+                        recordings[row].batches[-1]["states"] = batch[row].copy().T
+                    self.on_states(replica.chain, batch[row])
+                    self.on_steps(batch.shape[1] * self.thin)
 
-        self._on_each_chain(extend_chain)
+        self._on_threads(extend_group, self._groups(self.threads, width, _MOST_MEASURED_TOGETHER))
 
     @property
     def work(self) -> Work:
@@ -252,10 +255,14 @@ class Chains:
         return sum(stopwatch.cpu_seconds for stopwatch in stopwatches)
 
     def series(self, skip: int = 0) -> dict[str, Array]:
-        """Return each series, shaped (..., chain, measurement), without the first `skip` values."""
+        """Return each series, shaped (..., chain, measurement), without the first `skip` values.
+
+        The series of an overlap has a row for each pair, and not for each chain.
+        """
         series = {}
         for name in self.recordings[0].batches[0]:
-            by_chain = [recording.series(name)[..., skip:] for recording in self.recordings]
+            recordings = [each for each in self.recordings if name in each.batches[0]]
+            by_chain = [recording.series(name)[..., skip:] for recording in recordings]
             series[name] = np.stack(by_chain, axis=-2)
         return series
 
@@ -266,11 +273,13 @@ class Chains:
         it leaves their series, work and time as they are.
         """
         move = self.moves[0]
-        spins, states = self._random_start(move, seed, self.replicas)
-        self._burn_chain(move, states, spins, measurements * self.thin, _ignore)
+        spins, states = self._random_start(move, seed, replicas_needed(self.model))
+        group = self._group(move, _replicas(0, states, spins))
+        group.advance(measurements * self.thin, _ignore, is_burn_in=True)
         while True:
             block = Recording()
-            for batch in self._batches(move, states, spins, block, measurements):
+            uncounted = [Recording() for _ in states]
+            for batch in group.record(measurements, self.thin, self.states_per_batch, uncounted):
                 block.batches.append(self.observables.measure(batch))
             yield {name: block.series(name) for name in block.batches[0]}
 
@@ -298,8 +307,17 @@ class Chains:
         spins = site_values(self.model).random_states(rng, (replicas, self.model.n_spins))
         return spins, [move.start(each) for each in rng.spawn(replicas)]
 
+    def _replica_counts(self, moves: Sequence[Move]) -> list[int]:
+        """Return 2 for each chain that needs a partner under these moves, and 1 for any other."""
+        count = len(moves)
+        if not self.allows_overlaps:
+            return [1] * count
+        if not _are_one_move(moves):
+            return [2] * count
+        return [1] * (count - 1) + [1 + count % 2]
+
     def _partners(self, states: Array) -> Array:
-        """Return a start for each chain's second replica, given the states of the first replicas.
+        """Return a start for each chain's partner, given the states of the chains.
 
         The state of another chain is as near to equilibrium as the chain's own, and is independent
         of it. That holds only among chains that are clamped alike.
@@ -316,101 +334,60 @@ class Chains:
         for state in self.move_states[chain]:
             self.moves[chain].forget(state)
 
-    def _burn_chain(
-        self,
-        move: Move,
-        states: list[Any],
-        spins: Array,
-        steps: int,
-        on_steps: Callable[[int], None],
-    ) -> None:
-        for piece in self._pieces(steps, self.steps_per_call):
-            for state, replica_spins in zip(states, spins, strict=True):
-                move.burn(state, replica_spins, piece)
-            on_steps(piece)
+    def _advance(self, steps: int, on_steps: Callable[[int], None], is_burn_in: bool) -> None:
+        def advance_group(group: ReplicaGroup) -> None:
+            group.advance(steps, on_steps, is_burn_in)
 
-    def _batches(
-        self, move: Move, states: list[Any], spins: Array, recording: Recording, measurements: int
-    ) -> Iterator[Array]:
-        """Advance one chain, and yield its states in batches shaped (replica, state, site)."""
-        replicas, n_spins = spins.shape
-        batch_size = min(self.states_per_batch, measurements)
-        # Filling the buffer makes the system provide its memory now, and not while it is timed.
-        buffer = np.ones((replicas, batch_size, n_spins), np.int8)
-        for count in self._pieces(measurements, batch_size):
-            batch = buffer[:, :count]
-            stopwatch = recording.stopwatch
-            recording.work += stopwatch.time(self._record, move, states[0], spins[0], batch[0])
-            for replica in range(1, replicas):
-                self._record(move, states[replica], spins[replica], batch[replica])
-            yield batch
+        if isinstance(self.moves[0], BatchedMove) and steps * len(self) <= self.steps_per_call:
+            # For as little work as a training step has, starting threads costs more than it gains.
+            self._stop.clear()
+            for group in self._groups(threads=1):
+                advance_group(group)
+        else:
+            self._on_threads(advance_group, self._groups(self.threads))
 
-    def _record(self, move: Move, state: Any, spins: Array, out: Array) -> Work:
-        """Fill each row of `out` with the spins of one replica after `thin` more steps."""
-        if self.thin <= self.steps_per_call:
-            return move.record(state, spins, self.thin, out)
-        # One measurement takes several calls, and `out` then has a single row.
-        work = Work()
-        for piece in self._pieces(self.thin, self.steps_per_call):
-            work += move.advance(state, spins, piece)
-        out[0] = spins
-        return work
+    def _replicas_of(self, chain: int) -> list[Replica]:
+        return _replicas(chain, self.move_states[chain], self.spins[chain])
 
-    def _pieces(self, total: int, size: int) -> Iterator[int]:
-        """Split `total` into pieces of at most `size`. They end early if the run is stopped."""
-        for done in range(0, total, size):
-            if self._stop.is_set():
-                return
-            yield min(size, total - done)
+    def _group(self, move: Move, replicas: Sequence[Replica]) -> ReplicaGroup:
+        return ReplicaGroup(move, replicas, self.steps_per_call, self._stop)
 
-    def _batched_move(self) -> BatchedMove | None:
-        """Return the move that all chains share, if it can advance them in batches."""
+    def _groups(self, threads: int, width: int = 1, most: float = math.inf) -> list[ReplicaGroup]:
+        """Share all the replicas among groups, which hold whole pairs if `width` is 2.
+
+        A `BatchedMove` gets groups of up to `most` replicas, as long as every thread has work.
+        """
+        chains = range(len(self))
+        if not _are_one_move(self.moves):
+            return [self._group(self.moves[chain], self._replicas_of(chain)) for chain in chains]
         move = self.moves[0]
-        if isinstance(move, BatchedMove) and all(other is move for other in self.moves):
-            return move
-        return None
+        replicas = [replica for chain in chains for replica in self._replicas_of(chain)]
+        size = width
+        if isinstance(move, BatchedMove):
+            largest = min(move.chains_per_batch, most)
+            rounds = math.ceil(len(replicas) / (largest * threads))
+            size = width * math.ceil(len(replicas) / (rounds * threads * width))
+        starts = range(0, len(replicas), size)
+        return [self._group(move, replicas[start : start + size]) for start in starts]
 
-    def _advance_replica(self, replica: int, steps: int) -> None:
-        """Advance the first (0) or the second (1) replica of every chain."""
-        batched_move = self._batched_move()
-        if batched_move is not None:
-            self._advance_in_batches(batched_move, replica, steps)
-            return
-
-        def advance_chain(chain: int) -> None:
-            state, spins = self.move_states[chain][replica], self.spins[chain, replica]
-            for piece in self._pieces(steps, self.steps_per_call):
-                self.moves[chain].advance(state, spins, piece)
-
-        self._on_each_chain(advance_chain)
-
-    def _advance_in_batches(self, move: BatchedMove, replica: int, steps: int) -> None:
-        def advance_batch(first_chain: int) -> None:
-            chains = slice(first_chain, first_chain + _CHAINS_PER_BATCH)
-            states = [of_chain[replica] for of_chain in self.move_states[chains]]
-            spins = self.spins[chains, replica].copy()
-            for piece in self._pieces(steps, max(1, self.steps_per_call // len(states))):
-                move.advance_batch(states, spins, piece)
-            self.spins[chains, replica] = spins
-
-        first_chains = range(0, len(self), _CHAINS_PER_BATCH)
-        if steps * len(self) > self.steps_per_call:
-            self._on_threads(advance_batch, first_chains)
-            return
-        # For as little work as a training step has, starting threads costs more than it gains.
-        self._stop.clear()
-        for first_chain in first_chains:
-            advance_batch(first_chain)
-
-    def _on_each_chain(self, function: Callable[[int], None]) -> None:
-        self._on_threads(function, range(len(self)))
-
-    def _on_threads(self, function: Callable[[int], None], chains: range) -> None:
+    def _on_threads(
+        self, function: Callable[[ReplicaGroup], None], groups: Sequence[ReplicaGroup]
+    ) -> None:
         self._stop.clear()
         with ThreadPoolExecutor(self.threads) as pool:
             try:
-                list(pool.map(function, chains))
+                list(pool.map(function, groups))
             except BaseException:
                 # After Ctrl-C or a failure in one chain, the other threads must end soon too.
                 self._stop.set()
                 raise
+
+
+def _are_one_move(moves: Sequence[Move]) -> bool:
+    """Return whether all chains share a move, as they do unless their clamps differ."""
+    return all(move is moves[0] for move in moves)
+
+
+def _replicas(chain: int, states: Sequence[Any], spins: Array) -> list[Replica]:
+    """Return a chain and, if it has a second state, its partner."""
+    return [Replica(chain, index > 0, state, spins[index]) for index, state in enumerate(states)]

@@ -49,12 +49,15 @@ class Observables:
     def measure(self, states: Array) -> dict[str, Array]:
         """Return each observable's values on `states`, which is shaped (replica, state, site).
 
-        The states lie along the last axis of each result.
+        The states lie along the last axis of each result. An observable that needs more replicas
+        than `states` has is left out.
         """
         all_sums = self._sums(states[0])
         total_spin = all_sums[0]
         values = {}
         for observable in self.definitions.observables:
+            if observable.replicas > len(states):
+                continue
             rows = [1 + self._polynomials.index(each) for each in observable.polynomials]
             batch = StateBatch(states, total_spin, all_sums[rows])
             values[observable.name] = observable.measure(batch)
@@ -64,6 +67,8 @@ class Observables:
         """Measure everything on a batch of `states`, and add it to a chain's recording."""
         batch = self.measure(states)
         for observable in self.observed:
+            if observable.replicas > len(states):
+                continue
             name = observable.name
             values = observable.measure(states)
             if values.shape[1:] != observable.shape:

@@ -48,7 +48,7 @@ def estimate_observed(
     if not is_binned(observable):
         error, _ = error_of_mean(own_series)
         return ObservedResult(Quantity(float(own_series.mean()), error), status)
-    bins = [recording.bins[observable.name] for recording in recordings]
+    bins = [each.bins[observable.name] for each in recordings if observable.name in each.bins]
     if status == "ok" and chains_disagree(bins, skipped):
         status = "unmixed"
     longest_tau = float(np.fmax(slowest_tau, tau))

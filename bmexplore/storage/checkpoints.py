@@ -79,7 +79,7 @@ def put_chains(checkpoint: Checkpoint, chains: Chains) -> None:
     """Store the chains' spins and, if they are plain data, the states of their moves."""
     checkpoint.put("spins", site_values(chains.model).packed(chains.spins))
     checkpoint.header["restarts"] = chains.restarts
-    checkpoint.header["postponed_steps"] = chains.postponed_steps
+    checkpoint.header["allows_overlaps"] = chains.allows_overlaps
     try:
         checkpoint.put("move_states", chains.move_states)
     except NotPlainData as error:
@@ -89,8 +89,8 @@ def put_chains(checkpoint: Checkpoint, chains: Chains) -> None:
 def restore_chains(checkpoint: Checkpoint, chains: Chains) -> str:
     """Put new `chains` into the stored state. Return a note if they cannot continue bit for bit."""
     spins = site_values(chains.model).unpacked(checkpoint.get("spins"), chains.model.n_spins)
-    if spins.shape[1] > chains.replicas:
-        chains.add_second_replica()
+    if checkpoint.header.get("allows_overlaps"):
+        chains.allow_overlaps()
     if spins.shape != chains.spins.shape:
         raise InputError(
             f"the checkpoint holds spins shaped {spins.shape}, not {chains.spins.shape}"
@@ -99,7 +99,6 @@ def restore_chains(checkpoint: Checkpoint, chains: Chains) -> str:
     if restarts > 0:
         chains.restart_moves(chains.moves, restarts)
     chains.spins[:] = spins
-    chains.postponed_steps = checkpoint.header.get("postponed_steps", 0)
     try:
         if "move_states" not in checkpoint.header:
             raise NotPlainData(checkpoint.header["why_no_move_states"])

@@ -7,9 +7,9 @@ import pytest
 from scipy import sparse
 
 from bmexplore import Hamiltonian, InputError, Sampler, local_sweep
-from bmexplore.engines.matrix.local import _round_for_exact_sums
+from bmexplore.engines.matrix.local import MatrixLocalSweep
+from bmexplore.engines.matrix.rounding import round_for_exact_sums
 from bmexplore.model.model import negative_energy
-from bmexplore.sampling import chains as chains_module
 from bmexplore.sampling.exact import Enumeration
 from helpers import distribution, model_of, move_of, preferring
 
@@ -57,13 +57,13 @@ def test_the_check_rejects_a_sweep_whose_temperature_is_5_percent_off(algorithm)
 @pytest.mark.parametrize("algorithm", ALGORITHMS)
 def test_batches_reach_the_exact_energy_and_overlap_after_an_update(algorithm):
     model = small_model("binary")
-    sampler = Sampler(dataclasses.replace(model, beta=0.1), {}, algorithm, chains=1000, seed=1)
+    sampler = Sampler(dataclasses.replace(model, beta=0.1), {}, algorithm, chains=2000, seed=1)
     sampler.update(target=model)
     sampler.advance(50)
     chains = sampler._chains
     chains.extend(1)
     exact = Enumeration(model)
-    first, second = chains.spins[:, 0], chains.spins[:, 1]
+    first, second = chains.spins[::2, 0], chains.spins[1::2, 0]
     exact_energy = exact.probability @ exact.energy
     exact_overlap = np.mean((exact.probability @ exact.spins) ** 2)
     for values, due in [
@@ -83,7 +83,7 @@ def test_metropolis_takes_half_of_the_free_flips():
     assert abs(spins[:, 2].mean()) < 0.04
 
 
-def test_only_a_large_dense_block_gets_the_engine_by_its_price():
+def test_only_a_large_dense_block_gets_the_engine():
     def engine(weights):
         return local_sweep(
             Hamiltonian.from_boltzmann(weights, 0, 0, vartype="spin").model(1)
@@ -110,14 +110,14 @@ def test_a_move_refuses_spins_of_0_and_1():
 def test_sums_of_the_rounded_weights_do_not_depend_on_their_order():
     weights = machine_arrays(784, 128)[0]
     rounded = weights.copy()
-    _round_for_exact_sums(rounded)
+    round_for_exact_sums(rounded)
     assert np.abs(rounded - weights).max() <= 784 * 2.0**-52 * np.abs(weights).max()
     spins = np.sign(rounded.T)  # These give the largest sums.
     assert np.array_equal(spins @ rounded, [row[::-1] @ rounded[::-1] for row in spins])
 
 
 def final_states(sampler):
-    """The last states of the first and the second replicas."""
+    """The last states of the chains, and of the partner of a chain that is left over."""
     sampler.sample(20)
     return sampler._chains.spins
 
@@ -125,27 +125,26 @@ def final_states(sampler):
 @pytest.mark.parametrize("algorithm", ALGORITHMS)
 def test_results_depend_neither_on_jobs_nor_on_batches_nor_on_splits(algorithm, monkeypatch):
     def new_sampler(jobs):
-        return Sampler(large_machine(), {}, algorithm, chains=70, seed=1, jobs=jobs)
+        return Sampler(large_machine(), {}, algorithm, chains=71, seed=1, jobs=jobs)
 
     whole = new_sampler(jobs=2)
     whole.advance(200)
     expected = final_states(whole)
 
-    monkeypatch.setattr(chains_module, "_CHAINS_PER_BATCH", 9)
+    monkeypatch.setattr(MatrixLocalSweep, "chains_per_batch", 6)
     split = new_sampler(jobs=1)
     split.advance(1)
-    split.sample(20)  # This advances one chain at a time.
+    split.sample(20)
     split.advance(179)
     assert np.array_equal(final_states(split), expected)
 
 
 @pytest.mark.parametrize("clamp", [None, {0: 1, 5: 0}])
-def test_a_checkpoint_keeps_the_steps_that_second_replicas_still_owe(clamp):
+def test_a_checkpoint_keeps_the_partner_through_updates(clamp):
     unbroken = Sampler(large_machine(), {}, "gibbs", chains=5, seed=1)
     unbroken.advance(7)
     unbroken.update(target=large_machine(seed=1))
     unbroken.advance(4)
-    assert unbroken._chains.postponed_steps >= 11
     unbroken.save("chains.npz")
     resumed = Sampler.load("chains.npz")
     for sampler in (unbroken, resumed):

@@ -1,25 +1,72 @@
-"""Single-site updates, in a fixed order."""
+"""A local sweep that goes from site to site, and keeps each site's local field.
 
-from typing import Any
+A visit then reads one number, and only a flip has to reach the neighbours. That suits models in
+which a site has many links.
+"""
+
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from bmexplore.engines.general.kernel_tables import CHUNK, LocalTables
-from bmexplore.kernels.decisions import NEGLIGIBLE_GAIN, takes_flip
+from bmexplore.engines.general.kernel_flips import BLOCK, draw_allowances, is_allowed
 from bmexplore.kernels.intrinsics import keep_scalar
 from bmexplore.kernels.jit import Array, helper, inline, kernel
-from bmexplore.kernels.random import ALWAYS, RandomStream, reserve
+from bmexplore.kernels.random import RandomStream
 from bmexplore.kernels.spins import copy_spins, require_plus_or_minus_one
 
 
+class SiteTables(NamedTuple):
+    """The terms of each site. A site's local field, times its spin, is the cost of its flip."""
+
+    #: The sites, in the order in which a sweep visits them.
+    visits: Array
+    #: Row i is what site i adds to each local field when it turns up. If the links are few, the
+    #: matrix has no rows, and the lists below hold them.
+    link_matrix: Array
+    #: Per site: the list of its neighbours, and of what it adds to their fields when it turns up.
+    link_start: Array
+    link_other: Array
+    link_change: Array
+    #: Per site: the list of its terms of higher order, which are read at every visit.
+    term_start: Array
+    term_coefficient: Array
+    #: Per entry of those lists: the list of the term's other sites.
+    other_start: Array
+    others: Array
+
+
+class KeptFields(NamedTuple):
+    """Scratch arrays: some spins, and the local fields that their links and fields make.
+
+    All sums of coefficients are exact, so the fields depend on these spins alone, and not on the
+    flips that led to them. The arrays save time, but they are no part of a chain's state.
+    """
+
+    spins: Array
+    fields: Array
+    allowances: Array
+
+
 @inline
-def _local_field(tables: LocalTables, spins: Array, visit: Any, site: Any) -> float:
-    """Return the coefficient of the visited site's spin in log π, given all the other spins."""
-    field = tables.field[site]
-    for link in range(tables.link_start[visit], tables.link_start[visit + 1]):
-        keep_scalar()
-        field += tables.link_coefficient[link] * spins[tables.link_other[link]]
-    for term in range(tables.term_start[visit], tables.term_start[visit + 1]):
+def _flip(tables: SiteTables, kept: KeptFields, site: Any) -> None:
+    """Flip a kept spin, and bring the fields up to date."""
+    kept.spins[site] = -kept.spins[site]
+    spin = float(kept.spins[site])
+    fields = kept.fields
+    if len(tables.link_matrix) > 0:
+        changes = tables.link_matrix[site]
+        for other in range(len(changes)):
+            fields[other] += spin * changes[other]
+    else:
+        for link in range(tables.link_start[site], tables.link_start[site + 1]):
+            keep_scalar()
+            fields[tables.link_other[link]] += spin * tables.link_change[link]
+
+
+@inline
+def _field_of_higher_terms(tables: SiteTables, spins: Array, site: Any) -> float:
+    field = 0.0
+    for term in range(tables.term_start[site], tables.term_start[site + 1]):
         keep_scalar()
         product = 1
         for other in range(tables.other_start[term], tables.other_start[term + 1]):
@@ -30,36 +77,50 @@ def _local_field(tables: LocalTables, spins: Array, visit: Any, site: Any) -> fl
 
 
 @helper
-def _sweep(tables: LocalTables, heat_bath: bool, stream: RandomStream, spins: Array) -> int:
-    """Update every site once, and return the number of flips. Each update keeps π."""
+def _catch_up(tables: SiteTables, kept: KeptFields, spins: Array) -> None:
+    """Make the kept spins equal to `spins`, which anything may have changed since the last call."""
+    for site in range(len(spins)):
+        if kept.spins[site] != spins[site]:
+            _flip(tables, kept, np.uint32(site))
+
+
+@helper
+def _sweep(tables: SiteTables, heat_bath: bool, stream: RandomStream, kept: KeptFields) -> int:
+    """Update every kept spin once, and return the number of flips. Each update keeps π."""
+    has_higher_terms = len(tables.term_coefficient) > 0
     flips = 0
-    for start in range(0, len(spins), CHUNK):
-        size = min(CHUNK, len(spins) - start)
-        numbers = stream.pool[reserve(stream, size) :]
-        for index in range(size):
-            visit = np.uint32(start + index)
-            number = numbers[index] >> 1
-            site = tables.visits[visit]
-            gain = -2 * _local_field(tables, spins, visit, site) * spins[site]
-            # Metropolis declines half of the free flips. In a fixed order, always taking them
-            # would trap the chain on rings and small tori.
-            declined = (abs(gain) < NEGLIGIBLE_GAIN) & (number < ALWAYS // 2) & (not heat_bath)
-            # `&` and the product below avoid branches, which the CPU could not predict.
-            flip = takes_flip(gain, heat_bath, number) & (not declined)
-            spins[site] *= 1 - 2 * flip
-            flips += flip
+    for start in range(0, len(kept.spins), BLOCK):
+        sites = tables.visits[start : start + BLOCK]
+        draw_allowances(stream, heat_bath, len(sites), kept.allowances)
+        for index in range(len(sites)):
+            site = sites[index]
+            field = kept.fields[site]
+            if has_higher_terms:
+                field += _field_of_higher_terms(tables, kept.spins, site)
+            if is_allowed(field * kept.spins[site], kept.allowances[index], heat_bath):
+                _flip(tables, kept, site)
+                flips += 1
     return flips
 
 
 @kernel
 def sweep_sites(
-    tables: LocalTables, heat_bath: bool, stream: RandomStream, spins: Array, thin: int, out: Array
+    tables: SiteTables,
+    heat_bath: bool,
+    stream: RandomStream,
+    kept: KeptFields,
+    spins: Array,
+    thin: int,
+    out: Array,
 ) -> int:
     """Fill each row of `out` with the spins after `thin` more sweeps. Return the flips."""
     require_plus_or_minus_one(spins)
+    _catch_up(tables, kept, spins)
     flips = 0
     for row in range(len(out)):
         for _ in range(thin):
-            flips += _sweep(tables, heat_bath, stream, spins)
-        copy_spins(spins, out, row)
+            flips += _sweep(tables, heat_bath, stream, kept)
+        copy_spins(kept.spins, out, row)
+    for site in range(len(spins)):
+        spins[site] = kept.spins[site]
     return flips

@@ -100,22 +100,3 @@ class EdgeTables(NamedTuple):
     bit: Array
     #: Per unit: the number of its group.
     group_of_unit: Array
-
-
-class LocalTables(NamedTuple):
-    """For a local sweep: at each site, the terms that hold it, with their coefficients in log π."""
-
-    #: The sites, in the order in which a sweep visits them.
-    visits: Array
-    #: Per site: the coefficient of its term of order one.
-    field: Array
-    #: Per visit: the list of its links. They are the usual case, and get a faster loop.
-    link_start: Array
-    link_other: Array
-    link_coefficient: Array
-    #: Per visit: the list of its terms of higher order.
-    term_start: Array
-    term_coefficient: Array
-    #: Per entry of those lists: the list of the term's other sites.
-    other_start: Array
-    others: Array

@@ -1,97 +1,82 @@
-"""The general engine's local sweep."""
+"""The general engine's two local sweeps, which make the same update by different routes.
 
-from typing import NamedTuple
+Neither keeps anything in a chain's state but its random numbers, so neither has to be told when
+something else has changed the spins.
+"""
+
+from collections.abc import Sequence
 
 import numpy as np
 
 from bmexplore.engines.compiled import BoundKernel, KernelState, LocalSweepMove, bind
-from bmexplore.engines.general.arrays import group_by, joined, row_lengths, rows_by_site, starts
-from bmexplore.engines.general.kernel_local import sweep_sites
-from bmexplore.engines.general.kernel_tables import LocalTables
+from bmexplore.engines.general.kernel_flips import BLOCK
+from bmexplore.engines.general.kernel_local import KeptFields, sweep_sites
+from bmexplore.engines.general.kernel_local_blocks import MOST_CHAINS, BlockScratch, sweep_blocks
+from bmexplore.engines.general.local_tables import aligned_zeros, block_tables, site_tables
 from bmexplore.engines.tasks import LocalSweepTask
 from bmexplore.kernels.jit import Array
-from bmexplore.kernels.packing import greedy_colours
-from bmexplore.model.model import Model, negative_energy
+from bmexplore.kernels.random import RandomStream
+from bmexplore.moves import Work
+from bmexplore.moves.batched import BatchedMove
+
+#: To join a batch, a chain's stream is copied. That pays only for this many updates of a site.
+_FEWEST_UPDATES_IN_BATCH = 8000
 
 
-class GeneralLocalSweep(LocalSweepMove):
-    """Update each site in turn, by heat bath or by Metropolis."""
+class SiteSweep(LocalSweepMove):
+    """Update one site after another, from kept local fields. See `kernel_local`."""
 
     engine = "general"
 
-    def __init__(self, task: LocalSweepTask) -> None:
+    def __init__(self, task: LocalSweepTask, as_matrix: bool) -> None:
         super().__init__(task.model.n_spins, task.cost, task.heat_bath)
-        self._tables = _local_tables(task.model)
+        self._tables, self._up_fields = site_tables(task.model, as_matrix)
 
     def _bind(self, state: KernelState) -> BoundKernel:
-        return bind(sweep_sites, self._tables, self._heat_bath, state.stream)
+        fields = aligned_zeros(len(self._up_fields))
+        fields[:] = self._up_fields
+        kept = KeptFields(np.ones(self.n_spins, np.int8), fields, np.empty(BLOCK))
+        return bind(sweep_sites, self._tables, self._heat_bath, state.stream, kept)
 
 
-class _SeenTerms(NamedTuple):
-    """Terms of one order, each seen from one of its sites."""
+class BlockSweep(LocalSweepMove, BatchedMove):
+    """Update blocks of sites that share no term, in many chains. See `kernel_local_blocks`."""
 
-    site: Array
-    others: Array  # (term, its other sites)
-    coefficients: Array
+    engine = "general"
+    chains_per_batch = MOST_CHAINS
 
+    def __init__(self, task: LocalSweepTask) -> None:
+        super().__init__(task.model.n_spins, task.cost, task.heat_bath)
+        self._tables = block_tables(task.model)
 
-class _TermLists(NamedTuple):
-    """For each visit, the list of the terms that its site sees. See LocalTables."""
+    def _bind(self, state: KernelState) -> BoundKernel:
+        streams = RandomStream(*(array[None] for array in state.stream))
+        return bind(sweep_blocks, self._tables, self._heat_bath, streams, self._scratch(1))
 
-    start: Array
-    coefficients: Array
-    other_start: Array
-    others: Array
+    def record_batch(
+        self, states: Sequence[KernelState], spins: Array, thin: int, out: Array
+    ) -> list[Work]:
+        steps = thin * out.shape[1]
+        if len(states) == 1 or steps * self.n_spins < _FEWEST_UPDATES_IN_BATCH:
+            chains = zip(states, spins, out, strict=True)
+            return [self.record(state, own_spins, thin, rows) for state, own_spins, rows in chains]
 
+        own_streams = [state.stream for state in states]
+        streams = RandomStream(*(np.array(arrays) for arrays in zip(*own_streams, strict=True)))
+        scratch = self._scratch(len(states))
+        kernel = bind(sweep_blocks, self._tables, self._heat_bath, streams, scratch)
+        kernel(spins.reshape(-1), thin, out.reshape(-1, self.n_spins))
+        for chain, stream in enumerate(own_streams):
+            for own_array, of_all_chains in zip(stream, streams, strict=True):
+                own_array[:] = of_all_chains[chain]
+        return [self._work(flips, steps) for flips in scratch.flips.tolist()]
 
-def _local_tables(model: Model) -> LocalTables:
-    field = np.zeros(model.n_spins)
-    links: list[_SeenTerms] = []
-    higher_terms: list[_SeenTerms] = []
-    for terms in negative_energy(model):
-        is_nonzero = terms.couplings != 0
-        sites = terms.sites[is_nonzero]
-        coefficients = model.beta * terms.couplings[is_nonzero]
-        if terms.order == 1:
-            field[sites[:, 0]] = coefficients
-            continue
-        collected = links if terms.order == 2 else higher_terms
-        for turn in range(terms.order):
-            turned = np.roll(sites, turn, axis=1)
-            collected.append(_SeenTerms(turned[:, 0], turned[:, 1:], coefficients))
-    visits = _visiting_order(model)
-    visit_of_site = np.argsort(visits)
-    link_lists = _list_by_visit(links, visit_of_site)
-    term_lists = _list_by_visit(higher_terms, visit_of_site)
-    return LocalTables(
-        visits=visits,
-        field=field,
-        link_start=link_lists.start,
-        link_other=link_lists.others,
-        link_coefficient=link_lists.coefficients,
-        term_start=term_lists.start,
-        term_coefficient=term_lists.coefficients,
-        other_start=term_lists.other_start,
-        others=term_lists.others,
-    )
-
-
-def _visiting_order(model: Model) -> Array:
-    """Return the sites colour by colour, so that no update waits for the one before it."""
-    site_tables = [terms.sites for terms in negative_energy(model)]
-    start, terms_of_sites = rows_by_site(site_tables, model.n_spins)
-    colours = greedy_colours(start, terms_of_sites)
-    return np.argsort(colours, kind="stable").astype(np.uint32)
-
-
-def _list_by_visit(parts: list[_SeenTerms], visit_of_site: Array) -> _TermLists:
-    visits = joined((visit_of_site[part.site] for part in parts), int)
-    start, order = group_by(visits, len(visit_of_site))
-    coefficients = joined((part.coefficients for part in parts), float)[order]
-    # Each term's other sites move with the term, by the distance between its two starts.
-    lengths = row_lengths(part.others for part in parts)
-    others = joined((part.others for part in parts), np.uint32)
-    old_start = starts(lengths)[order].astype(np.int64)
-    new_start = starts(lengths[order])
-    distances = np.repeat(old_start - new_start[:-1], lengths[order])
-    return _TermLists(start, coefficients, new_start, others[np.arange(len(others)) + distances])
+    def _scratch(self, n_chains: int) -> BlockScratch:
+        return BlockScratch(
+            words=np.empty(self.n_spins, np.uint16),
+            words_by_site=np.empty(self.n_spins, np.uint16),
+            products=np.empty(BLOCK, np.uint16),
+            fields=aligned_zeros(n_chains, BLOCK),
+            allowances=aligned_zeros(BLOCK),
+            flips=np.zeros(n_chains, np.int64),
+        )

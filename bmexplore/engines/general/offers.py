@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 
 from bmexplore.engines.general.clusters import GeneralAllClusters, GeneralSingleClusters
-from bmexplore.engines.general.local import GeneralLocalSweep
+from bmexplore.engines.general.local_prices import cheapest_local_sweep
 from bmexplore.engines.tasks import (
     AllClustersTask,
     LocalSweepTask,
@@ -22,7 +22,6 @@ from bmexplore.moves import Move
 # Roughly, the nanoseconds per site that a sweep takes for each unit of a move's `cost`.
 _ALL_CLUSTERS_PRICE = 1.8
 _SINGLE_CLUSTER_PRICE = 3.0
-_LOCAL_SWEEP_PRICE = 6.0
 #: Roughly, the nanoseconds per site that it takes to measure a state.
 _SUMS_PRICE = 1.5
 #: Roughly, the memory that the tables take while they are built and run.
@@ -40,8 +39,8 @@ def general_offer(task: Task) -> Offer:
             build = partial(GeneralSingleClusters.after_pilot_run, task)
             return _move_offer(price, task.machine.reads, build)
         case LocalSweepTask():
-            price = _LOCAL_SWEEP_PRICE * task.cost * task.model.n_spins
-            return _move_offer(price, task.reads, partial(GeneralLocalSweep, task))
+            price, build_sweep = cheapest_local_sweep(task)
+            return _move_offer(price, task.reads, build_sweep)
         case SumsTask():
             return Offer("general", _SUMS_PRICE * task.n_spins, lambda: partial(_sums, task))
 

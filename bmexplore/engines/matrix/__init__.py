@@ -1,1 +1,1 @@
-"""The matrix engine, which sweeps a restricted Boltzmann machine by matrix products."""
+"""The matrix engine, which sweeps restricted machines and measures dense models by matrix products."""
