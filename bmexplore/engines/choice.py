@@ -32,14 +32,14 @@ def choose_engine(task: Task, preferred: EngineName | None) -> Offer:
     A `preferred` engine wins at any price if it can run the task, so that a small model can be
     checked on the engine of a large one. The general engine can run every task.
     """
-    general = general_offer(task)
-    if preferred == "general":
-        return general
-    if preferred != "lattice":
-        # A dense block has too many patterns for the lattice engine, so that need not be asked.
+    if preferred not in ("general", "lattice"):
+        # The matrix engine makes an offer only for the dense tasks that it runs best.
         matrix = matrix_offer(task, is_preferred=preferred == "matrix")
         if matrix is not None:
             return matrix
+    general = general_offer(task)
+    if preferred == "general":
+        return general
     price_to_beat = math.inf if preferred == "lattice" else general.price
     lattice = lattice_offer(task, price_to_beat)
     if lattice is not None and lattice.price < price_to_beat:

@@ -120,10 +120,11 @@ def measured(target: Target, algorithm: Any, steps: int, seed: int) -> str:
         target.model, target.parameters, algorithm, steps=steps, thin=thin, seed=seed
     )
     row = samples.table.iloc[0]
-    estimates = [
-        estimate_tau(samples.series[name].to_numpy().reshape(row["chains"], -1))
-        for name in ("energy", "order")
-    ]
+    estimates = []
+    for name in ("energy", "order"):
+        by_chain = samples.series[name].to_numpy().reshape(row["chains"], -1)
+        # Both chains of a pair show the same overlap, which must count once.
+        estimates.append(estimate_tau(np.unique(by_chain, axis=0)))
     slower = max(estimates, key=lambda estimate: estimate.tau)
     to_sweeps = thin * row["sweeps_per_step"]
     return (

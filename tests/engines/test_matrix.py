@@ -57,13 +57,15 @@ def test_the_check_rejects_a_sweep_whose_temperature_is_5_percent_off(algorithm)
 @pytest.mark.parametrize("algorithm", ALGORITHMS)
 def test_batches_reach_the_exact_energy_and_overlap_after_an_update(algorithm):
     model = small_model("binary")
-    sampler = Sampler(dataclasses.replace(model, beta=0.1), {}, algorithm, chains=2000, seed=1)
+    sampler = Sampler(dataclasses.replace(model, beta=0.1), {}, algorithm, chains=1000, seed=1)
     sampler.update(target=model)
-    sampler.advance(50)
-    chains = sampler._chains
-    chains.extend(1)
+    pairs = []
+    for _ in range(2):
+        sampler.advance(50)
+        sampler._chains.extend(1)
+        pairs.append(sampler._chains.spins[:, 0].reshape(500, 2, -1).copy())
+    first, second = np.concatenate(pairs).swapaxes(0, 1)
     exact = Enumeration(model)
-    first, second = chains.spins[::2, 0], chains.spins[1::2, 0]
     exact_energy = exact.probability @ exact.energy
     exact_overlap = np.mean((exact.probability @ exact.spins) ** 2)
     for values, due in [

@@ -14,13 +14,15 @@ from bmexplore.engines.general.kernel_local_blocks import MOST_CHAINS
 from bmexplore.engines.general.local import BlockSweep, SiteSweep
 from bmexplore.engines.tasks import PRICED_CHAINS, LocalSweepTask
 from bmexplore.model.model import negative_energy
+from bmexplore.model.terms import selected
 from bmexplore.moves import Move
 
 # The prices of a `SiteSweep`. A flip is dear because the CPU cannot predict it.
-_VISIT = 3.5
-_FLIP = 19.0
-_LINK_IN_LIST = 0.8
-_ENTRY_OF_MATRIX = 0.13
+_SWEEP = 60.0
+_VISIT = 4.0
+_FLIP = 22.0
+_LINK_IN_LIST = 0.95
+_ENTRY_OF_MATRIX = 0.15
 _READ_OF_HIGHER_TERM = 1.8
 
 
@@ -34,16 +36,17 @@ class _BlockPrices(NamedTuple):
     block: float
 
 
-_FOR_EACH_CHAIN = _BlockPrices(site=1.8, term=0.2, read=0.0, row=5.0, block=30.0)
+_FOR_EACH_CHAIN = _BlockPrices(site=1.9, term=0.22, read=0.0, row=6.0, block=30.0)
 _FOR_WHOLE_BATCH = _BlockPrices(site=0.5, term=0.0, read=0.5, row=8.0, block=40.0)
 
 
 class _Counts(NamedTuple):
-    """What the sites of a model have on average."""
+    """What a site of a model has, on average."""
 
     n_spins: int
     links: float
     terms: float  # links and terms of higher order
+    most_terms: int  # at any one site
     reads: float  # the other spins of all those terms
     variance: float  # Σ (βJ)², with the site's field among the couplings
 
@@ -65,31 +68,43 @@ def cheapest_local_sweep(task: LocalSweepTask) -> tuple[float, Callable[[], Move
 
 def _count(task: LocalSweepTask) -> _Counts:
     model = task.model
-    links = terms_seen = variance = 0.0
+    terms_of_site = np.zeros(model.n_spins, np.int64)
+    links = variance = 0.0
     for terms in negative_energy(model):
-        share = terms.order / model.n_spins
-        seen = share * int(np.count_nonzero(terms.couplings != 0))
-        links += seen if terms.order == 2 else 0
-        terms_seen += seen if terms.order > 1 else 0
-        with np.errstate(over="ignore"):  # An infinite variance just means that nothing flips.
-            variance += share * float(np.square(model.beta * terms.couplings).sum())
-    return _Counts(model.n_spins, links, terms_seen, task.reads / model.n_spins, variance)
+        sites = selected(terms, terms.couplings != 0).sites
+        if terms.order > 1:
+            terms_of_site += np.bincount(sites.ravel(), minlength=model.n_spins)
+        if terms.order == 2:
+            links = sites.size
+        variance += terms.order * float(np.square(model.beta * terms.couplings).sum())
+    return _Counts(
+        n_spins=model.n_spins,
+        links=links / model.n_spins,
+        terms=float(terms_of_site.mean()),
+        most_terms=int(terms_of_site.max()),
+        reads=task.reads / model.n_spins,
+        variance=variance / model.n_spins,
+    )
 
 
 def _site_price(counts: _Counts, flip_rate: float) -> float:
     flip = _FLIP + min(_ENTRY_OF_MATRIX * counts.n_spins, _LINK_IN_LIST * counts.links)
     visit = _VISIT + _READ_OF_HIGHER_TERM * (counts.reads - counts.links)
-    return counts.n_spins * (visit + flip_rate * flip)
+    return _SWEEP + counts.n_spins * (visit + flip_rate * flip)
 
 
 def _block_price(counts: _Counts, chains: int) -> float:
     """Return the price of one chain's sweep in a batch of this many chains."""
     # To colour the model would take too long for an offer, so the number of colours is a guess.
     colours = min(counts.n_spins, 1.5 + counts.reads / 2.5)
-    blocks = max(colours, counts.n_spins / BLOCK)
+    full_blocks = counts.n_spins // BLOCK
+    # Most colours also end in a block that is not full.
+    other_blocks = 0.8 * colours
+    blocks = full_blocks + other_blocks
+    rows = full_blocks * counts.terms + other_blocks * counts.most_terms
 
     def total(prices: _BlockPrices) -> float:
         per_site = prices.site + prices.term * counts.terms + prices.read * counts.reads
-        return counts.n_spins * per_site + blocks * (prices.block + prices.row * counts.terms)
+        return counts.n_spins * per_site + blocks * prices.block + rows * prices.row
 
     return total(_FOR_EACH_CHAIN) + total(_FOR_WHOLE_BATCH) / chains

@@ -17,7 +17,7 @@ _LEAST_LINKED = 0.2
 _CALLS_PRICE = 12_000.0
 #: Roughly, the nanoseconds of one chain's sweep for each site, and for each entry of the matrix.
 _SITE_PRICE = 10.0
-_ENTRY_PRICE = 0.3
+_ENTRY_PRICE = 0.33
 #: Roughly, the nanoseconds for each link of a measured state.
 _MEASURED_LINK_PRICE = 0.08
 
