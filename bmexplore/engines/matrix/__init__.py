@@ -1,1 +1,1 @@
-"""The matrix engine, which sweeps restricted machines and measures dense models by matrix products."""
+"""The matrix engine, which sweeps restricted machines and measures dense models."""
