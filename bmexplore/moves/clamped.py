@@ -24,6 +24,7 @@ class ClampedMove(Move):
         self._clamped = clamped
         self._clamped_spins = clamped_spins
         self.cost = inner.cost
+        self.sweeps_per_step = inner.sweeps_per_step
         self.engine = inner.engine
         self.note = inner.note
         self.training_seconds = inner.training_seconds

@@ -64,7 +64,7 @@ class Move(ABC):
     #: Whether mere steps would hardly change a disordered start. A schedule or a mixture then calls
     #: this move's own `burn` before it takes its steps of burn-in.
     needs_own_burn: bool = False
-    #: Whether each step evaluates the whole weight in Python. `verify` then takes fewer steps.
+    #: Whether a step runs in Python, or makes many sweeps. `verify` then takes fewer steps.
     has_slow_steps: bool = False
 
     def start(self, rng: np.random.Generator) -> Any:

@@ -27,6 +27,8 @@ from bmexplore.sampling.replica_groups import Replica, ReplicaGroup
 #: Ctrl-C has to wait until a kernel returns. So one call updates at most this many spins of a
 #: chain, unless a single step has more.
 _SPINS_PER_CALL = 2**21
+#: A step of more sweeps than this counts as several steps there.
+_SWEEPS_OF_A_PLAIN_STEP = 8
 #: A guess at the price of evaluating an opaque weight, in sweeps of a polynomial.
 _OPAQUE_PRICE = 32
 #: States are measured in batches that fit the CPU's cache, yet hold enough states to fill its
@@ -288,6 +290,7 @@ class Chains:
         """The most steps that one call of a move is asked for."""
         n_spins = self.model.n_spins
         price = 1 if self.model.log_weight is None else _OPAQUE_PRICE * n_spins
+        price *= max(1, int(self.moves[0].sweeps_per_step / _SWEEPS_OF_A_PLAIN_STEP))
         return max(1, _SPINS_PER_CALL // (price * n_spins))
 
     @property

@@ -16,6 +16,8 @@ MAX_MEASUREMENTS = 20_000_000
 MAX_STATE_BYTES = 2**31
 #: The most that an open-ended run may do, in spins times steps over all chains.
 _OPEN_ENDED_BUDGET = 4e9
+#: The same in spins times sweeps, which is the tighter limit where a step makes many sweeps.
+_OPEN_ENDED_UPDATES = 1e11
 _LEAST_BURN = 100
 _BYTES_PER_SPIN = 8
 _BYTES_PER_MEASUREMENT = 250
@@ -62,10 +64,11 @@ class Plan:
             return 0
         return max(0, measurements // 10 - self.first_burn // self.thin)
 
-    def longest(self, n_spins: int) -> int:
+    def longest(self, n_spins: int, sweeps_per_step: float = 1.0) -> int:
         """Return the most measurements per chain, or refuse a run that is past a limit."""
         if self.steps is None:
-            limits = [_OPEN_ENDED_BUDGET / (n_spins * self.thin), self.most_steps]
+            budget = min(_OPEN_ENDED_BUDGET, _OPEN_ENDED_UPDATES / max(sweeps_per_step, 1))
+            limits = [budget / (n_spins * self.thin), self.most_steps]
             if self.keep_states:
                 limits.append(MAX_STATE_BYTES / n_spins)
             return max(1, int(min(limits) / self.chains))

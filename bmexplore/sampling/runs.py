@@ -94,7 +94,7 @@ def continue_run(
     `position` is kept up to date. If `at_pause` is given, the chains pause a few times per second
     and call it, so that it can save them. The results do not depend on those pauses.
     """
-    longest = plan.longest(chains.model.n_spins)
+    longest = plan.longest(chains.model.n_spins, chains.moves[0].sweeps_per_step)
     for steps in _stretches(
         plan.first_burn - position.burnt_steps, chains.steps_per_call, at_pause
     ):

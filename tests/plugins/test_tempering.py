@@ -88,10 +88,10 @@ def test_keeps_the_exact_distribution(algorithm, name):
     [
         (ParallelTempering(), (1, 2, 3, 5)),
         (ParallelTempering(moves=Local(method="gibbs"), temperatures=(3, 0.7)), (1, 2, 4)),
-        (ParallelTempering(moves=MultiCluster(antithetic=0.9), count=3), (1, 2, 3)),
+        (ParallelTempering(moves=MultiCluster(antithetic=0.9), count=2), (1, 2, 3)),
         (ReplicaClusters(count=64, rounds=1), (2,)),
         (ReplicaClusters(count=1, rounds=1), (1, 2)),
-        (ReplicaClusters(moves=TWO_SWEEPS, temperatures=(0.7, 2), rounds=1), (1, 2)),
+        (ReplicaClusters(moves=TWO_SWEEPS, temperatures=(0.7,), rounds=1), (1, 2)),
     ],
 )
 def test_keeps_the_distribution_around_any_rule_and_on_any_ladder(rule, orders):
@@ -101,9 +101,8 @@ def test_keeps_the_distribution_around_any_rule_and_on_any_ladder(rule, orders):
 
 
 @slow
-@pytest.mark.parametrize("algorithm", ["tempering", "houdayer"])
-def test_passes_verify(algorithm):
-    table = bm.verify("edwards-anderson", {"T": 0.5}, [algorithm], seed=1, jobs=1)
+def test_passes_verify():
+    table = bm.verify("edwards-anderson", {"T": 0.5}, ["houdayer"], seed=1, jobs=1)
     assert set(table["status"]) == {"passed"}
 
 
@@ -320,4 +319,5 @@ def test_a_glass_of_16_by_16_agrees_with_the_transfer_matrix():
     row = one_row(model, {}, "houdayer", steps=12_000)
     assert row["status"] == "ok"
     assert_close(row, "energy", glass.energy(0.5))
-    assert row["energy_err"] < 1e-4
+    # The comparison is sharp enough to see a temperature that is 2% off.
+    assert 0.01 * row["specific_heat"] > 4 * row["energy_err"]

@@ -232,6 +232,16 @@ def choose_swaps(betas: Array, energies: Array, traffic: Traffic, ladder: int) -
 
 
 @_compiled
+def swap_counts(offered: Array, accepted: Array) -> tuple[int, int]:
+    """Return the sums of the two counts, several times faster than NumPy would."""
+    n_offered = n_accepted = 0
+    for place in range(len(offered)):
+        n_offered += offered[place]
+        n_accepted += accepted[place]
+    return n_offered, n_accepted
+
+
+@_compiled
 def choose_exchange(traffic: Traffic, place: int) -> bool:
     """Toss a coin for whether two ladders exchange their replicas at one place."""
     if _uniform(_draw(traffic.random)) < 0.5:

@@ -61,19 +61,25 @@ class Ladder:
 
     def check(self, spins: Array, out: Array | None = None) -> None:
         """Refuse arrays that the kernels, which check no bounds, would misread."""
-        if not _are_spins(spins, 1, self.n_sites) or (np.abs(spins) != 1).any():
-            raise InputError(f"spins must be an int8 array of {self.n_sites} values +1 or −1")
+        if not _are_spins(spins, 1, self.n_sites) or np.count_nonzero(np.abs(spins) != 1):
+            raise InputError(f"spins must be a writable int8 array of {self.n_sites} values +1 or −1")
         if out is not None and not _are_spins(out, 2, self.n_sites):
-            raise InputError(f"out must be an int8 array with rows of {self.n_sites} sites")
+            raise InputError(f"out must be a writable int8 array with rows of {self.n_sites} sites")
 
 
 def _are_spins(array: object, axes: int, n_sites: int) -> bool:
-    is_int8 = isinstance(array, np.ndarray) and array.dtype == np.int8
+    is_int8 = isinstance(array, np.ndarray) and array.dtype == np.int8 and array.flags.writeable
     return is_int8 and np.shape(array)[axes - 1 :] == (n_sites,)
 
 
-def _swap_counts(traffic: Traffic) -> Array:
-    return np.array([traffic.offered.sum(), traffic.accepted.sum()], float)
+def _swaps_so_far(traffic: Traffic) -> tuple[int, int]:
+    return kernels.swap_counts(traffic.offered, traffic.accepted)
+
+
+def _work(sweeps: float, traffic: Traffic, swaps_before: tuple[int, int]) -> Work:
+    """Return the work of some steps. Its acceptance is that of the swaps."""
+    offered, accepted = _swaps_so_far(traffic)
+    return Work(sweeps, offered - swaps_before[0], accepted - swaps_before[1])
 
 
 class Replicas(NamedTuple):
@@ -98,6 +104,7 @@ class LaneTempering(Move):
         pass_price += _PER_DECISION * ladder.n_sites * width + len(ladder.tables.further)
         self.sweep_price = (n_passes * pass_price + ladder.cluster_price) / self.sweeps_per_step
         self.cost = n_terms / ladder.n_sites
+        self.has_slow_steps = ladder.settings.rounds > 2
 
     def start(self, rng: np.random.Generator) -> Replicas:
         ladder = self._ladder
@@ -113,10 +120,9 @@ class LaneTempering(Move):
 
     def record(self, state: Replicas, spins: Array, thin: int, out: Array) -> Work:
         self._ladder.check(spins, out)
-        before = _swap_counts(state.traffic)
+        before = _swaps_so_far(state.traffic)
         self._run(state, spins, thin, out)
-        offered, accepted = _swap_counts(state.traffic) - before
-        return Work(self.sweeps_per_step * thin * len(out), offered, accepted)
+        return _work(self.sweeps_per_step * thin * len(out), state.traffic, before)
 
     def _run(self, state: Replicas, spins: Array, thin: int, out: Array) -> None:
         tables, settings = self._ladder.tables, self._ladder.settings
@@ -178,7 +184,7 @@ class WrappedTempering(CompositeMove):
         tables, settings = self._ladder.tables, self._ladder.settings
         replicas, traffic = state.extra
         has_clusters = len(replicas) == 2
-        before = _swap_counts(traffic)
+        before = _swaps_so_far(traffic)
         sweeps = float(steps * self._ladder.cluster_sweeps)
 
         replicas[0, settings.own] = spins
@@ -193,8 +199,7 @@ class WrappedTempering(CompositeMove):
             if has_clusters and kernels.choose_exchange(traffic, settings.own):
                 replicas[[0, 1], settings.own] = replicas[[1, 0], settings.own]
         spins[:] = replicas[0, settings.own]
-        offered, accepted = _swap_counts(traffic) - before
-        return Work(sweeps, offered, accepted)
+        return _work(sweeps, traffic, before)
 
     def _with_replicas(self, state: Any) -> list[tuple[Move, Any, Array]]:
         rows = state.extra.spins.reshape(len(self.moves), -1)

@@ -20,8 +20,8 @@ from bmexplore_plugins.tempering.ladder import (
 from bmexplore_plugins.tempering.moves import Ladder, LaneTempering, WrappedTempering
 from bmexplore_plugins.tempering.tables import coupled_terms, term_tables
 
-#: A ladder of 64 temperatures suits about 10^4 sites, and the limit of 1024 about this many.
-MAX_SITES = 2**20
+#: The limits on a model's spins, and on the spins of all the replicas of one ladder.
+MAX_SITES, MAX_LADDER_SITES = 2**18, 2**24
 _SWAP_RATE = 0.5
 _MOST_ROUNDS = 1000
 #: Replica clusters take about as long as one round, and did best among 2 to 5 of them. Plain
@@ -127,6 +127,11 @@ class ParallelTempering(UpdateRule, _LadderKeys):
             temperatures = given_ladder(model, self.temperatures)
         else:
             temperatures = tuned_ladder(model, tables, self.hottest, self.count, self.swap_rate)
+        if len(temperatures) * model.n_spins > MAX_LADDER_SITES:
+            raise NotApplicable(
+                f"{len(temperatures)} replicas of {model.n_spins:,} spins are past the limit of "
+                f"{MAX_LADDER_SITES:,} spins in a ladder; choose fewer temperatures"
+            )
         own = int(np.searchsorted(temperatures, 1 / model.beta))
         betas = 1 / temperatures
         betas[own] = model.beta  # Two divisions may have changed its last digit.
