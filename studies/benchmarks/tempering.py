@@ -108,7 +108,7 @@ class Peapods:
 
 
 def glass(size: int, kind: str, temperature: float) -> tuple[Array, Model]:
-    """Return couplings shaped (L, L, axis), as peapods takes them, and the same glass as a model."""
+    """Return couplings shaped (L, L, axis), as peapods takes them, and that glass as a model."""
     couplings = np.random.default_rng(size).standard_normal((size, size, 2)).astype(np.float32)
     if kind == "bimodal":
         couplings = np.sign(couplings)
@@ -131,7 +131,7 @@ def take_turn(sampler: Ours | Peapods, seconds: float) -> tuple[Array, float]:
 def summary(label: str, name: str, moments: Array, seconds: float) -> Row:
     """Return the row of a run whose measurements took this long."""
     results = {}
-    for observable, values, squares in [("energy", *moments[:2]), ("q²", *moments[2:])]:
+    for observable, (values, squares) in {"energy": moments[:2], "q²": moments[2:]}.items():
         estimate = estimate_tau(values[None])
         squared_error = 2 * estimate.tau * values.var() / len(values)
         milliseconds = 1e3 * seconds * squared_error / (squares.mean() - values.mean() ** 2)

@@ -2,9 +2,9 @@
 
     python studies/benchmarks/tempering_exact.py [SAMPLES]
 
-No run that is `ok` may be wrong. Each algorithm runs for a length that is too short for most samples
-and for a longer one, since a false `ok` is likeliest where a run has only just become `ok`. It takes
-about 2 minutes for each of the SAMPLES, by default 3, and needs the folder `tests` of a clone.
+No run that is `ok` may be wrong. Each algorithm makes a short run and a longer one, since a false
+`ok` is likeliest where a run has only just become `ok`. The script takes about a minute for each of
+the SAMPLES, by default 3, and needs the folder `tests` of a clone.
 """
 
 import dataclasses
@@ -17,7 +17,7 @@ import bmexplore
 OpenGlass = runpy.run_path(str(Path(__file__).parents[2] / "tests/transfer_matrix.py"))["OpenGlass"]
 
 GLASSES = [("gaussian", 0.3), ("bimodal", 0.5)]
-RUNS = [("tempering", 3000), ("tempering", 40_000), ("houdayer", 3000), ("houdayer", 12_000)]
+RUNS = [("tempering", 3000), ("tempering", 30_000), ("houdayer", 3000), ("houdayer", 10_000)]
 #: An exact sampler is this many errors off once in 16,000 runs.
 MOST_ERRORS = 4
 
@@ -36,8 +36,8 @@ def count_wrong_runs(kind: str, temperature: float, sample: int) -> int:
         wrong += row["status"] == "ok" and not abs(errors) < MOST_ERRORS
         print(
             f"{kind:8} T = {temperature}  sample {sample}  {algorithm:9} {steps:6} steps  "
-            f"{row['status']:9}  E/N = {row['energy']:.5f}, exact {exact:.5f}, {errors:+5.1f} errors"
-            f"  round trips {trips.mean():.1f}, fewest {trips.min()}",
+            f"{row['status']:9}  E/N = {row['energy']:.5f}, exact {exact:.5f}, "
+            f"{errors:+5.1f} errors  round trips {trips.mean():.1f}, fewest {trips.min()}",
             flush=True,
         )
     return wrong

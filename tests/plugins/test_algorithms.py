@@ -45,6 +45,8 @@ CASES = [
         for model in ("villain", "triangular", "triangular-field")
         for b, local in [("-inf", True), ("-inf", False), (-1, False)]
     ),
+    ("tempering", "glass"),
+    ("houdayer", "antiferro-odd"),
     ("swendsen-wang:ghost=false", "field"),
     ("swendsen-wang:ghost=false", "antiferro-odd"),
     ("partial-decoupling:delta=0", "field"),

@@ -258,11 +258,12 @@ def test_a_sampler_is_right_after_new_states_a_new_temperature_and_a_clamp(algor
 
 @slow
 def test_a_disorder_average_is_not_ok_if_a_sample_lacks_round_trips():
-    values = {"L": 16, "T": 5, "disorder_seed": [1, 2]}
+    values = {"L": 12, "T": 5, "disorder_seed": [1, 2]}
     algorithms = ["tempering", "tempering:temperatures=0.5"]
-    options = {"average": "disorder_seed", "steps": 2500, "seed": 1, "jobs": 1}
+    options = {"average": "disorder_seed", "steps": 6000, "seed": 1, "jobs": 1}
     table = bm.compare("edwards-anderson", values, algorithms, **options)
     assert list(table["status"]) == ["ok", "too-short"]
+    assert "ok needs 10 round trips" in table["note"][1]
 
 
 @slow

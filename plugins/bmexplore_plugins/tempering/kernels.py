@@ -207,7 +207,7 @@ def sweep(tables: TermTables, betas: Array, heat_bath: bool, random: Array, word
 
 @_compiled
 def choose_swaps(betas: Array, energies: Array, traffic: Traffic, ladder: int) -> Array:
-    """Offer swaps to every second pair of neighbours. Return whether each place swaps with the next.
+    """Offer swaps to every second pair of neighbours. Return which places swap with the next.
 
     The caller must swap the spins. Together that keeps the product of all the replicas' π.
     """
@@ -254,7 +254,7 @@ def choose_exchange(traffic: Traffic, place: int) -> bool:
 @_compiled
 def swap_lanes(words: Array, swaps: Array) -> None:
     """Make the swaps that `choose_swaps` has chosen."""
-    lower_lanes = 0
+    lower_lanes = np.int64(0)
     for lane in range(len(swaps)):
         lower_lanes |= np.int64(swaps[lane]) << lane
     for site in range(len(words)):

@@ -59,12 +59,12 @@ def tuned_ladder(
     probes = np.geomspace(own, hottest, _PILOT_LANES)
     distances = _distances(tables, probes)
     if count is None:
-        # Between Gaussian energies that are d standard deviations apart, erfc(d/2) of swaps succeed.
+        # Between Gaussian energies d standard deviations apart, erfc(d/2) of the swaps succeed.
         count = 1 + math.ceil(distances[-1] / (2 * erfcinv(swap_rate)))
     if count > MAX_TEMPERATURES:
         raise NotApplicable(
-            f"a ladder from T = {own:.4g} to {hottest:.4g} needs about {count:,} temperatures, past "
-            f"the limit of {MAX_TEMPERATURES:,}; lower hottest or swap_rate"
+            f"a ladder from T = {own:.4g} to {hottest:.4g} needs about {count:,} temperatures, "
+            f"past the limit of {MAX_TEMPERATURES:,}; lower hottest or swap_rate"
         )
     places = np.linspace(0, distances[-1], count)
     temperatures = np.exp(np.interp(places, distances, np.log(probes)))

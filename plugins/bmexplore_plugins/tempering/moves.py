@@ -62,14 +62,18 @@ class Ladder:
     def check(self, spins: Array, out: Array | None = None) -> None:
         """Refuse arrays that the kernels, which check no bounds, would misread."""
         if not _are_spins(spins, 1, self.n_sites) or np.count_nonzero(np.abs(spins) != 1):
-            raise InputError(f"spins must be a writable int8 array of {self.n_sites} values +1 or −1")
+            raise InputError(
+                f"spins must be a writable int8 array of {self.n_sites} values +1 or −1"
+            )
         if out is not None and not _are_spins(out, 2, self.n_sites):
             raise InputError(f"out must be a writable int8 array with rows of {self.n_sites} sites")
 
 
 def _are_spins(array: object, axes: int, n_sites: int) -> bool:
-    is_int8 = isinstance(array, np.ndarray) and array.dtype == np.int8 and array.flags.writeable
-    return is_int8 and np.shape(array)[axes - 1 :] == (n_sites,)
+    if not isinstance(array, np.ndarray):
+        return False
+    has_shape = array.shape[axes - 1 :] == (n_sites,)
+    return has_shape and array.dtype == np.int8 and array.flags.writeable
 
 
 def _swaps_so_far(traffic: Traffic) -> tuple[int, int]:

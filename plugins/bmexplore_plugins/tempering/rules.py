@@ -62,7 +62,7 @@ class _LadderKeys(BaseModel):
 
 
 class ParallelTempering(UpdateRule, _LadderKeys):
-    """Run other rules at a ladder of temperatures, and swap neighbours (Hukushima and Nemoto, 1996).
+    """Run rules at a ladder of temperatures, and swap neighbours (Hukushima and Nemoto, 1996).
 
     Args:
         moves: The rules that update each replica, in turn. By default a Metropolis sweep.
