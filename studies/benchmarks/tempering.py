@@ -3,7 +3,7 @@
     pip install -e ".[benchmark]" && python studies/benchmarks/tempering.py [SECONDS [L ...]]
 
 Both sides run the same periodic glass on the same ladder, and take turns. Each setting of peapods
-runs for SECONDS, by default 60, and ours for a quarter of that. The whole takes 17 minutes.
+runs for SECONDS, by default 60, and ours for a quarter of that. The whole takes 20 minutes.
 
 An independent sample costs the CPU time of the run, times the squared error of the mean, over the
 variance of a single value. That is 2τ times the time of a step, and it credits peapods for
@@ -54,7 +54,8 @@ class Row(NamedTuple):
     sampler: str
     energy: float
     energy_err: float
-    slowest: str
+    ms_by_energy: float
+    ms_by_overlap: float
     ms_per_sample: float
     ms_err: float
     status: str
@@ -143,7 +144,8 @@ def summary(label: str, name: str, moments: Array, seconds: float) -> Row:
         sampler=name,
         energy=moments[0].mean(),
         energy_err=results["energy"][2],
-        slowest=slowest,
+        ms_by_energy=results["energy"][0],
+        ms_by_overlap=results["q²"][0],
         ms_per_sample=milliseconds,
         ms_err=milliseconds * estimate.error / estimate.tau,
         status=max((each.status for _, each, _ in results.values()), key=STATUSES.index),
