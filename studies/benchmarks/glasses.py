@@ -6,6 +6,7 @@ The peer is `SimulatedAnnealingSampler` at one fixed β. The two sides of each r
 all times are in ns per spin and sweep. All three tables take about two minutes.
 
 - `sweeps` times `Sampler.advance`. The set-up of a call is subtracted from the peer's time.
+  Our time for one chain includes that of the hidden partner which it needs for the overlap.
 - `calls` times a whole call of each side. `bmexplore.sample` also measures and analyses states,
   after every sweep or every tenth, whereas the peer returns only its last states.
 - `prices` shows the estimate by which a search steers, beside the time that four chains take.
@@ -16,7 +17,6 @@ import os
 # BLAS reads this when NumPy is imported, and then runs on one thread.
 os.environ["OPENBLAS_NUM_THREADS"] = "1"
 
-import dataclasses
 import itertools
 import sys
 import time
@@ -117,9 +117,8 @@ def comparison(ours: Any, theirs: Any, updates: int) -> dict[str, Any]:
 
 def sweeps() -> Iterator[dict[str, Any]]:
     for glass, temperature, chains in itertools.product(glasses(), TEMPERATURES, (16, 1)):
-        # Without an overlap to measure, a single chain runs no partner. `calls` includes that.
-        model = dataclasses.replace(glass.hamiltonian.model(1 / temperature), order=None)
-        sampler = Sampler(model, {}, "metropolis", chains=chains, seed=1, jobs=1)
+        target = glass.hamiltonian
+        sampler = Sampler(target, {"T": temperature}, "metropolis", chains=chains, seed=1, jobs=1)
         steps = SPINS_PER_TURN // (chains * glass.n_spins)
         # The peer starts at random in every call, so its first sweeps are subtracted too.
         first_steps = 20

@@ -6,13 +6,12 @@ import itertools
 import numpy as np
 import pytest
 
-from bmexplore import Hamiltonian, Sampler, local_sweep
+from bmexplore import Hamiltonian, Model, Sampler, Terms, local_sweep
 from bmexplore.engines.choice import polynomial_sums
-from bmexplore.engines.general.kernel_flips import BLOCK, draw_allowances, is_allowed
+from bmexplore.engines.general.kernel_flips import DOUBT, fill_allowances
 from bmexplore.engines.general.local import BlockSweep, SiteSweep
 from bmexplore.engines.tasks import LocalSweepTask
 from bmexplore.kernels.jit import kernel
-from bmexplore.kernels.random import RandomStream
 from bmexplore.model.model import negative_energy
 from helpers import distribution, model_of, preferring
 
@@ -80,26 +79,54 @@ def test_a_cold_sweep_flips_just_the_spins_that_lower_the_energy(route, model):
     assert work.accepted == flips / model.n_spins
 
 
+def exact_allowances(numbers, heat_bath):
+    uniform = (numbers // 2 + 0.5) / 2**31
+    return np.log((1 - uniform) / uniform) if heat_bath else -np.log(uniform)
+
+
 @kernel
-def decide_free_flips(stream, heat_bath, allowances, flips):
-    draw_allowances(stream, heat_bath, len(flips), allowances)
-    for index in range(len(flips)):
-        flips[index] = is_allowed(0.0, allowances[index], heat_bath)
+def fill(numbers, heat_bath, rough):
+    fill_allowances(numbers, heat_bath, len(rough), rough)
 
 
 @by_both_methods
-def test_allowances_are_accurate_and_just_half_of_them_allow_a_free_flip(heat_bath):
-    stream = RandomStream.seeded(np.random.default_rng(1))
-    numbers = np.random.default_rng(1).integers(-(2**31), 2**31, BLOCK)
-    numbers[:4] = [-(2**31), -1, 0, 2**31 - 1]  # the two ends, and the two in the middle
-    stream.pool[:BLOCK] = numbers.astype(np.uint32)
-    stream.used[0] = 0
-    allowances, flips = np.empty(BLOCK), np.empty(BLOCK, bool)
-    decide_free_flips(stream, heat_bath, allowances, flips)
-    uniform = (numbers + 2**31 + 0.5) / 2**32
-    exact = np.log((1 - uniform) / uniform) if heat_bath else -np.log(uniform)
-    assert np.abs(allowances - exact).max() < 1e-12
-    assert np.array_equal(flips, numbers < 0)
+def test_rough_allowances_are_well_within_the_doubt(heat_bath):
+    from_one_end = np.geomspace(1, 2**32, 500_000).astype(np.int64) - 1
+    numbers = np.append(from_one_end, 2**32 - 1 - from_one_end).astype(np.uint32)
+    rough = np.empty(len(numbers), np.float32)
+    fill(numbers, heat_bath, rough)
+    assert np.abs(rough - exact_allowances(numbers, heat_bath)).max() < DOUBT / 4
+
+
+def flips_of_lone_spins(route, heat_bath, costs, numbers):
+    """Sweep spins that have no links, with these costs of a flip and these random numbers."""
+    sites = np.arange(len(costs))[:, None]
+    move = sweep(route, Model(len(costs), 1.0, {"field": Terms(sites, costs / 2)}), heat_bath)
+    state = move.start(np.random.default_rng(1))
+    state.stream.pool[: len(numbers)] = numbers
+    state.stream.used[0] = 0
+    spins = np.ones(len(costs), np.int8)
+    work = move.advance(state, spins, 1)
+    assert heat_bath or work.accepted == np.mean(spins < 0)
+    return spins < 0
+
+
+@on_each_route
+@by_both_methods
+def test_single_precision_never_decides_a_flip(route, heat_bath):
+    rng = np.random.default_rng(1)
+    numbers = rng.integers(2**32, size=600)
+    excess = rng.choice([-1, 1], 600) * np.geomspace(1e-11, 1e-3, 600)
+    costs = exact_allowances(numbers, heat_bath) + excess
+    assert np.array_equal(flips_of_lone_spins(route, heat_bath, costs, numbers), excess < 0)
+
+
+@on_each_route
+@by_both_methods
+def test_exactly_half_of_the_random_numbers_allow_a_free_flip(route, heat_bath):
+    numbers = np.array([0, 2**30, 2**31 - 1, 2**31, 3 * 2**30, 2**32 - 1])
+    flips = flips_of_lone_spins(route, heat_bath, np.zeros(6), numbers)
+    assert np.array_equal(flips, numbers < 2**31)
 
 
 @on_each_route

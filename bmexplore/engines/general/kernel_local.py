@@ -8,10 +8,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from bmexplore.engines.general.kernel_flips import BLOCK, draw_allowances, is_allowed
+from bmexplore.engines.general.kernel_flips import (
+    BLOCK,
+    DOUBT,
+    exact_allowance,
+    fill_allowances,
+    hurdle_of,
+)
 from bmexplore.kernels.intrinsics import keep_scalar
 from bmexplore.kernels.jit import Array, helper, inline, kernel
-from bmexplore.kernels.random import RandomStream
+from bmexplore.kernels.random import RandomStream, reserve
 from bmexplore.kernels.spins import copy_spins, require_plus_or_minus_one
 
 
@@ -84,20 +90,33 @@ def _catch_up(tables: SiteTables, kept: KeptFields, spins: Array) -> None:
             _flip(tables, kept, np.uint32(site))
 
 
-@helper
-def _sweep(tables: SiteTables, heat_bath: bool, stream: RandomStream, kept: KeptFields) -> int:
+@inline
+def _sweep(
+    tables: SiteTables,
+    heat_bath: bool,
+    stream: RandomStream,
+    kept: KeptFields,
+    has_higher_terms: bool,
+) -> int:
     """Update every kept spin once, and return the number of flips. Each update keeps π."""
-    has_higher_terms = len(tables.term_coefficient) > 0
     flips = 0
     for start in range(0, len(kept.spins), BLOCK):
         sites = tables.visits[start : start + BLOCK]
-        draw_allowances(stream, heat_bath, len(sites), kept.allowances)
+        numbers = stream.pool[reserve(stream, len(sites)) :]
+        fill_allowances(numbers, heat_bath, len(sites), kept.allowances)
         for index in range(len(sites)):
             site = sites[index]
             field = kept.fields[site]
             if has_higher_terms:
                 field += _field_of_higher_terms(tables, kept.spins, site)
-            if is_allowed(field * kept.spins[site], kept.allowances[index], heat_bath):
+            cost = field * kept.spins[site]
+            allowance = np.float64(kept.allowances[index])
+            if cost > allowance + DOUBT:
+                continue  # In a cold model, nearly every visit ends here.
+            hurdle = hurdle_of(cost, heat_bath)
+            if abs(hurdle - allowance) <= DOUBT:
+                allowance = exact_allowance(numbers[index], heat_bath)
+            if hurdle < allowance:
                 _flip(tables, kept, site)
                 flips += 1
     return flips
@@ -119,7 +138,11 @@ def sweep_sites(
     flips = 0
     for row in range(len(out)):
         for _ in range(thin):
-            flips += _sweep(tables, heat_bath, stream, kept)
+            # Given a constant, the compiler makes a tighter loop for a model of links alone.
+            if len(tables.term_coefficient) > 0:
+                flips += _sweep(tables, heat_bath, stream, kept, True)
+            else:
+                flips += _sweep(tables, heat_bath, stream, kept, False)
         copy_spins(kept.spins, out, row)
     for site in range(len(spins)):
         spins[site] = kept.spins[site]

@@ -11,10 +11,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from bmexplore.engines.general.kernel_flips import draw_allowances, is_allowed
+from bmexplore.engines.general.kernel_flips import (
+    DOUBT,
+    exact_allowance,
+    fill_allowances,
+    hurdle_of,
+)
 from bmexplore.kernels.intrinsics import keep_scalar
 from bmexplore.kernels.jit import Array, helper, inline, kernel
-from bmexplore.kernels.random import RandomStream
+from bmexplore.kernels.random import RandomStream, reserve
 from bmexplore.kernels.spins import require_plus_or_minus_one
 
 #: The bits of a site's word.
@@ -111,16 +116,30 @@ def _add_row(tables: BlockTables, scratch: BlockScratch, row: Any) -> None:
 
 
 @helper
-def _decide(words: Array, chain: int, fields: Array, allowances: Array, heat_bath: bool) -> int:
-    """Update the spins of one chain in the words of a block, and return the number of flips."""
+def _decide(
+    words: Array, chain: int, fields: Array, heat_bath: bool, stream: RandomStream, rough: Array
+) -> int:
+    """Update one chain's spins in the words of a block, and return the number of flips."""
+    numbers = stream.pool[reserve(stream, len(words)) :]
+    fill_allowances(numbers, heat_bath, len(words), rough)
     bit = np.uint16(1 << chain)
-    flips = 0
+    margins = fields  # Each field is read once, and then gives up its place.
+    flips = doubts = 0
     for index in range(len(words)):
         field = fields[index]
-        cost = -field if words[index] & bit else field
-        flip = is_allowed(cost, allowances[index], heat_bath)
-        words[index] ^= bit if flip else np.uint16(0)
-        flips += flip
+        margin = rough[index] - hurdle_of(-field if words[index] & bit else field, heat_bath)
+        words[index] ^= bit if margin > DOUBT else np.uint16(0)
+        flips += margin > DOUBT
+        doubts += abs(margin) <= DOUBT
+        margins[index] = margin
+    if doubts == 0:
+        return flips
+    for index in range(len(words)):
+        if abs(margins[index]) <= DOUBT:
+            error = rough[index] - exact_allowance(numbers[index], heat_bath)
+            if margins[index] > error:
+                words[index] ^= bit
+                flips += 1
     return flips
 
 
@@ -140,9 +159,8 @@ def _sweep(
             _add_row(tables, scratch, tables.rows[row])
         for chain in range(len(scratch.flips)):
             stream = RandomStream(streams.lanes[chain], streams.pool[chain], streams.used[chain])
-            draw_allowances(stream, heat_bath, len(words), scratch.allowances)
-            fields = scratch.fields[chain]
-            scratch.flips[chain] += _decide(words, chain, fields, scratch.allowances, heat_bath)
+            fields, rough = scratch.fields[chain], scratch.allowances
+            scratch.flips[chain] += _decide(words, chain, fields, heat_bath, stream, rough)
 
 
 @kernel

@@ -35,7 +35,7 @@ class SiteSweep(LocalSweepMove):
     def _bind(self, state: KernelState) -> BoundKernel:
         fields = aligned_zeros(len(self._up_fields))
         fields[:] = self._up_fields
-        kept = KeptFields(np.ones(self.n_spins, np.int8), fields, np.empty(BLOCK))
+        kept = KeptFields(np.ones(self.n_spins, np.int8), fields, np.empty(BLOCK, np.float32))
         return bind(sweep_sites, self._tables, self._heat_bath, state.stream, kept)
 
 
@@ -77,6 +77,6 @@ class BlockSweep(LocalSweepMove, BatchedMove):
             words_by_site=np.empty(self.n_spins, np.uint16),
             products=np.empty(BLOCK, np.uint16),
             fields=aligned_zeros(n_chains, BLOCK),
-            allowances=aligned_zeros(BLOCK),
+            allowances=np.empty(BLOCK, np.float32),
             flips=np.zeros(n_chains, np.int64),
         )

@@ -19,7 +19,7 @@ from bmexplore.moves import Move
 
 # The prices of a `SiteSweep`. A flip is dear because the CPU cannot predict it.
 _SWEEP = 60.0
-_VISIT = 4.0
+_VISIT = 3.2
 _FLIP = 22.0
 _LINK_IN_LIST = 0.95
 _ENTRY_OF_MATRIX = 0.15
@@ -36,7 +36,7 @@ class _BlockPrices(NamedTuple):
     block: float
 
 
-_FOR_EACH_CHAIN = _BlockPrices(site=1.9, term=0.22, read=0.0, row=6.0, block=30.0)
+_FOR_EACH_CHAIN = _BlockPrices(site=1.6, term=0.22, read=0.0, row=6.0, block=30.0)
 _FOR_WHOLE_BATCH = _BlockPrices(site=0.5, term=0.0, read=0.5, row=8.0, block=40.0)
 
 
