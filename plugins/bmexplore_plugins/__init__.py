@@ -12,6 +12,7 @@ from bmexplore_plugins.models.file import File
 from bmexplore_plugins.models.frustrated import J1J2, EdwardsAnderson, FullyFrustrated
 from bmexplore_plugins.models.ising import Ising
 from bmexplore_plugins.models.plaquette import PlaquetteIsing
+from bmexplore_plugins.worm.rule import Worm, Worms
 
 
 @hookimpl
@@ -33,6 +34,7 @@ def register_update_rules() -> list[type[UpdateRule]]:
         rules.MultiCluster,
         rules.SingleCluster,
         rules.Local,
+        Worm,
         learned.LearnedClusters,
         learned.LearnedGibbs,
     ]
@@ -50,6 +52,7 @@ def register_algorithms() -> list[type[NamedAlgorithm]]:
         algorithms.HubbardStratonovich,
         algorithms.KandelDomany,
         algorithms.PartialDecoupling,
+        Worms,
         learned.SelfLearning,
         learned.Rbm,
     ]
