@@ -1,43 +1,31 @@
 """The compiled worm.
 
-A face's word holds its kind in the high bits and its state in the low bits. The head flips one leg
-as it enters a face and one as it leaves, so every face always has a possible state. Only at the
-head and at the tail do the two legs of a link disagree.
+A face's word holds its kind in the high bits and its state in the low bits. An end of the worm
+flips one leg as it enters a face and one as it leaves, so every face always has a possible state.
+Only at the two ends do the legs of a link disagree. Both ends move, in turns, because the CPU can
+then work on one move while it waits for the other.
 
-A gate is a set of legs between which the head needs a decision: the rim of a hole, or the two legs
+A gate is a set of legs between which an end needs a decision: the rim of a hole, or the two legs
 of a link on a winding. The sector holds the parity of the flips along each winding.
 
 Indices are unsigned, because numba would check a signed index for being negative.
 """
 
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
-import numba
 import numpy as np
 from numpy import uint64
 
 from bmexplore import RandomStream, random_index, random_uniform
-from bmexplore_plugins.worm.exits import ALWAYS
+from bmexplore_plugins.compiling import helper, inline, kernel
 from bmexplore_plugins.worm.graph import Array
 
 #: The columns of a row of `gates`: a leg, the first row and the size of its gate, and its windings.
 LEG, FIRST, SIZE, WINDINGS = range(4)
 #: The columns of a row of `tree`: a site, its parent or −1, and the face and side that join them.
 SITE, PARENT, FACE, SIDE = range(4)
-
-# The kernel allocates nothing, so it can do without the reference counts that slow inner loops.
-_OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "_nrt": False}
-_pass = numba.njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, **_OPTIONS)
-_inline = numba.njit(forceinline=True, no_cpython_wrapper=True, no_cfunc_wrapper=True, **_OPTIONS)
-
-
-def _cached(function: Callable[..., Any]) -> Callable[..., Any]:
-    """Compile a function, and keep it on disk if any folder for that is writable."""
-    try:
-        return numba.njit(cache=True, **_OPTIONS)(function)
-    except RuntimeError:
-        return numba.njit(**_OPTIONS)(function)
+#: The turns of a worm, which repeat in this order. In each, one end crosses a face or a link.
+HEAD_FACE, TAIL_FACE, HEAD_LINK, TAIL_LINK = range(4)
 
 
 class Tables(NamedTuple):
@@ -57,7 +45,7 @@ class Tables(NamedTuple):
     winding_weight: float
 
 
-@_pass
+@helper
 def _read_faces(tables: Tables, spins: Array, words: Array) -> None:
     """Set the word of each face from the spins."""
     sites = tables.sites
@@ -71,7 +59,7 @@ def _read_faces(tables: Tables, spins: Array, words: Array) -> None:
         words[face] = tables.aligned_words[face] ^ ((downs ^ next_downs) >> 1)
 
 
-@_pass
+@helper
 def _write_spins(tables: Tables, stream: RandomStream, words: Array, spins: Array) -> None:
     """Set the spins from the faces, which must describe spins. Each root gets a random sign."""
     tree = tables.tree
@@ -86,27 +74,50 @@ def _write_spins(tables: Tables, stream: RandomStream, words: Array, spins: Arra
             spins[site] = spins[uint64(parent)] * (1 - 2 * differs)
 
 
-@_inline
-def _cross_face(tables: Tables, stream: RandomStream, words: Array, leg: Any, shift: int) -> Any:
-    """Enter a face by a leg, draw an exit, flip both legs, and return the exit's leg."""
+@inline
+def _next_in_pool(stream: RandomStream) -> Any:
+    """Return the place of the next number in the stream's pool, which holds at least two more.
+
+    Reading the pool takes a third of the time of `random_index`.
+    """
+    if stream.used[0] + 2 > len(stream.pool):
+        random_uniform(stream)  # This refills the pool.
+    return uint64(stream.used[0])
+
+
+@inline
+def _count_reached(draw: Any, thresholds: Array, first: Any) -> Any:
+    """Return how many of three ascending thresholds a random integer reaches.
+
+    The next move waits for this. A branch would often be mispredicted, and the compiler would turn
+    a plain sum into vector instructions, which take twice as long to answer.
+    """
+    low = draw >= thresholds[first]
+    middle = draw >= thresholds[first + uint64(1)]
+    high = draw >= thresholds[first + uint64(2)]
+    return uint64(middle) * uint64(2) + uint64(low ^ middle ^ high)
+
+
+@inline
+def _cross_face(thresholds: Array, words: Array, leg: Any, number: Any, shift: int) -> Any:
+    """Enter a face by a leg, choose an exit by a random number, flip both, and return the exit."""
     bits = uint64(shift)
     one = uint64(1)
     face = leg >> bits
     entrance = leg & ((one << bits) - one)
     word = uint64(words[face])
     row = ((word >> one) << (bits + bits)) + (entrance << bits)
-    draw = np.uint32(np.int64(random_uniform(stream) * ALWAYS))
-    # Counting has no branch, which the CPU would mispredict at most moves.
-    side = uint64(0)
-    for column in range(3 if shift == 2 else 5):
-        side += uint64(draw >= tables.thresholds[row + uint64(column)])
+    draw = np.uint32(number >> 1)
+    side = _count_reached(draw, thresholds, row)
+    if shift == 3:
+        side += _count_reached(draw, thresholds, row + uint64(3))
     words[face] = word ^ (one << entrance) ^ (one << side)
     return (face << bits) + side
 
 
-@_inline
+@inline
 def _cross_link(tables: Tables, stream: RandomStream, leg: Any, sector: int) -> tuple[Any, int]:
-    """Return the leg by which the head goes on after leaving by `leg`, and the new sector."""
+    """Return the leg by which an end goes on after leaving by `leg`, and the new sector."""
     facing = tables.across[leg]
     if facing >= 0:
         return uint64(facing), sector
@@ -121,41 +132,99 @@ def _cross_link(tables: Tables, stream: RandomStream, leg: Any, sector: int) -> 
     return uint64(gates[other_row, LEG]), new_sector
 
 
-@_inline
+@inline
+def _walk(
+    tables: Tables, stream: RandomStream, words: Array, head: Any, tail: Any, shift: int
+) -> tuple[Any, Any, int]:
+    """Take turns from HEAD_FACE on, until the ends meet or a turn HEAD_LINK needs more care.
+
+    Returns the legs of the two ends, and the number of moves. Nearly all the time is spent here, so
+    this loop calls nothing and keeps few variables.
+    """
+    first = place = _next_in_pool(stream)
+    last = uint64(len(stream.pool) - 2)
+    while True:
+        head = _cross_face(tables.thresholds, words, head, stream.pool[place], shift)
+        place += uint64(1)
+        if head == tail:
+            break
+        tail = _cross_face(tables.thresholds, words, tail, stream.pool[place], shift)
+        place += uint64(1)
+        if head == tail or place > last:
+            break
+        before_head = tables.across[head]
+        before_tail = tables.across[tail]
+        if before_head < 0 or before_tail < 0 or uint64(before_head) == tail:
+            break
+        head = uint64(before_head)
+        tail = uint64(before_tail)
+    stream.used[0] = place
+    return head, tail, np.int64(place - first)
+
+
+@inline
+def _run_worm(
+    tables: Tables, stream: RandomStream, words: Array, sector: int, most_moves: int, shift: int
+) -> tuple[int, int]:
+    """Open a worm, and move its ends until they meet or have made more than `most_moves`.
+
+    Returns the number of moves and the new sector.
+    """
+    choice = random_index(stream, 4 * len(tables.legs))
+    head = tail = uint64(tables.legs[uint64(choice >> 2)])
+    # A worm may close after any of the four turns, so its reverse must be able to begin with any.
+    turn = choice & 3
+    moves = 0
+    while moves <= most_moves:
+        if turn == HEAD_FACE:
+            head, tail, walked = _walk(tables, stream, words, head, tail, shift)
+            moves += walked
+            if head == tail:
+                break
+        if turn == TAIL_FACE:
+            number = stream.pool[_next_in_pool(stream)]
+            stream.used[0] += 1
+            tail = _cross_face(tables.thresholds, words, tail, number, shift)
+            moves += 1
+            if head == tail:
+                break
+        if turn != TAIL_LINK:
+            head, sector = _cross_link(tables, stream, head, sector)
+            if head == tail:
+                break
+        tail, sector = _cross_link(tables, stream, tail, sector)
+        if head == tail:
+            break
+        turn = HEAD_FACE
+    return moves, sector
+
+
+@helper
 def _run_worms(
-    tables: Tables, stream: RandomStream, words: Array, closings: int, most_moves: int, shift: int
+    tables: Tables, stream: RandomStream, words: Array, closings: int, most_moves: int
 ) -> tuple[int, int]:
     """Run worms until `closings` of them have closed in sector 0, or until the moves run out.
 
     Returns the numbers of moves and of such closings.
     """
-    moves = 0
-    closed = 0
+    moves = closed = 0
     sector = np.int64(0)
     while closed < closings:
-        choice = random_index(stream, 2 * len(tables.legs))
-        tail = uint64(tables.legs[uint64(choice >> 1)])
-        leg = tail
-        # The head starts inwards or outwards, because it may come back from either side.
-        is_open = True
-        if choice & 1:
-            leg, sector = _cross_link(tables, stream, tail, sector)
-            is_open = leg != tail
-        while is_open:
-            if moves == most_moves:
-                return moves, closed
-            moves += 1
-            leg = _cross_face(tables, stream, words, leg, shift)
-            if leg == tail:
-                break
-            leg, sector = _cross_link(tables, stream, leg, sector)
-            is_open = leg != tail
+        moves_left = most_moves - moves
+        # A constant shift, the logarithm of the stride, makes the inner loop much shorter.
+        if tables.sites.shape[1] <= 4:
+            walked, sector = _run_worm(tables, stream, words, sector, moves_left, np.int64(2))
+        else:
+            walked, sector = _run_worm(tables, stream, words, sector, moves_left, np.int64(3))
+        moves += walked
+        if moves > most_moves:
+            break
         if sector == 0:
             closed += 1
     return moves, closed
 
 
-@_cached
+@kernel
 def take_steps(
     tables: Tables,
     stream: RandomStream,
@@ -183,11 +252,7 @@ def take_steps(
         for _ in range(thin):
             if not faces_are_read:
                 _read_faces(tables, spins, words)
-            # A constant shift lets the compiler unroll the draw of an exit.
-            if tables.sites.shape[1] <= 4:
-                moves, closed = _run_worms(tables, stream, words, closings, most_moves, np.int64(2))
-            else:
-                moves, closed = _run_worms(tables, stream, words, closings, most_moves, np.int64(3))
+            moves, closed = _run_worms(tables, stream, words, closings, most_moves)
             all_moves += moves
             all_closed += closed
             faces_are_read = closed == closings
