@@ -45,6 +45,12 @@ CASES = [
         for model in ("villain", "triangular", "triangular-field")
         for b, local in [("-inf", True), ("-inf", False), (-1, False)]
     ),
+    *(
+        ("worm", model)
+        for model in MODELS
+        if "field" not in model and model != "antiferro-odd"  # A worm takes no field.
+    ),
+    ("worm:local=true", "j1-j2"),
     ("swendsen-wang:ghost=false", "field"),
     ("swendsen-wang:ghost=false", "antiferro-odd"),
     ("partial-decoupling:delta=0", "field"),

@@ -2,6 +2,6 @@
 
 The modules follow the work. `graph` finds short cycles, `faces` chooses the faces among them, and
 `surface` joins the faces to each other. `weights` gives each face its share of the terms, and
-`exits` turns those weights into probabilities. `kernel` moves the worm, `move` runs the kernel, and
-`rule` holds the plugins.
+`exits` turns those weights into probabilities. `kernel` moves the worm, `move` runs the kernel,
+`description` puts a step into words, and `rule` holds the plugins.
 """

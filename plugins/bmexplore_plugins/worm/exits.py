@@ -1,4 +1,4 @@
-"""The probabilities with which the head of a worm leaves a face by each of its sides.
+"""The probabilities with which the head of a worm, or its tail, leaves a face by each side.
 
 While the head is inside a face of k sides, the face has an impossible state. Flipping side j would
 make it a possible state, of weight w_j. The head came in by side i from the state of weight w_i,

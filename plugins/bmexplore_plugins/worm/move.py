@@ -22,22 +22,20 @@ _PATIENCE_STEPS = 10
 #: Each half of the pilot run ends after this many sweeps or this many moves.
 _PILOT_SWEEPS = 200
 _PILOT_MOVES = 2**22
-#: Nanoseconds for one move of the head, to start and close one worm, and for a site of a step.
-_MOVE_PRICE = 6.0
-_WORM_PRICE = 15.0
-_SITE_PRICE = 3.0
+#: Nanoseconds for one move, to start and close one worm, and for a site of a step.
+_MOVE_PRICE = 5.5
+_WORM_PRICE = 40.0
+_SITE_PRICE = 2.0
 
 
 class WormMove(Move):
     """Worms on a model's faces. A chain's state is its random stream. `Worm` has the arguments."""
 
-    engine = "worm"
-
     def __init__(self, model: Model, sweeps: float, straight: float, winding_weight: float) -> None:
         self.n_spins = model.n_spins
         self.surface = find_surface(model)
-        self._tables = _make_tables(model, self.surface, straight, winding_weight)
-        #: A step that would need more moves of the head than this is abandoned.
+        self.tables = _make_tables(model, self.surface, straight, winding_weight)
+        #: A step that would need more moves than this is abandoned.
         self.most_moves = int((_PATIENCE_SWEEPS + _PATIENCE_STEPS * sweeps) * model.n_spins)
         sweeps_per_closing = self._pilot(sweeps)
         #: The number of worms that close in the right sector in each step.
@@ -74,9 +72,9 @@ class WormMove(Move):
     def _run(
         self, stream: RandomStream, spins: Array, closings: int, thin: int, out: Array
     ) -> tuple[int, int, int]:
-        words = np.empty_like(self._tables.aligned_words)
+        words = np.empty_like(self.tables.aligned_words)
         counts = take_steps(
-            self._tables, stream, words, spins, closings, self.most_moves, int(thin), out
+            self.tables, stream, words, spins, closings, self.most_moves, int(thin), out
         )
         if counts[0] < 0:
             raise InputError("each spin must be +1 or -1")
@@ -112,6 +110,7 @@ def _make_tables(model: Model, surface: Surface, straight: float, winding_weight
         )
     across, gates = _crossings(surface)
     tree = surface.tree
+    tree_columns = [tree.sites, tree.parents, *divmod(tree.legs, surface.stride)]
     return Tables(
         sites=surface.sites.astype(np.uint32),
         aligned_words=(kinds.kind_of_face << state_bits | kinds.aligned_states).astype(np.uint32),
@@ -119,9 +118,7 @@ def _make_tables(model: Model, surface: Surface, straight: float, winding_weight
         across=across,
         gates=gates,
         thresholds=exit_thresholds(kinds, surface.stride, model.beta, straight).ravel(),
-        tree=np.column_stack([tree.sites, tree.parents, *divmod(tree.legs, surface.stride)]).astype(
-            np.int32
-        ),
+        tree=np.column_stack(tree_columns).astype(np.int32),
         winding_weight=float(winding_weight),
     )
 

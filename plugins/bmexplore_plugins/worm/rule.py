@@ -4,15 +4,16 @@ from typing import Annotated
 
 from pydantic import Field
 
-from bmexplore import Model, Move, NamedAlgorithm, NotApplicable, Search, UpdateRule
+from bmexplore import Model, NamedAlgorithm, NotApplicable, Search, UpdateRule
 from bmexplore_plugins.rules import Local
+from bmexplore_plugins.worm.description import describe_worm
 from bmexplore_plugins.worm.faces import find_surface
 from bmexplore_plugins.worm.move import WormMove
 from bmexplore_plugins.worm.weights import frustrated_fraction, sort_faces
 
 #: Worms may pay if at least this fraction of the faces is frustrated.
 _TELLING_FRUSTRATION = 0.02
-_SWEEPS = 1.0
+_SWEEPS = 2.0
 _STRAIGHT = 0.9
 _WINDING_WEIGHT = 0.2
 
@@ -29,11 +30,11 @@ class Worm(UpdateRule):
     The method is that of Hitchcock, Sørensen and Alet (2004), and of Rakala and Damle (2017).
 
     Args:
-        sweeps: The work at which a step aims. N moves of the head are one sweep.
+        sweeps: The work at which a step aims. N moves through a face are one sweep.
         straight: The share of the exit table that has the fewest bounces and tends straight on.
-            The rest of the table spreads the head over all the exits.
+            The rest of the table spreads the worm over all the exits.
         winding_weight: The weight of the link states that wind round a torus an odd number of
-            times, and so describe no spins. At 1 the head crosses the torus freely.
+            times, and so describe no spins. At 1 the worm crosses the torus freely.
     """
 
     name = "worm"
@@ -43,6 +44,9 @@ class Worm(UpdateRule):
 
     def build(self, model: Model) -> WormMove:
         return WormMove(model, self.sweeps, self.straight, self.winding_weight)
+
+    def describe(self, model: Model) -> str:
+        return describe_worm(self.build(model), self.straight)
 
     @classmethod
     def joins_search(cls, model: Model) -> bool:

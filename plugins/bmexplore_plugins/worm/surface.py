@@ -130,7 +130,9 @@ def join_faces(
                 site = parents[site]
     tree = Tree(site_order, parents[site_order], leg_to_parent[site_order])
     shares = _shares(sites, n_sides)
-    return Surface(sites, n_sides, stride, shares, legs, links, holes, tree, len(left_over), windings)
+    return Surface(
+        sites, n_sides, stride, shares, legs, links, holes, tree, len(left_over), windings
+    )
 
 
 def _set_numbers(rows: Array) -> Array:
@@ -160,7 +162,9 @@ def _pairs_outside(tables: list[Array], terms: dict[int, Array]) -> Array:
 def _in_one_table(tables: list[Array]) -> tuple[Array, Array]:
     """Return the sites of all the faces in one table, and the number of sides of each."""
     width = max(3, *(table.shape[1] for table in tables))
-    filled = [table[:, [*range(table.shape[1]), *[0] * (width - table.shape[1])]] for table in tables]
+    filled = [
+        table[:, [*range(table.shape[1]), *[0] * (width - table.shape[1])]] for table in tables
+    ]
     n_sides = [np.full(len(table), table.shape[1]) for table in tables]
     return np.vstack(filled).astype(np.int64), np.concatenate(n_sides)
 
@@ -236,7 +240,9 @@ def _holes(rim: Array, key_of_leg: Array, most_visits: int) -> list[Array]:
         if most_visits < 0:
             raise NoSurface
         # Without a detour, the hole lies between the two legs of a face with two sides.
-        hole = [leg, *hole] if hole else [each for each, end in legs_at[start].items() if end == goal]
+        hole = (
+            [leg, *hole] if hole else [each for each, end in legs_at[start].items() if end == goal]
+        )
         for each in hole:
             for site in unused.pop(each):
                 del legs_at[site][each]
