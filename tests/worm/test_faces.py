@@ -55,7 +55,7 @@ def test_open_edges_are_holes(lattice, periodic, n_faces, rims):
 
 
 def test_the_crossed_squares_of_a_checkerboard_are_told_from_the_empty_ones():
-    model = model_of("j1-j2", L=8, J1=-1, J2=-1)
+    model = model_of("j1-j2", L=8, J1=-1, J2=-1, T=1)
     x, y = np.indices((8, 8)).reshape(2, -1)
     crossed = model.terms["diagonal"].sites[np.tile((x + y) % 2 == 0, 2)]
     terms = {"link": model.terms["link"], "diagonal": Terms(crossed, -1.0)}
@@ -69,11 +69,11 @@ def with_terms(sites):
 
 
 REFUSED = {
-    "field": (lambda: model_of("ising", h=0.1), "a field"),
+    "field": (lambda: model_of("ising", h=0.1, T=2), "a field"),
     "three spins": (lambda: with_terms([[0, 1, 9]]), "odd order"),
     "cubic": (lambda: model_of("ising", lattice="cubic", L=6), "two-dimensional"),
     "small cubic": (lambda: model_of("ising", lattice="cubic", L=3), "two-dimensional"),
-    "opaque": (lambda: model_of("falicov-kimball", L=4), "opaque"),
+    "opaque": (lambda: model_of("falicov-kimball", L=4, T=1), "opaque"),
     "no couplings": (lambda: model_of("ising", J=0, T=1), "no couplings"),
     "eight spins": (lambda: with_terms([range(8)]), "a term of 8 spins"),
     "all pairs": (lambda: with_terms(np.transpose(np.triu_indices(64, 1))), "too many links"),

@@ -98,12 +98,12 @@ def blind_to_one_winding(model, monkeypatch):
     return move
 
 
-def short_of_bounces(model, monkeypatch):
+def with_unbalanced_exits(model, monkeypatch):
     right = exits.exit_probabilities
 
     def wrong(log_weights, straight):
-        probabilities = right(log_weights, straight) * (1 - 0.1 * np.eye(log_weights.shape[-1]))
-        return probabilities / probabilities.sum(axis=-1, keepdims=True)
+        """One exit in twenty ignores the weights."""
+        return 0.95 * right(log_weights, straight) + 0.05 / log_weights.shape[-1]
 
     monkeypatch.setattr(exits, "exit_probabilities", wrong)
     return Worm().build(model)
@@ -126,7 +126,7 @@ def stopped_by_its_work(model, monkeypatch):
     [
         too_cold,
         blind_to_one_winding,
-        short_of_bounces,
+        with_unbalanced_exits,
         pytest.param(stopped_by_its_work, marks=pytest.mark.slow),
     ],
 )

@@ -42,7 +42,8 @@ def spread_flows(weights: Array) -> Array:
     rows = weights[..., :, None]
     columns = weights[..., None, :]
     total = weights.sum(axis=-1)[..., None, None]
-    return rows * columns / (total - np.minimum(rows, columns))
+    is_apart = ~np.eye(weights.shape[-1], dtype=bool)
+    return is_apart * rows * columns / (total - is_apart * np.minimum(rows, columns))
 
 
 def exit_probabilities(log_weights: Array, straight: float) -> Array:

@@ -197,7 +197,7 @@ def _breadth_first(keys: Array, n_spins: int) -> tuple[Array, Array]:
 
 
 def _matrix(first: Array, second: Array, size: int) -> coo_array:
-    """Return a graph as SciPy takes it. The weight of each link is its place in the list, from 1."""
+    """Return a graph as SciPy takes it. A link's weight is its place in the list, from 1."""
     ends = (first.astype(np.int32), second.astype(np.int32))
     return coo_array((np.arange(1.0, len(first) + 1), ends), (size, size)).tocsr()
 
