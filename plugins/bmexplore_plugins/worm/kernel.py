@@ -99,7 +99,7 @@ def _count_reached(draw: Any, thresholds: Array, first: Any) -> Any:
 
 
 @inline
-def _cross_face(thresholds: Array, words: Array, leg: Any, number: Any, shift: int) -> Any:
+def _cross_face(thresholds: Array, words: Array, leg: Any, number: Any, shift: Any) -> Any:
     """Enter a face by a leg, choose an exit by a random number, flip both, and return the exit."""
     bits = uint64(shift)
     one = uint64(1)
@@ -134,7 +134,7 @@ def _cross_link(tables: Tables, stream: RandomStream, leg: Any, sector: int) -> 
 
 @inline
 def _walk(
-    tables: Tables, stream: RandomStream, words: Array, head: Any, tail: Any, shift: int
+    tables: Tables, stream: RandomStream, words: Array, head: Any, tail: Any, shift: Any
 ) -> tuple[Any, Any, int]:
     """Take turns from HEAD_FACE on, until the ends meet or a turn HEAD_LINK needs more care.
 
@@ -159,12 +159,12 @@ def _walk(
         head = uint64(before_head)
         tail = uint64(before_tail)
     stream.used[0] = place
-    return head, tail, np.int64(place - first)
+    return head, tail, int(np.int64(place - first))
 
 
 @inline
 def _run_worm(
-    tables: Tables, stream: RandomStream, words: Array, sector: int, most_moves: int, shift: int
+    tables: Tables, stream: RandomStream, words: Array, sector: int, most_moves: int, shift: Any
 ) -> tuple[int, int]:
     """Open a worm, and move its ends until they meet or have made more than `most_moves`.
 
@@ -208,7 +208,7 @@ def _run_worms(
     Returns the numbers of moves and of such closings.
     """
     moves = closed = 0
-    sector = np.int64(0)
+    sector: Any = np.int64(0)
     while closed < closings:
         moves_left = most_moves - moves
         # A constant shift, the logarithm of the stride, makes the inner loop much shorter.

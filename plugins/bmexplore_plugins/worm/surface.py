@@ -171,7 +171,7 @@ def _in_one_table(tables: list[Array]) -> tuple[Array, Array]:
 
 def _shares(sites: Array, n_sides: Array) -> list[Shares]:
     """Share out every even set of sites equally among the faces that hold it."""
-    shares = []
+    shares: list[Shares] = []
     for order in range(2, sites.shape[1] + 1, 2):
         subsets = list(itertools.combinations(range(sites.shape[1]), order))
         holders = [np.flatnonzero(n_sides > positions[-1]) for positions in subsets]
