@@ -17,8 +17,8 @@ from bmexplore.machine.layers import Layer, exponent_of, share_of
 from bmexplore.machine.linear_program import (
     Partition,
     count_graphs,
-    partition_probabilities,
     partitions,
+    solve_alike_once,
     standard_gauge,
 )
 from bmexplore.machine.tabulate import checked_cells
@@ -181,8 +181,9 @@ def _solve_kinds(log_weights: Array, n_sites: int, exponent: float) -> Array:
     if n_distinct > limit:
         raise NotApplicable(f"it needs {n_distinct:,} linear programmes; the limit is {limit:,}")
 
+    solutions = solve_alike_once(problems, exponent)
     tables = []
     for problem, permutation in zip(problems, permutations, strict=True):
-        in_standard_gauge = partition_probabilities(problem, exponent).T  # (state, partition)
+        in_standard_gauge = solutions[problem].T  # (state, partition)
         tables.append(in_standard_gauge[permutation])
     return np.array(tables)

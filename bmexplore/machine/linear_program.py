@@ -11,6 +11,8 @@ A partition and a state determine one graph, so the tables here are shaped (part
 """
 
 import itertools
+from collections import defaultdict
+from collections.abc import Iterable
 from functools import cache, lru_cache
 
 import numpy as np
@@ -112,6 +114,43 @@ def partition_probabilities(log_weights: tuple[float, ...], exponent: float) -> 
     return _made_exact(probabilities, graphs)
 
 
+def solve_alike_once(
+    problems: Iterable[tuple[float, ...]], exponent: float
+) -> dict[tuple[float, ...], Array]:
+    """Return `partition_probabilities` for each problem, whose weights are in a standard gauge.
+
+    Problems that differ only by the order of their sites share one solution. The solver could
+    otherwise pick another of the equally cheap solutions for each order.
+    """
+    tables = {}
+    solved_by_spectrum = defaultdict(list)
+    for problem in dict.fromkeys(problems):
+        solved = solved_by_spectrum[np.sort(problem).round(9).tobytes()]
+        for other in solved:
+            table = _reordered(tables[other], np.array(other), np.array(problem))
+            if table is not None:
+                break
+        else:
+            table = partition_probabilities(problem, exponent)
+            solved.append(problem)
+        tables[problem] = table
+    return tables
+
+
+def _reordered(table: Array, log_w: Array, wanted_log_w: Array) -> Array | None:
+    """Return the table of `log_w` for `wanted_log_w`, if an order and a gauge make them equal."""
+    width = len(log_w).bit_length() - 1
+    permutations, permuted_states = _permutations(width)
+    for gauge in np.flatnonzero(np.abs(log_w - wanted_log_w[0]) < _ROUNDING):
+        images = permuted_states ^ gauge  # (permutation, state)
+        fits = (np.abs(log_w[images] - wanted_log_w) < _ROUNDING).all(axis=1)
+        if fits.any():
+            index = fits.argmax()
+            rows = _permuted_rows(partitions(width), permutations[index])
+            return table[np.ix_(rows, images[index])]
+    return None
+
+
 def _solve(log_w: Array, weight_ratios: Array, width: int, exponent: float) -> Array:
     """Return the unknown x of each graph."""
     graphs = graph_numbers(width)
@@ -177,15 +216,13 @@ def _symmetrised(table: Array, log_w: Array, width: int) -> Array:
     images = permuted_states[:, None] ^ gauges[:, None]  # (permutation, gauge, state)
     is_symmetry = (np.abs(log_w[images] - log_w) < _SAME_WEIGHT).all(axis=-1)
 
-    row_of = {partition: row for row, partition in enumerate(partitions(width))}
     used_rows = np.flatnonzero(table.any(axis=1))
     used_partitions = [partitions(width)[row] for row in used_rows]
     used_entries = table[used_rows]
 
     total = np.zeros_like(table)
     for index in np.flatnonzero(is_symmetry.any(axis=1)):
-        permutation = permutations[index]
-        new_rows = [row_of[_permuted(partition, permutation)] for partition in used_partitions]
+        new_rows = _permuted_rows(used_partitions, permutations[index])
         for new_states in images[index, is_symmetry[index]]:
             total[np.ix_(new_rows, new_states)] += used_entries
     return total / np.count_nonzero(is_symmetry)
@@ -198,6 +235,17 @@ def _permutations(width: int) -> tuple[list[Positions], Array]:
     is_down = (np.arange(2**width) >> np.arange(width)[:, None]) & 1  # (position, state)
     new_bits = 1 << np.array(permutations)  # (permutation, position)
     return permutations, new_bits @ is_down
+
+
+@cache
+def _rows_of_partitions(width: int) -> dict[Partition, int]:
+    return {partition: row for row, partition in enumerate(partitions(width))}
+
+
+def _permuted_rows(chosen: Iterable[Partition], permutation: Positions) -> list[int]:
+    """Return the row of the partition into which the permutation turns each chosen one."""
+    row_of = _rows_of_partitions(len(permutation))
+    return [row_of[_permuted(partition, permutation)] for partition in chosen]
 
 
 def _permuted(partition: Partition, permutation: Positions) -> Partition:

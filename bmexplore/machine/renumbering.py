@@ -6,7 +6,7 @@ what the lattice engine needs.
 """
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -20,6 +20,8 @@ from bmexplore.model.terms import number_rows
 
 #: Two tables are one kind if they agree in this many bits, which leaves out only rounding errors.
 _SIGNIFICANT_BITS = 42
+#: A change this small beside the largest is what rounding has left of a zero.
+_ROUNDING = 1e-14
 #: A machine keeps its own numbering if the tables of one unit group would have more entries.
 _MAX_ENTRIES = 2**23
 
@@ -36,8 +38,8 @@ class _Cases(NamedTuple):
     outcomes: list[Outcome]
     #: The new index of each old outcome, shaped (case, old outcome).
     new_outcomes: Array
-    #: The old local state that each new one stands for, shaped (case, state).
-    old_states: Array
+    #: The probabilities, shaped (case, new local state, old outcome).
+    tables: Array
 
     def by_new_outcome(self, table: Array) -> Array:
         """Reorder the last axis of a table shaped (case, ..., old outcome)."""
@@ -53,13 +55,12 @@ def renumbered_machine(machine: CompiledMachine, layout: Layout) -> CompiledMach
     varying = []
     for index, group in enumerate(machine.unit_groups):
         cases = _cases(group, layout)
-        n_entries = cases.old_states.size * len(cases.outcomes)
-        if n_entries > max(_MAX_ENTRIES, group.probabilities.size):
+        if cases is None:
             return None
         parts = [part for part in machine.varying if part.unit_group == index]
         new_group, is_kept = _renumbered_group(group, cases)
         groups.append(new_group)
-        varying += [_renumbered_part(part, cases, is_kept, layout) for part in parts]
+        varying += _renumbered_parts(parts, cases, is_kept, layout)
 
     # Both kinds of table are put in order by their sites alone, so their rows still correspond.
     runtime_terms = []
@@ -77,7 +78,8 @@ def renumbered_machine(machine: CompiledMachine, layout: Layout) -> CompiledMach
     )
 
 
-def _cases(group: UnitGroup, layout: Layout) -> _Cases:
+def _cases(group: UnitGroup, layout: Layout) -> _Cases | None:
+    """Return the group's cases, or None if their tables would be too large."""
     cells, old_units, positions = layout.arranged(group.cells)
     if group.by_parity:
         # A bond treats all its sites alike, so only the sign of their product matters.
@@ -88,25 +90,69 @@ def _cases(group: UnitGroup, layout: Layout) -> _Cases:
     case_of_unit, examples = number_rows([group.kinds[old_units], *positions.T, *is_reversed.T])
     positions, is_reversed = positions[examples], is_reversed[examples]
 
+    most_entries = max(_MAX_ENTRIES, group.probabilities.size)
+    if len(examples) * group.probabilities[0].size > most_entries:
+        return None
+
     n_bits = is_reversed.shape[1]
     is_down = (np.arange(2**n_bits)[:, None] >> np.arange(n_bits)) & 1  # (state, position)
     was_down = is_down ^ is_reversed[:, None]  # (case, state, position)
     old_states = (was_down << positions[:, None, :n_bits]).sum(axis=2)
 
-    order_of_case, example_cases = number_rows(positions.T)
-    outcomes, new_outcomes = _moved_outcomes(group.outcomes, positions[example_cases])
-    new_outcomes = new_outcomes[np.broadcast_to(order_of_case, len(examples))]
-    return _Cases(cells, old_units, case_of_unit, examples, outcomes, new_outcomes, old_states)
+    tables = group.probabilities[group.kinds[old_units[examples], None], old_states]
+
+    namesakes = _standard_namesakes(group.outcomes, tables)
+    order_of_case, firsts = number_rows([*positions.T, *namesakes.T])
+    outcomes, new_outcomes = _moved_outcomes(group.outcomes, positions[firsts], namesakes[firsts])
+    if tables[..., 0].size * len(outcomes) > most_entries:
+        return None
+    new_outcomes = new_outcomes[order_of_case]
+    return _Cases(cells, old_units, case_of_unit, examples, outcomes, new_outcomes, tables)
 
 
-def _moved_outcomes(outcomes: Sequence[Outcome], orders: Array) -> tuple[list[Outcome], Array]:
+def _standard_namesakes(outcomes: Sequence[Outcome], tables: Array) -> Array:
+    """For each case and outcome, return the outcome whose variant and level it is to take.
+
+    A turn of a cell may exchange its variants, and a gauge may exchange "on" and "off" in a unit
+    that ties nothing. These names change no draw, not even an antithetic one. So they are given in
+    an order that depends only on the probabilities, and cases that differ in no more become equal.
+    """
+    n_cases, n_states, n_outcomes = tables.shape
+    n_variants = outcomes[-1].variant + 1
+    size = n_outcomes // n_variants
+    names = [(each.variant, each.level) for each in outcomes]
+    if names != [
+        (variant, each.level) for variant in range(n_variants) for each in outcomes[:size]
+    ]:
+        return np.broadcast_to(np.arange(n_outcomes), (n_cases, n_outcomes))
+
+    # Two columns of a table that differ will differ in their product with a random vector.
+    keys = np.einsum("cso,s->co", tables, np.random.default_rng(0).random(n_states))
+    keys = keys.reshape(n_cases, n_variants, size)
+    new_variants = _ranks(np.square(keys).sum(axis=2))
+    ties_nothing = all(each.ties == outcomes[0].ties for each in outcomes)
+    new_places = _ranks(keys) if size == 2 and ties_nothing else np.arange(size)
+    return (new_variants[..., None] * size + new_places).reshape(n_cases, n_outcomes)
+
+
+def _ranks(keys: Array) -> Array:
+    """Return each key's place in the sorted order along the last axis, without rounding errors."""
+    return np.argsort(np.argsort(keys.round(10), kind="stable"))
+
+
+def _moved_outcomes(
+    outcomes: Sequence[Outcome], orders: Array, namesakes: Array
+) -> tuple[list[Outcome], Array]:
     """Return the outcomes in all these orders of positions, and the index of each old one there."""
     new_positions = np.argsort(orders, axis=1).tolist()
     index_of: dict[Outcome, int] = {}
     indices = np.empty((len(orders), len(outcomes)), int)
-    for old_index, outcome in enumerate(outcomes):
+    # The new outcomes keep the order of their namesakes, so the first still ties nothing.
+    old_indices = np.argsort(namesakes, axis=1).tolist()
+    for index, namesake in enumerate(outcomes):
         for order, new_position in enumerate(new_positions):
-            moved = outcome._replace(ties=_moved_ties(outcome.ties, new_position))
+            old_index = old_indices[order][index]
+            moved = namesake._replace(ties=_moved_ties(outcomes[old_index].ties, new_position))
             indices[order, old_index] = index_of.setdefault(moved, len(index_of))
     return list(index_of), indices
 
@@ -120,8 +166,7 @@ def _moved_ties(ties: Ties, new_position: list[int]) -> Ties:
 
 def _renumbered_group(group: UnitGroup, cases: _Cases) -> tuple[UnitGroup, Array]:
     """Return the new group, and a mask of those among the cases' outcomes that it has kept."""
-    old_kinds = group.kinds[cases.old_units[cases.examples]]
-    tables = cases.by_new_outcome(group.probabilities[old_kinds[:, None], cases.old_states])
+    tables = cases.by_new_outcome(cases.tables)
     # A unit group always has its first outcome, which ties nothing, and needs at least one more.
     is_kept = tables.max(axis=(0, 1)) > 0
     is_kept[0] = True
@@ -133,15 +178,27 @@ def _renumbered_group(group: UnitGroup, cases: _Cases) -> tuple[UnitGroup, Array
     return UnitGroup(cases.cells, kinds, outcomes, tables, group.by_parity), is_kept
 
 
-def _renumbered_part(
-    part: VaryingPart, cases: _Cases, is_kept: Array, layout: Layout
-) -> VaryingPart:
-    sites = layout.new_sites[part.sites[cases.old_units]]
-    # The units of one case have the same kind, and the same gauge on these sites.
-    signs = layout.sign_of_product(sites[cases.examples])
-    changes = part.changes[part.kinds[cases.old_units[cases.examples]]] * signs[:, None]
-    kind_of_case, changes = _distinct(cases.by_new_outcome(changes)[:, is_kept])
-    return VaryingPart(sites, part.unit_group, kind_of_case[cases.case_of_unit], changes)
+def _renumbered_parts(
+    parts: Sequence[VaryingPart], cases: _Cases, is_kept: Array, layout: Layout
+) -> Iterator[VaryingPart]:
+    """Yield the varying parts of one group, each again on the same positions of every cell."""
+    old_examples = cases.old_units[cases.examples]
+    for order in sorted({part.sites.shape[1] for part in parts}):
+        alike = [part for part in parts if part.sites.shape[1] == order]
+        # These arrays have the axes (part, unit or case, ...).
+        sites = layout.new_sites[np.array([part.sites[cases.old_units] for part in alike])]
+        changes = np.array([part.changes[part.kinds[old_examples]] for part in alike])
+        of_examples = sites[:, cases.examples]
+        changes = changes * layout.signs[of_examples].prod(axis=2, keepdims=True)
+        changes[np.abs(changes) < _ROUNDING * np.abs(changes).max()] = 0
+        positions = (of_examples[..., None] == cases.cells[cases.examples, None]).argmax(axis=-1)
+        subsets = (1 << positions).sum(axis=2)
+        for part_of_case in np.argsort(subsets, axis=0):
+            own_sites = sites[part_of_case[cases.case_of_unit], np.arange(len(cases.cells))]
+            own_changes = changes[part_of_case, np.arange(len(part_of_case))]
+            kind_of_case, own_changes = _distinct(cases.by_new_outcome(own_changes)[:, is_kept])
+            kinds = kind_of_case[cases.case_of_unit]
+            yield VaryingPart(own_sites, alike[0].unit_group, kinds, own_changes)
 
 
 def _distinct(tables: Array) -> tuple[Array, Array]:

@@ -187,11 +187,13 @@ class Model:
             self._known_terms_in[cell] = found
         return dict(self._known_terms_in[cell])
 
-    def packings(self, cell: str) -> list[Array]:
+    def packings(self, cell: str, *, regular: bool = False) -> list[Array]:
         """Find sets of cells that share no link, such as the black and the white plaquettes.
 
         Args:
             cell: A name in `cells`.
+            regular: If the model is a lattice whose sites are shuffled, follow that lattice and not
+                the order of the cells. Such packings are cheaper to run.
 
         Returns:
             A table of cells for each packing. No cell could be added to any packing, and together
@@ -201,6 +203,8 @@ class Model:
         link_positions = [positions for positions in self.terms_in(cell) if len(positions) == 2]
         if not link_positions:
             return [cells]
+        if regular and (layout := find_layout(list(self.terms.values()), self.n_spins)):
+            cells = cells[layout.arranged(cells).rows]
         pairs = np.sort(cells[:, link_positions]).reshape(-1, 2)
         link_numbers, _ = number_rows(pairs.T)
         # Some cells may lack a link that others have. Such a pair of sites gets a number of its

@@ -24,7 +24,9 @@ from bmexplore_plugins.rules import MultiCluster, SingleCluster
 
 #: The number of timed turns that each sampler takes, and the least seconds of a turn.
 ROUNDS = 5
-SECONDS = 0.1
+SECONDS = 0.15
+BURN_STEPS = 200
+FEWEST_STEPS = 50
 BASELINES = ("swendsen-wang", "wolff", "metropolis")
 
 
@@ -50,9 +52,13 @@ CASES = {
     "triangular": Case("ising", {"L": 60, "lattice": "triangular"}, ("triangle", "triangle")),
     "honeycomb": Case("ising", {"L": 48, "lattice": "honeycomb"}),
     "cubic": Case("ising", {"L": 16, "lattice": "cubic"}, SQUARES, ("", ":packed")),
-    "j1-j2": Case("j1-j2", {"L": 64}, TETRAHEDRA, ("", "-pair:packed"), ("metropolis",)),
+    "j1-j2": Case("j1-j2", {"L": 64}, TETRAHEDRA, ("", ":packed"), ("metropolis",)),
     "plaquette": Case(
-        "plaquette-ising", {"L": 64}, SQUARES, ("", "-pair"), ("hubbard-stratonovich", "metropolis")
+        "plaquette-ising",
+        {"L": 64},
+        SQUARES,
+        ("", ":packed"),
+        ("hubbard-stratonovich", "metropolis"),
     ),
     "fully-frustrated": Case(
         "fully-frustrated", {"L": 64, "T": 0.6}, SQUARES, (":packed",), ("kandel-domany",)
@@ -106,13 +112,13 @@ def timed(sampler: Sampler, steps: int) -> tuple[float, Any]:
     return seconds / (row["chains"] * steps * row["sweeps_per_step"]), row
 
 
-def compare(name: str, label: str, samplers: list[Sampler], n_spins: int) -> Row:
-    steps = max(200, 2**22 // n_spins)
+def compare(name: str, label: str, samplers: list[Sampler]) -> Row:
     for sampler in samplers:
-        timed(sampler, steps)  # This compiles, and reaches equilibrium.
+        sampler.advance(BURN_STEPS)
+        timed(sampler, FEWEST_STEPS)  # This compiles what measuring needs.
     start = time.process_time()
-    timed(samplers[0], steps)
-    steps = max(steps, int(steps * SECONDS / (time.process_time() - start)))
+    samplers[0].advance(FEWEST_STEPS)
+    steps = int(FEWEST_STEPS * max(1, SECONDS / (time.process_time() - start)))
 
     turns = [[timed(sampler, steps) for sampler in samplers] for _ in range(ROUNDS)]
     seconds = np.array([[each for each, _ in turn] for turn in turns])
@@ -137,11 +143,12 @@ def rows_of(name: str, folder: Path) -> list[Row]:
             Sampler(model, None, algorithm, seed=1, jobs=1)
             for model, algorithm in zip(models, pair, strict=True)
         ]
-        rows.append(compare(name, label, samplers, built_in.n_spins))
+        rows.append(compare(name, label, samplers))
     return rows
 
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder:
-        table = [row for name in sys.argv[1:] or CASES for row in rows_of(name, Path(folder))]
-    print(pd.DataFrame(table).to_string(index=False, float_format="{:.3g}".format))
+        for case_name in sys.argv[1:] or CASES:
+            table = pd.DataFrame(rows_of(case_name, Path(folder)))
+            print(table.to_string(index=False, float_format="{:.3g}".format), flush=True)

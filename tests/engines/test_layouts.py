@@ -10,6 +10,7 @@ import bmexplore
 from bmexplore import Hamiltonian, Layer, Model, Terms
 from bmexplore.engines.choice import all_clusters
 from bmexplore.errors import InputError
+from bmexplore.kernels.rows import RowIndex
 from bmexplore.machine.renumbering import renumbered_machine
 from bmexplore.model.layout import Layout
 from bmexplore.model.model import layout_of, log_weights
@@ -126,6 +127,35 @@ def test_cell_graphs_cost_about_as_much_as_on_the_built_in_lattice(name, values,
     assert of_file.sweep_price < 1.5 * built_in.sweep_price
 
 
+@pytest.mark.parametrize(
+    ("name", "values", "algorithm"),
+    [
+        ("plaquette-ising", {}, "hubbard-stratonovich"),
+        ("fully-frustrated", {"T": 1}, "kandel-domany"),
+    ],
+)
+def test_features_cost_about_as_much_as_on_the_built_in_lattice(name, values, algorithm):
+    model = model_of(name, **values)
+    built_in, of_file = move_of(algorithm, model), move_of(algorithm, shuffled(model))
+    assert of_file.engine == "lattice"
+    assert of_file.sweep_price < 1.5 * built_in.sweep_price
+
+
+def test_pairs_of_cells_that_differ_only_in_order_are_one_kind():
+    model = shuffled(model_of("plaquette-ising", L=8))
+    (machine,) = machines_of(graphs("square-pair"), model)
+    (units,) = renumbered_machine(machine, machine.layout).unit_groups
+    assert len(units.probabilities) == 2  # the pairs along x, and those along y
+
+
+def test_only_regular_packings_follow_the_lattice():
+    """The other packings number the units whose weights an algorithm file may list."""
+    model = shuffled(model_of("ising", lattice="cubic", L=6))
+    assert [len(cells) for cells in model.packings("square", regular=True)] == [108] * 6
+    for cells in model.packings("square"):
+        assert (np.diff(RowIndex.of(model.cells["square"]).find(cells)) > 0).all()
+
+
 def random_layout(n_spins):
     rng = np.random.default_rng(1)
     return Layout(Grid(rng.permutation(n_spins), (True,)), rng.choice([-1, 1], n_spins))
@@ -145,6 +175,7 @@ PER_CELL = [Layer(features=Conjunction(), member="plaquette:01+23", draw="cell")
         ("j1-j2", {}, graphs("plaquette", SingleCluster)),
         ("plaquette-ising", {}, MultiCluster(layers=PASSING_DOWN, antithetic=0.5)),
         ("plaquette-ising", {}, MultiCluster(layers=PER_CELL, bonds=0.5)),
+        ("plaquette-ising", {}, MultiCluster(layers=PER_CELL, antithetic=0.9)),
     ],
 )
 def test_moves_are_exact_in_any_layout(monkeypatch, name, values, rule, engine):

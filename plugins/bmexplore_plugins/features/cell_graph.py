@@ -1,6 +1,7 @@
 """The feature set `cell-graph`: graphs on a model's cells, and on pairs of adjacent cells."""
 
 import dataclasses
+import hashlib
 from collections.abc import Iterator
 from typing import Any
 
@@ -17,6 +18,23 @@ MAX_SITES = 6
 MAX_NEIGHBOURS = 12
 #: If a site lies in more cells than this, even finding the neighbours would cost too much.
 MAX_CELLS_PER_SITE = 4 * MAX_NEIGHBOURS
+#: The members of a model with at most this many cells are kept for the next model like it.
+MAX_KEPT_CELLS = 2**18
+
+#: The members that were last found, under the digest of their model's geometry. To find pairs and
+#: packings takes longer than a short run, and every trial of a search asks for them.
+_last_members: dict[bytes, list[Member]] = {}
+
+
+def geometry_digest(model: Model) -> bytes:
+    """Return a hash of all that the members depend on: the cells, and the model's terms."""
+    digest = hashlib.sha256(repr((model.n_spins, list(model.cells))).encode())
+    tables = list(model.cells.values())
+    for terms in model.terms.values():
+        tables += [terms.sites, terms.couplings]
+    for table in tables:
+        digest.update(repr(table.shape).encode() + table.tobytes())
+    return digest.digest()
 
 
 def adjacent_pairs(cells: NDArray[Any], n_spins: int) -> NDArray[Any] | None:
@@ -64,6 +82,18 @@ class CellGraph(FeatureSet):
     name = "cell-graph"
 
     def members(self, model: Model) -> Iterator[Member]:
+        if sum(len(cells) for cells in model.cells.values()) > MAX_KEPT_CELLS:
+            return self._find_members(model)
+        key = geometry_digest(model)
+        members = _last_members.get(key)
+        if members is None:
+            members = list(self._find_members(model))
+            _last_members.clear()
+            _last_members[key] = members
+        return iter(members)
+
+    @staticmethod
+    def _find_members(model: Model) -> Iterator[Member]:
         single_cells = {
             name: cells
             for name, cells in model.cells.items()
@@ -82,7 +112,7 @@ class CellGraph(FeatureSet):
         for name, cells in all_cells.items():
             description = f"a graph on each {nouns[name]}"
             yield Member(name, [CellGraphs(cells)], description)
-            packings = model_with_pairs.packings(name)[:MAX_PACKINGS]
+            packings = model_with_pairs.packings(name, regular=True)[:MAX_PACKINGS]
             if len(packings) > 1:
                 yield Member(
                     f"{name}:packed",
