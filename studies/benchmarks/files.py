@@ -2,8 +2,10 @@
 
     python studies/benchmarks/files.py [CASE]...
 
-CASE is a name of CASES. By default all are run, which takes about two minutes. The two samplers
-take turns. A time is the CPU time of a whole call of `Sampler.sample`, with its measuring.
+CASE is a name of CASES. By default all are run, which takes about ten minutes. The two samplers
+take turns. A time is the CPU time of a whole call of `Sampler.sample`, with its measuring. The cost
+of a sample is that of a sweep times τ, from one more run. Where that run is not `ok`, the two
+statuses are shown.
 """
 
 import sys
@@ -104,12 +106,12 @@ def algorithms(case: Case) -> dict[str, list[Any]]:
     return pairs
 
 
-def timed(sampler: Sampler, steps: int) -> tuple[float, Any]:
-    """Return the CPU seconds per sweep of one call, and its row of results."""
+def timed(sampler: Sampler, steps: int) -> float:
+    """Return the CPU seconds per sweep of one call."""
     start = time.process_time()
     row = sampler.sample(steps).table.iloc[0]
     seconds = time.process_time() - start
-    return seconds / (row["chains"] * steps * row["sweeps_per_step"]), row
+    return seconds / (row["chains"] * steps * row["sweeps_per_step"])
 
 
 def compare(name: str, label: str, samplers: list[Sampler]) -> Row:
@@ -120,15 +122,15 @@ def compare(name: str, label: str, samplers: list[Sampler]) -> Row:
     samplers[0].advance(FEWEST_STEPS)
     steps = int(FEWEST_STEPS * max(1, SECONDS / (time.process_time() - start)))
 
-    turns = [[timed(sampler, steps) for sampler in samplers] for _ in range(ROUNDS)]
-    seconds = np.array([[each for each, _ in turn] for turn in turns])
+    seconds = np.array([[timed(sampler, steps) for sampler in samplers] for _ in range(ROUNDS)])
     per_sweep = float(np.median(seconds[:, 1] / seconds[:, 0]))
-    rows = [[row for _, row in turn] for turn in turns]
-    per_sample = "too short"
-    if all(row["status"] == "ok" for turn in rows for row in turn):
-        ratios = [per_sweep * second["tau"] / first["tau"] for first, second in rows]
-        per_sample = with_error(np.mean(ratios), np.std(ratios, ddof=1) / np.sqrt(ROUNDS))
-    engines = ", ".join(row["engine"] for row in rows[0])
+    rows = [sampler.sample().table.iloc[0] for sampler in samplers]
+    per_sample = ", ".join(row["status"] for row in rows)
+    if per_sample == "ok, ok":
+        ratio = per_sweep * rows[1]["tau"] / rows[0]["tau"]
+        relative_errors = [row["tau_err"] / row["tau"] for row in rows]
+        per_sample = with_error(ratio, ratio * np.hypot(*relative_errors))
+    engines = ", ".join(row["engine"] for row in rows)
     of_built_in, of_file = 1e6 * np.median(seconds, axis=0)
     return Row(name, label, engines, of_built_in, of_file, per_sweep, per_sample)
 
