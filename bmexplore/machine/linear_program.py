@@ -122,8 +122,8 @@ def solve_alike_once(
     Problems that differ only by the order of their sites share one solution. The solver could
     otherwise pick another of the equally cheap solutions for each order.
     """
-    tables = {}
-    solved_by_spectrum = defaultdict(list)
+    tables: dict[tuple[float, ...], Array] = {}
+    solved_by_spectrum: dict[bytes, list[tuple[float, ...]]] = defaultdict(list)
     for problem in dict.fromkeys(problems):
         solved = solved_by_spectrum[np.sort(problem).round(9).tobytes()]
         for other in solved:

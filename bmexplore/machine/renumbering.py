@@ -52,7 +52,7 @@ class _Cases(NamedTuple):
 def renumbered_machine(machine: CompiledMachine, layout: Layout) -> CompiledMachine | None:
     """Return the machine that acts on the layout's states, or None if its tables are too large."""
     groups = []
-    varying = []
+    varying: list[VaryingPart] = []
     for index, group in enumerate(machine.unit_groups):
         cases = _cases(group, layout)
         if cases is None:
