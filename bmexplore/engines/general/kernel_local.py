@@ -110,7 +110,7 @@ def _sweep(
             if has_higher_terms:
                 field += _field_of_higher_terms(tables, kept.spins, site)
             cost = field * kept.spins[site]
-            allowance = np.float64(kept.allowances[index])
+            allowance: float = np.float64(kept.allowances[index])
             if cost > allowance + DOUBT:
                 continue  # In a cold model, nearly every visit ends here.
             hurdle = hurdle_of(cost, heat_bath)

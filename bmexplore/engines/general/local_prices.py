@@ -36,7 +36,7 @@ class _BlockPrices(NamedTuple):
     block: float
 
 
-_FOR_EACH_CHAIN = _BlockPrices(site=1.6, term=0.22, read=0.0, row=6.0, block=30.0)
+_FOR_EACH_CHAIN = _BlockPrices(site=1.25, term=0.22, read=0.0, row=6.0, block=30.0)
 _FOR_WHOLE_BATCH = _BlockPrices(site=0.5, term=0.0, read=0.5, row=8.0, block=40.0)
 
 
