@@ -29,7 +29,7 @@ from bmexplore.model.model import EngineName, Model, layout_of, negative_energy
 from bmexplore.model.terms import Polynomial, Terms
 from bmexplore.moves import Mixture, Move
 from bmexplore.moves.corrected import OpaqueSweep
-from bmexplore.moves.renumbered import RenumberedMove
+from bmexplore.moves.renumbered import in_layout
 
 _WARMING_STEPS = 20
 
@@ -69,7 +69,7 @@ def all_clusters(
     """Return the move that draws every unit and decides every cluster. See `AllClustersTask`."""
     if machine.layout and (renumbered := renumbered_machine(machine, machine.layout)):
         move = all_clusters(renumbered, accept, antithetic, contrary)
-        return RenumberedMove(move, machine.layout)
+        return in_layout(move, machine.layout)
     task = AllClustersTask(machine, accept, antithetic, contrary)
     return _build_move(task, machine.preferred_engine)
 
@@ -82,7 +82,7 @@ def single_clusters(machines: Sequence[CompiledMachine], accept: bool = False) -
             # All spins up in the layout's own gauge may be a ground state with untypical clusters.
             all_up = layout.signs.copy()
             moves = _single_clusters(renumbered, accept, all_up)
-            return [RenumberedMove(move, layout) for move in moves]
+            return [in_layout(move, layout) for move in moves]
     return _single_clusters(machines, accept, np.ones(machines[0].n_spins, np.int8))
 
 
@@ -124,7 +124,7 @@ def local_sweep(model: Model, heat_bath: bool = False) -> Move:
         return _build_move(LocalSweepTask(model, bool(heat_bath)), model.preferred_engine)
     terms = {f"order-{each.order}": each for each in layout.polynomial(negative_energy(model))}
     task = LocalSweepTask(Model(model.n_spins, model.beta, terms), bool(heat_bath))
-    return RenumberedMove(_build_move(task, model.preferred_engine), layout)
+    return in_layout(_build_move(task, model.preferred_engine), layout)
 
 
 def polynomial_sums(polynomials: Sequence[Polynomial], model: Model) -> Callable[[Array], Array]:
@@ -137,8 +137,7 @@ def polynomial_sums(polynomials: Sequence[Polynomial], model: Model) -> Callable
         total_spin = Polynomial([Terms(np.arange(model.n_spins)[:, None], 1.0)])
         renumbered = [layout.polynomial(each) for each in (total_spin, *polynomials)]
         offer = choose_engine(SumsTask(renumbered, model.n_spins), model.preferred_engine)
-        if offer.engine == "lattice":
-            return partial(_renumbered_sums, offer.build(), layout)
+        return partial(_renumbered_sums, offer.build(), layout)
     task = SumsTask(polynomials, model.n_spins)
     return choose_engine(task, model.preferred_engine).build()
 

@@ -208,5 +208,6 @@ def _distinct(tables: Array) -> tuple[Array, Array]:
     rounded = np.ldexp(np.round(np.ldexp(fractions, _SIGNIFICANT_BITS)), exponents) + 0.0
     rounded = np.ascontiguousarray(rounded)
     whole_rows = rounded.view(np.dtype((np.void, rounded[0].nbytes))).ravel()
-    _, firsts, numbers = np.unique(whole_rows, return_index=True, return_inverse=True)
+    # In the order of first appearance, the tables of a glass are read one after another.
+    numbers, firsts = number_rows([np.unique(whole_rows, return_inverse=True)[1]])
     return numbers, tables[firsts]

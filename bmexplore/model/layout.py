@@ -25,6 +25,10 @@ _MOST_OFFSETS = 32
 #: The lattice engine needs few sizes of coupling. They are counted on the first terms only.
 _MOST_SIZES = 16
 _SAMPLED_TERMS = 256
+#: Any other graph is renumbered only if it is too large for the CPU's cache, and only if that
+#: brings the sites of its terms this many times closer.
+_FEWEST_SITES_FOR_LOCALITY = 2**18
+_LEAST_SHORTENING = 8
 
 
 class SiteMap(NamedTuple):
@@ -136,8 +140,15 @@ def _new_layout(parts: Sequence[Terms], n_spins: int) -> Layout | None:
     # Several terms may hold the same pair of sites, hence the factor 2.
     if not 0 < n_pairs <= 2 * MAX_NEIGHBOURS * n_spins:
         return None
-    if not all(_has_few_sizes(terms) for terms in parts) or _is_in_order(couplings, n_spins):
+    if _is_in_order(couplings, n_spins):
         return None
+    suits_lattice_engine = all(_has_few_sizes(terms) for terms in parts)
+    layout = _lattice_layout(couplings, n_spins) if suits_lattice_engine else None
+    return layout or _local_layout(couplings, n_spins)
+
+
+def _lattice_layout(couplings: Sequence[Terms], n_spins: int) -> Layout | None:
+    """Return the layout of the lattice that the terms form, or None if none is recognised."""
     grid = recognise(_graph(couplings, n_spins))
     if grid is None:
         return None
@@ -147,6 +158,29 @@ def _new_layout(parts: Sequence[Terms], n_spins: int) -> Layout | None:
         return None
     links = [terms for terms in renumbered if terms.order == 2]
     return Layout(grid, _gauge(links[0], n_spins)) if links else renumbering
+
+
+def _local_layout(couplings: Sequence[Terms], n_spins: int) -> Layout | None:
+    """Return a numbering of a large graph that keeps neighbours close, if it has a much closer one.
+
+    The order is that of Cuthill and McKee (1969), reversed.
+    """
+    if n_spins < _FEWEST_SITES_FOR_LOCALITY:
+        return None
+    tables = [terms.sites for terms in couplings]
+    span = _mean_span(tables)
+    if span < _FEWEST_SITES_FOR_LOCALITY / _LEAST_SHORTENING:
+        return None
+    order = csgraph.reverse_cuthill_mckee(_graph(couplings, n_spins), symmetric_mode=True)
+    layout = Layout(Grid(order, is_periodic=(False,)), np.ones(n_spins))
+    new_span = _mean_span([layout.new_sites[table] for table in tables])
+    return layout if new_span < span / _LEAST_SHORTENING else None
+
+
+def _mean_span(tables: Sequence[Array]) -> float:
+    """Return the mean distance between the numbers of a row's first and last site."""
+    spans = [np.abs(table[:, 0].astype(np.int64) - table[:, -1]) for table in tables]
+    return float(np.concatenate(spans).mean())
 
 
 def _has_few_sizes(terms: Terms) -> bool:

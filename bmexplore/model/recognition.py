@@ -57,18 +57,25 @@ def recognise(graph: sparse.csr_array) -> Grid | None:
         return None
     if csgraph.connected_components(graph, directed=False, return_labels=False) > 1:
         return None
+    # On a large graph, all the later passes are faster if neighbours lie close in memory.
+    order = csgraph.reverse_cuthill_mckee(graph, symmetric_mode=True)
+    grid = _recognise_connected(graph[order][:, order])
+    return None if grid is None else Grid(order[grid.sites], grid.is_periodic)
+
+
+def _recognise_connected(graph: sparse.csr_array) -> Grid | None:
     root = _central_site(graph)
     grid = _grid(graph, root, _translations(graph, root))
     if grid is not None:
         return grid
     # On the honeycomb or the kagome lattice, the shortest translations lead two edges away.
-    within_two = without_loops(graph + graph @ graph)
+    within_two = _without_loops(graph + graph @ graph)
     if np.diff(within_two.indptr).max() > MAX_NEIGHBOURS:
         return None
     return _grid(graph, root, _translations(within_two, root))
 
 
-def without_loops(graph: sparse.csr_array) -> sparse.csr_array:
+def _without_loops(graph: sparse.csr_array) -> sparse.csr_array:
     """Return the symmetric matrix without its diagonal."""
     upper = sparse.triu(graph, k=1, format="csr")
     return sparse.csr_array(upper + upper.T)
@@ -140,8 +147,11 @@ class _MapSearch:
             # The site's image touches the image of each of its matched neighbours.
             nearby = self.neighbours(matching.image[self.neighbours(site)].max())
             is_free = matching.source[nearby] == UNMATCHED
-            for image in nearby[is_free & (matching.mark_as_image[nearby] == matching.mark[site])]:
-                yield from self._patches([*seeds, (site, int(image))])
+            images = nearby[is_free & (matching.mark_as_image[nearby] == matching.mark[site])]
+            # A translation is likely to take the site to a neighbour, so those are tried first.
+            around_site = set(self.neighbours(site).tolist())
+            for image in sorted(images.tolist(), key=lambda image: image not in around_site):
+                yield from self._patches([*seeds, (site, image)])
 
     def _nearness(self) -> float:
         """Return the part of the matched sites that the last map moves to a neighbour."""

@@ -8,6 +8,7 @@ import numpy as np
 
 from bmexplore.kernels.jit import Array
 from bmexplore.model.layout import Layout
+from bmexplore.moves.batched import BatchedMove
 from bmexplore.moves.move import Move, Work
 from bmexplore.moves.spin_arrays import require_spin_array, require_spin_rows
 
@@ -75,6 +76,34 @@ class RenumberedMove(Move):
         return self.layout.inward.state(spins, out=np.empty_like(spins))
 
 
+class _BatchedRenumberedMove(RenumberedMove, BatchedMove):
+    """A RenumberedMove whose inner move advances chains in batches."""
+
+    inner: BatchedMove
+
+    def __init__(self, inner: BatchedMove, layout: Layout) -> None:
+        super().__init__(inner, layout)
+        self.chains_per_batch = inner.chains_per_batch
+
+    def record_batch(
+        self, states: Sequence[RenumberedState], spins: Array, thin: int, out: Array
+    ) -> list[Work]:
+        inner_spins = self.layout.inward.states(spins, out=np.empty_like(spins))
+        inner_states = [state.renumbered for state in states]
+        works = self.inner.record_batch(inner_states, inner_spins, thin, out)
+        rows = out.reshape(-1, self._n_spins)
+        self.layout.outward.states(rows, out=rows)
+        self.layout.outward.states(inner_spins, out=spins)
+        return works
+
+
+def in_layout(inner: Move, layout: Layout) -> RenumberedMove:
+    """Return the move of the model that runs `inner` on the states of the model's layout."""
+    if isinstance(inner, BatchedMove):
+        return _BatchedRenumberedMove(inner, layout)
+    return RenumberedMove(inner, layout)
+
+
 def combined(composite: Callable[[Sequence[Move]], Move], moves: Sequence[Move]) -> Move:
     """Return one move, or the `composite` of several.
 
@@ -90,5 +119,5 @@ def combined(composite: Callable[[Sequence[Move]], Move], moves: Sequence[Move])
             if isinstance(move, RenumberedMove) and move.layout is first.layout
         ]
         if len(inner_moves) == len(moves):
-            return RenumberedMove(composite(inner_moves), first.layout)
+            return in_layout(composite(inner_moves), first.layout)
     return composite(moves)

@@ -1,6 +1,7 @@
 """Lattices whose sites are shuffled and gauged: their recognition, and the moves that use it."""
 
 import copy
+import dataclasses
 import itertools
 
 import numpy as np
@@ -224,6 +225,39 @@ def test_recorded_states_are_those_of_single_steps():
     assert np.array_equal(spins, twin_spins)
     with pytest.raises(InputError, match="must all be"):
         move.advance(state, np.zeros_like(spins), 1)
+
+
+def test_a_graph_that_is_ordered_for_locality_still_runs_in_batches(monkeypatch):
+    monkeypatch.setattr("bmexplore.model.layout._FEWEST_SITES_FOR_LOCALITY", 1000)
+    model = shuffled(model_of("edwards-anderson", L=48, couplings="gaussian", T=1))
+    sites = layout_of(model).terms(model.terms["link"]).sites
+    assert (sites[:, 1] - sites[:, 0]).max() < 5 * 48
+    move = move_of("metropolis", model)
+    states = [move.start(np.random.default_rng(seed)) for seed in range(3)]
+    twins = copy.deepcopy(states)
+    spins = np.random.default_rng(1).choice(np.array([-1, 1], np.int8), (3, model.n_spins))
+    twin_spins = spins.copy()
+    rows, twin_rows = np.empty((2, 3, 5, model.n_spins), np.int8)
+    move.record_batch(states, spins, 4, rows)
+    move.advance_batch(states, spins, 3)
+    for twin, own_spins, own_rows in zip(twins, twin_spins, twin_rows, strict=True):
+        move.record(twin, own_spins, 4, own_rows)
+        move.advance(twin, own_spins, 3)
+    assert np.array_equal(rows, twin_rows)
+    assert np.array_equal(spins, twin_spins)
+
+
+def test_states_and_clamps_are_in_the_users_gauge():
+    """At T = 0.1 a ferromagnet keeps a ground state, which in a gauge is no uniform state."""
+    model = dataclasses.replace(shuffled(model_of("ising", L=10)), beta=10.0)
+    layout = layout_of(model)
+    ground_state = layout.outward.signs
+    for clamp in (None, {model.labels[7]: int(ground_state[7])}):
+        sampler = bmexplore.Sampler(
+            model, None, "metropolis", initial=ground_state, clamp=clamp, seed=1, jobs=1
+        )
+        sampler.advance(3)
+        assert (sampler.states == ground_state).all()
 
 
 def test_a_checkpoint_continues_bit_for_bit(tmp_path):
