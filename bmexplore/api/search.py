@@ -19,7 +19,8 @@ from bmexplore.reporting.result import SearchResult
 from bmexplore.sampling.plan import Objective
 from bmexplore.storage.database import DATABASE, POINTER, Storage, raise_format
 from bmexplore.storage.folders import claimed
-from bmexplore.study.outcome_storage import load_outcome, store_outcome, trials_at_last_outcome
+from bmexplore.study.kept_results import KeptResults
+from bmexplore.study.outcome_storage import is_finished, store_outcome, trials_at_last_outcome
 from bmexplore.study.search import PreparedSearch, default_folder
 from bmexplore.study.trials import finished_trials
 
@@ -52,8 +53,8 @@ def search(
         parameters: The model's parameters, such as `{"L": 16, "T": 2.3}`.
         out: The study's folder. By default it is in `runs/`, named after the arguments.
         trials: The total number of trials. By default, the baselines, the structures and 60 more.
-        objective: "sweeps" (the default) minimises τ. "seconds" minimises the CPU time per
-            independent sample.
+        objective: What `best` minimises: τ for "sweeps" (the default), or the CPU time per
+            independent sample for "seconds". `fastest` always minimises that CPU time.
         without: The names of feature sets, rules and baselines to leave out.
         timeout: The seconds after which a trial counts as hung. By default 120, or one for every
             hundred spins if that is more.
@@ -66,7 +67,7 @@ def search(
         progress: Whether to show progress on stderr.
 
     Returns:
-        The winner, and the tables that the folder holds.
+        The two answers, `best` and `fastest`, and the tables that the folder holds.
 
     Raises:
         InputError: An argument is wrong, or the folder holds another study.
@@ -98,7 +99,8 @@ def load_study(
     Args:
         folder: The study's folder.
         storage: The URL of the database, if the search was given one.
-        plugins: The plugins that the winner is made of. Only the result's `best` needs them.
+        plugins: The plugins that the answers are made of. Only the result's `best` and `fastest`
+            need them.
 
     Returns:
         What `search` returned for this folder. For an unfinished study, the trials so far.
@@ -141,21 +143,23 @@ def _finish_study(
     folder = study_storage.folder
     context = prepared.attach(study, folder)
     total_trials = prepared.total_trials(study, context, folder)
-    if load_outcome(study, folder, total_trials) is not None:
+    done = len(finished_trials(study))
+    if is_finished(study, folder, done, total_trials):
         _log.info("%s holds this study, finished; raise the trials to extend it", folder)
         return
 
-    done = len(finished_trials(study))
     _log.info("searching into %s, seed %d, from trial %d", folder, context.seed, done)
     raise_format(study)
     study_files.set_aside(folder, trials_at_last_outcome(study))
+    kept = KeptResults(folder)
     try:
         with show_progress(progress) as show:
-            outcome = prepared.run(study, context, total_trials, scheduler, show)
+            outcome = prepared.run(study, context, total_trials, scheduler, show, kept)
     except KeyboardInterrupt:
         # Leave the trials so far as a table. This may fail if Ctrl-C struck inside the database.
         with contextlib.suppress(Exception):
             study_files.rewrite(findings_of(study_storage.load(), folder), study_files.TRIALS)
         raise
     study_files.drop_interim(folder)
-    store_outcome(study, folder, outcome)
+    store_outcome(study, folder, outcome, total_trials)
+    kept.discard()

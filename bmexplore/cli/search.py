@@ -17,7 +17,9 @@ def search(
     trials: Annotated[
         int | None, Option(help="The study's total of trials. Default: its scan, and 60 more.")
     ] = None,
-    objective: Annotated[str | None, Option(help="sweeps (the default) or seconds.")] = None,
+    objective: Annotated[
+        str | None, Option(help="What the answer best minimises: sweeps (the default) or seconds.")
+    ] = None,
     without: Annotated[
         list[str] | None, Option(metavar="NAME", help="Leave out a feature set, rule or baseline.")
     ] = None,
@@ -33,7 +35,7 @@ def search(
     style: options.Format = options.Style.table,
 ) -> None:
     """Search for the fastest exact update of a model."""
-    from bmexplore.reporting.findings import verdict
+    from bmexplore.reporting.verdict import verdict
 
     with resumable("study"):
         result = bmexplore.search(

@@ -11,7 +11,9 @@ import numpy as np
 
 from bmexplore.errors import FaultyPlugin, InputError, NotApplicable, cause_of
 from bmexplore.model.family import ModelFamily, build_model, resolved_parameters
+from bmexplore.model.model import Model
 from bmexplore.model.user_observables import AnyObservable, Observable
+from bmexplore.moves import Move
 from bmexplore.registry import Registry, dump_algorithm
 from bmexplore.sampling.checks import CHECKS
 from bmexplore.sampling.means import prepare_applicable, reporting_mean, with_means
@@ -168,6 +170,19 @@ def run_job(
     with blaming_plugins():
         model = build_model(inputs.family)
         move = resolve(inputs.algorithm, model).build(model)
+    return run_move(job, inputs, model, move, threads, on_steps)
+
+
+def run_move(
+    job: Job,
+    inputs: JobInputs,
+    model: Model,
+    move: Move,
+    threads: int = 1,
+    on_steps: Callable[[int], None] = lambda steps: None,
+) -> FinishedJob:
+    """Do what `run_job` does, given the job's inputs and the model and move built from them."""
+    with blaming_plugins():
         prepared, omissions = prepare_applicable(inputs.observables, model)
         observed = [reporting_mean(observable) for observable in prepared]
         run = run_chains(model, move, job.plan, inputs.seed, threads, on_steps, observed)

@@ -13,6 +13,7 @@ from bmexplore.registry import Registry
 from bmexplore.reporting import study_page
 from bmexplore.reporting.findings import Findings, findings_of
 from bmexplore.storage.database import Storage
+from bmexplore.study.outcome import Winner
 from bmexplore.updates.algorithm import Algorithm
 
 
@@ -24,12 +25,14 @@ class SearchResult:
     Attributes:
         folder: The study's folder.
         about: The study's `model`, `parameters`, `objective`, `without` and `seed`; its number of
-            `trials`; the winning `trial`, and how that was `verified`; and the versions of the
+            `trials`; the `trial` that is `best`, and how that was `verified`; the same for
+            `fastest`, as `fastest_trial` and `fastest_verified`; and the versions of the
             `packages` and `plugins` that began the study.
-        description: One step of the winner, in a sentence.
-        recipe: The winner spelt out, with every probability of a step.
-        comparison: A table with the winner, as the row `best`, and then the baselines.
-        finalists: A table of the ranking that chose the winner, with each finalist's `trial`.
+        description: One step of `best`, in a sentence.
+        recipe: `best` spelt out, with every probability of a step.
+        comparison: A table with the rows `best` and `fastest`, and then the baselines.
+        finalists: A table of the rankings that chose those two, with each finalist's `trial`, its
+            algorithm `file` within the folder, and its `description`.
         diagnostics: The rows of `comparison` and of the winner without each of its parts, with the
             sizes of their clusters.
         scaling: The rows of `comparison`, and the same algorithms at larger sizes.
@@ -62,15 +65,29 @@ class SearchResult:
     def best(self) -> Algorithm | None:
         """The winning algorithm, or None if the study is unfinished or has no winner.
 
-        This is the only attribute that needs the plugins that the search had.
+        It minimises the search's objective. Only `best` and `fastest` need the search's plugins.
 
         Raises:
             InputError: The winner uses a rule or a feature set of a plugin that was not given.
         """
-        winner = self._found.winner
-        if winner is None:
+        return self._algorithm_of(self._found.winner)
+
+    @cached_property
+    def fastest(self) -> Algorithm | None:
+        """The algorithm with the fewest CPU seconds per independent sample.
+
+        It is None wherever `best` is, and for a study that was finished in format 1. Such a study
+        gets its `fastest` when it is extended.
+
+        Raises:
+            InputError: It uses a rule or a feature set of a plugin that was not given.
+        """
+        return self._algorithm_of(self._found.fastest)
+
+    def _algorithm_of(self, answer: Winner | None) -> Algorithm | None:
+        if answer is None:
             return None
-        algorithm = Registry(self._plugins, quiet=True).algorithm(tomllib.loads(winner.moves))
+        algorithm = Registry(self._plugins, quiet=True).algorithm(tomllib.loads(answer.moves))
         assert isinstance(algorithm, Algorithm)
         return algorithm
 

@@ -1,11 +1,11 @@
-"""The files in a study's folder that are made for people: tables, the winner and the page."""
+"""The files in a study's folder that are made for people: tables, algorithms and the page."""
 
 from collections.abc import Callable
 from pathlib import Path
 
 from bmexplore.reporting import study_page
-from bmexplore.reporting.findings import Findings
-from bmexplore.reporting.tables import to_csv, wrapped
+from bmexplore.reporting.findings import FINALISTS_FOLDER, Findings, file_of
+from bmexplore.reporting.tables import to_csv
 from bmexplore.storage.writing import write_text
 
 TRIALS = "trials.csv"
@@ -18,8 +18,10 @@ _TEXT_OF: dict[str, Callable[[Findings], str]] = {
     "finalists.csv": lambda found: to_csv(found.finalists),
     "diagnostics.csv": lambda found: to_csv(found.diagnostics) if found.winner else "",
     "scaling.csv": lambda found: to_csv(found.scaling) if found.winner else "",
-    "best.toml": study_page.best_file,
-    "best.txt": lambda found: wrapped(found.winner.recipe) if found.winner else "",
+    "best.toml": lambda found: study_page.answer_file(found, found.winner),
+    "best.txt": lambda found: study_page.recipe_text(found.winner),
+    "fastest.toml": lambda found: study_page.answer_file(found, found.fastest),
+    "fastest.txt": lambda found: study_page.recipe_text(found.fastest),
     REPORT: study_page.page,
 }
 #: These files may also be written while a study is unfinished.
@@ -35,6 +37,11 @@ def write_missing(found: Findings) -> None:
         text = text_of(found)
         if text:
             write_text(path, text)
+    for finalist in found.outcome.finalists if found.outcome else ():
+        path = found.folder / file_of(finalist)
+        if finalist.moves and not path.exists():
+            path.parent.mkdir(exist_ok=True)
+            write_text(path, study_page.finalist_file(found, finalist))
 
 
 def rewrite(found: Findings, name: str) -> Path:
@@ -46,7 +53,7 @@ def rewrite(found: Findings, name: str) -> Path:
 
 def set_aside(folder: Path, trial_count: int) -> None:
     """Move the files of a finished study into a subfolder, before the study is extended."""
-    present = [name for name in _TEXT_OF if (folder / name).exists()]
+    present = [name for name in [*_TEXT_OF, FINALISTS_FOLDER] if (folder / name).exists()]
     if all(name in _INTERIM_FILES for name in present):
         return
     subfolder = folder / f"after-{trial_count}-trials"

@@ -13,37 +13,41 @@ from matplotlib.figure import Figure
 
 from bmexplore.reporting import plots, study_plots
 from bmexplore.reporting.curves import size_parameter
-from bmexplore.reporting.findings import Findings, speed_ratios, verdict
+from bmexplore.reporting.findings import Findings
+from bmexplore.reporting.numbers import as_text as printable
 from bmexplore.reporting.numbers import with_error
-from bmexplore.reporting.tables import drawn, readable, render, wrapped
+from bmexplore.reporting.tables import SHORT_HEADINGS, drawn, readable, wrapped
+from bmexplore.reporting.verdict import next_step, speed_ratios, verdict
+from bmexplore.sampling.disputes import DISPUTED
 from bmexplore.sampling.measurement import AVERAGES
 from bmexplore.storage.algorithm_files import algorithm_text
-from bmexplore.study.outcome import Outcome
+from bmexplore.study.outcome import BEST_LABEL, FASTEST_LABEL, Finalist, Outcome, Winner
 from bmexplore.study.repeat_command import with_one_temperature
 
-#: The plain text shows the winner's ties only if they take at most this many lines.
-_MOST_LINES_OF_TIES = 16
-_SHORT_HEADINGS = {
-    "largest_cluster": "largest/N",
-    "mean_cluster": "mean size",
-    "acceptance": "accept",
-}
+_TERMINAL_COLUMNS = ["algorithm", "tau", "ns_per_spin", "seconds_per_sample", "status"]
 
 
 def as_text(found: Findings) -> str:
-    """Return the findings as text for a terminal."""
+    """Return the findings as one screen of text for a terminal."""
     parts = []
     if len(found.comparison):
-        parts.append(render(found.comparison, "table"))
-    parts.append(wrapped(verdict(found)))
-    if found.winner is not None:
-        parts.append(drawn(_diagnostics_cells(found).rename(columns=_SHORT_HEADINGS)))
-        ties = [line for line in found.winner.recipe if line.startswith((" ", "Variant"))]
-        if 0 < len(ties) <= _MOST_LINES_OF_TIES:
-            heading = "What is tied, by the spins at a cell's positions (see best.txt):"
-            parts.append(wrapped([heading, *ties]))
-    parts.append(wrapped([f"The study is in {found.folder}"]))
+        cells = readable(found.comparison, [])[_TERMINAL_COLUMNS].rename(columns=SHORT_HEADINGS)
+        parts.append(wrapped([f"{_title(found)}; tau in sweeps"]) + drawn(cells))
+    parts.append(wrapped([*verdict(found), *_notes_to_print(found)]))
+    # A command is never wrapped, so that it can be pasted.
+    parts.append("".join(f"{printable(line)}\n" for line in next_step(found)))
     return "\n".join(parts)
+
+
+def _notes_to_print(found: Findings) -> list[str]:
+    """Return the notes of the answers and of disputed rows. Without an answer, return all notes."""
+    notes = []
+    for row in found.comparison.to_dict("records"):
+        is_answer = row["algorithm"] in (BEST_LABEL, FASTEST_LABEL)
+        matters = found.winner is None or is_answer or row["note"].startswith(DISPUTED)
+        if row["note"] and matters:
+            notes.append(f"Note on {row['algorithm']}: {row['note']}")
+    return notes
 
 
 def summary(found: Findings) -> str:
@@ -57,26 +61,55 @@ def page(found: Findings) -> str:
     size_columns = [size] if size is not None and size in found.finalists else []
     comparison = readable(found.comparison, [])
     averages = [name for name in AVERAGES if name in comparison]
+    has_two_answers = found.fastest and found.winner and found.fastest.trial != found.winner.trial
+    other_answer = found.fastest if has_two_answers else None
     return _template("report").render(
         _summary_values(found),
         about=found.about,
         averages=comparison[["algorithm", *averages]],
         diagnostics=_diagnostics_cells(found) if found.winner else None,
-        finalists=_without_averages(readable(found.finalists, size_columns)),
-        recipe=wrapped(found.winner.recipe) if found.winner else "",
-        algorithm=best_file(found),
+        finalists=_finalists_cells(found, size_columns),
+        recipe=recipe_text(found.winner),
+        algorithm=answer_file(found, found.winner),
+        fastest_recipe=recipe_text(other_answer),
+        fastest_algorithm=answer_file(found, other_answer),
+        next_command=next_step(found)[-1].strip() if found.winner else "",
         repeat=found.repeat_command,
         command=shlex.join(found.repeat_command.words),
         pictures={name: _embedded(draw) for name, draw in _figures(found).items()},
     )
 
 
-def best_file(found: Findings) -> str:
-    """Return the text of the winner's algorithm file. It is empty if there is no winner."""
-    if found.winner is None:
+def answer_file(found: Findings, answer: Winner | None) -> str:
+    """Return the text of an answer's algorithm file. It is empty if there is no such answer."""
+    if answer is None:
         return ""
-    about = found.about | {"description": found.winner.description}
-    return algorithm_text(found.winner.moves, about)
+    origin = {"trial": answer.trial, "verified": answer.verified, "description": answer.description}
+    return algorithm_text(answer.moves, _about_the_study(found) | origin)
+
+
+def finalist_file(found: Findings, finalist: Finalist) -> str:
+    """Return the text of a finalist's algorithm file. Only the two answers have been verified."""
+    for answer in (found.winner, found.fastest):
+        if answer is not None and answer.trial == finalist.trial:
+            return answer_file(found, answer)
+    origin = {
+        "trial": finalist.trial,
+        "verified": "unverified",
+        "status": finalist.measurement.status,
+        "description": finalist.description,
+    }
+    return algorithm_text(finalist.moves, _about_the_study(found) | origin)
+
+
+def recipe_text(answer: Winner | None) -> str:
+    """Return an answer spelt out, or nothing if there is no such answer."""
+    return "" if answer is None else wrapped(answer.recipe)
+
+
+def _about_the_study(found: Findings) -> dict[str, Any]:
+    """Return `about` without what the clock decides, so that a seed repeats `best.toml`."""
+    return {key: value for key, value in found.about.items() if not key.startswith("fastest_")}
 
 
 @cache
@@ -90,14 +123,25 @@ def _summary_values(found: Findings) -> dict[str, Any]:
     cells = _without_averages(readable(found.comparison, []))
     if found.winner is not None:
         cells.insert(2, "speed-up in sweeps", speed_ratios(found.comparison, "tau"))
-        in_cpu_time = speed_ratios(found.comparison, "seconds_per_sample")
+        fastest_row = 0 if found.fastest is None else 1
+        in_cpu_time = speed_ratios(found.comparison, "seconds_per_sample", fastest_row)
         cells.insert(3, "speed-up in CPU time", in_cpu_time)
+    return {"title": _title(found), "verdict": verdict(found), "comparison": cells}
+
+
+def _title(found: Findings) -> str:
     settings = [
         f"{name} = {value:.7g}" if isinstance(value, float) else f"{name} = {value}"
         for name, value in with_one_temperature(found.about["parameters"]).items()
     ]
-    title = f"{found.about['model']}: {', '.join(settings)}"
-    return {"title": title, "verdict": verdict(found), "comparison": cells}
+    return f"{found.about['model']}: {', '.join(settings)}"
+
+
+def _finalists_cells(found: Findings, size_columns: list[str]) -> pd.DataFrame:
+    cells = _without_averages(readable(found.finalists, size_columns))
+    if found.finalists["file"].any():
+        cells["file"] = found.finalists["file"]
+    return cells
 
 
 def _without_averages(cells: pd.DataFrame) -> pd.DataFrame:
@@ -125,6 +169,10 @@ def _figures(found: Findings) -> dict[str, Callable[[], Figure]]:
     column = found.objective_column
     if len(found.trials):
         figures["history"] = partial(study_plots.history_figure, found.trials, column)
+    if found.trials["tau"].notna().any():
+        answers = {BEST_LABEL: found.winner, FASTEST_LABEL: found.fastest}
+        marked = {label: answer.trial for label, answer in answers.items() if answer is not None}
+        figures["prices"] = partial(study_plots.price_figure, found.trials, marked)
     importances = study_plots.importances(found.trials, column)
     if importances:
         figures["importance"] = partial(study_plots.importance_figure, importances)

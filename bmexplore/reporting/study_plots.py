@@ -9,6 +9,7 @@ import matplotlib
 import numpy as np
 import optuna
 import pandas as pd
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from bmexplore.kernels.jit import Array
@@ -35,6 +36,42 @@ def history_figure(trials: pd.DataFrame, column: str) -> Figure:
     axes.set(xlabel="trial", ylabel="τ (sweeps)" if column == "tau" else "seconds per sample")
     figure.legend(loc="outside right upper")
     return figure
+
+
+def price_figure(trials: pd.DataFrame, answers: Mapping[str, int]) -> Figure:
+    """Return a figure of each trial's τ against the time of its sweep.
+
+    `answers` gives the trials to mark, by their labels. Diagonals join equal times per sample.
+    """
+    figure = Figure((_WIDTH, 4.6), layout="constrained")
+    axes = figure.subplots()
+    measured = trials[(trials["tau"] > 0) & (trials["ns_per_spin"] > 0)]
+    is_baseline = measured["stage"] == "baseline"
+    points(axes, measured[~is_baseline], "ns_per_spin", "tau", label="trials", color="C0", ls="")
+    points(axes, measured[is_baseline], "ns_per_spin", "tau", label="baselines", color="C1", ls="")
+    for row in measured[is_baseline].to_dict("records"):
+        place = (row["ns_per_spin"], row["tau"])
+        axes.annotate(row["algorithm"], place, (5, 4), textcoords="offset points", fontsize=8)
+    for (label, number), marker, colour in zip(answers.items(), "sD", ("C2", "C3"), strict=False):
+        answer = measured[measured["trial"] == number]
+        style: dict[str, Any] = {"ms": 11, "mfc": "none", "mew": 2, "color": colour}
+        axes.plot(answer["ns_per_spin"], answer["tau"], marker, label=label, **style)
+    axes.set(xscale="log", xlabel="price of a sweep (CPU ns per spin)", ylabel="τ (sweeps)")
+    log_scale(axes)
+    axes.xaxis.set_major_formatter("{x:g}")
+    _draw_diagonals(axes)
+    figure.legend(loc="outside right upper")
+    return figure
+
+
+def _draw_diagonals(axes: Axes) -> None:
+    """Draw a line for each power of ten of the product x·y, and keep the limits of the axes."""
+    x_limits, y_limits = np.array(axes.get_xlim()), np.array(axes.get_ylim())
+    lowest, highest = np.log10(x_limits * y_limits)
+    for number, power in enumerate(range(math.ceil(lowest), math.floor(highest) + 1)):
+        label = "equal time per sample" if number == 0 else None
+        axes.plot(x_limits, 10.0**power / x_limits, color="0.8", lw=0.8, zorder=0, label=label)
+    axes.set(xlim=x_limits, ylim=y_limits)
 
 
 def curves_figure(comparison: Sequence[Diagnosis]) -> Figure:

@@ -120,6 +120,8 @@ class Measurement:
     chains: int | None = None
     #: The move's rough price of a sweep. It breaks ties in a search, and has no column.
     cost: float = math.nan
+    #: The estimated nanoseconds of a sweep, by which a search steers. It has no column.
+    sweep_price: float = math.nan
 
     @property
     def is_ok(self) -> bool:
@@ -143,6 +145,7 @@ class Measurement:
         stored = {key: _none_if_not_finite(value) for key, value in values.items()}
         # No parameter's name can begin with an underscore, so this key is never a parameter.
         stored["_parameters"] = dict(self.parameters)
+        stored["_sweep_price"] = _none_if_not_finite(self.sweep_price)
         if self.observed:
             stored["_observed"] = {
                 name: [plain_numbers(quantity.value), plain_numbers(quantity.error)]
@@ -172,6 +175,7 @@ class Measurement:
                 fields[name] = quantity(name)
             elif name in known:
                 fields[name] = known[name]
+        fields["sweep_price"] = known.get("_sweep_price", math.nan)
         averages = {name: quantity(name) for name in AVERAGES if name in known}
         observed = {
             name: Quantity(_number_or_array(value), _number_or_array(error))

@@ -39,10 +39,14 @@ class Plan:
     precision: float = 0.05
     #: The most measurements of an open-ended run, over all chains.
     most_steps: int = 2**20
+    #: An open-ended run is first analysed when it has this many measurements per chain.
+    first_round: int = 500
     #: An open-ended run gives up as soon as this objective is clearly above this value.
     cutoff: tuple[Objective, float] = ("sweeps", math.inf)
     #: A patient run does not give up until its status is `ok`.
     patient: bool = False
+    #: Whether an open-ended run gives up once its τ is clearly too large to be `ok` in its budget.
+    quits_if_out_of_reach: bool = False
 
     @property
     def first_burn(self) -> int:

@@ -22,11 +22,10 @@ from bmexplore.sampling.observed import estimate_observed
 from bmexplore.sampling.plan import Plan
 from bmexplore.sampling.run_result import Run
 from bmexplore.sampling.scouts import find_missed_sector, is_cold
-from bmexplore.sampling.tau import Estimate, estimate_tau, is_constant
+from bmexplore.sampling.tau import Estimate, estimate_tau, is_constant, length_needed_at
 
-#: An open-ended run begins with this many measurements per chain. It then grows in rounds, each
-#: by a factor between these two, and aims a little further than seems necessary.
-_FIRST_ROUND = 500
+#: An open-ended run grows in rounds, each by a factor between these two, and aims a little further
+#: than seems necessary.
 _LEAST_GROWTH = 1.5
 _MOST_GROWTH = 4
 _GROWTH_MARGIN = 1.2
@@ -106,7 +105,7 @@ def continue_run(
     if plan.steps is not None:
         position.target = position.skipped + longest
     elif position.target == 0:
-        position.target = min(_FIRST_ROUND, longest)
+        position.target = min(plan.first_round, longest)
     while True:
         missing = position.target - position.measurements
         for measurements in _stretches(missing, chains.states_per_batch, at_pause):
@@ -119,7 +118,8 @@ def continue_run(
         limit = longest
         if chains.model.log_weight is not None and plan.steps is None:
             limit = min(limit, _affordable_length(run, plan, done))
-        growth = None if done >= limit else _growth(run, plan)
+        is_over = done >= limit or (plan.quits_if_out_of_reach and _is_out_of_reach(run, limit))
+        growth = None if is_over else _growth(run, plan)
         if growth is None:
             return _with_scouts(run, chains)
         growth = min(max(growth * _GROWTH_MARGIN, _LEAST_GROWTH), _MOST_GROWTH)
@@ -183,6 +183,14 @@ def _affordable_length(run: Run, plan: Plan, measurements: int) -> int:
     evaluations = run.work.sweeps * run.model.n_spins
     fraction_spent = evaluations / (_EVALUATIONS_PER_STEP * plan.most_steps)
     return int(measurements / fraction_spent)
+
+
+def _is_out_of_reach(run: Run, longest: int) -> bool:
+    """Return whether the run could not be `ok` at this length, even at half of its present τ."""
+    if run.slowest is None or run.tau_status == "frozen":
+        return False
+    tau = run.estimates[run.slowest].tau
+    return tau > 0 and length_needed_at(tau / 2, len(run.spins)) > longest
 
 
 def _growth(run: Run, plan: Plan) -> float | None:

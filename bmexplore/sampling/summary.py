@@ -2,7 +2,7 @@
 
 import math
 
-from bmexplore.moves.move import engine_names
+from bmexplore.moves.move import engine_names, estimated_sweep_price
 from bmexplore.sampling.measurement import Measurement
 from bmexplore.sampling.run_result import Run
 
@@ -36,6 +36,7 @@ def summarise(run: Run) -> Measurement:
         thin=run.thin,
         chains=len(run.spins),
         cost=run.move.cost,
+        sweep_price=estimated_sweep_price(run.move, run.model.n_spins),
     )
 
 

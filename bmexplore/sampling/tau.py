@@ -114,6 +114,11 @@ def batch_means(series: Array, count: int) -> Array:
     return batches.mean(axis=-1)
 
 
+def length_needed_at(tau: float, chains: int) -> int:
+    """Return the least number of measurements per chain at which such a τ could be `ok`."""
+    return _needed_length(math.ceil(_WINDOW_TAUS * tau), chains)
+
+
 def _needed_length(window: int, chains: int) -> int:
     needed_in_all = max(window * _WINDOWS_IN_ALL, _FEWEST_IN_ALL)
     return max(window * _WINDOWS_PER_CHAIN, math.ceil(needed_in_all / chains))

@@ -4,7 +4,6 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from bmexplore.execution.batches import wait_for
 from bmexplore.execution.jobs import Failure
 from bmexplore.execution.verification import CheckResult
 from bmexplore.sampling.disputes import disagreement
@@ -14,7 +13,7 @@ from bmexplore.study.bias import checked_for_bias
 from bmexplore.study.context import SearchContext
 from bmexplore.study.diagnosis import Diagnosis
 from bmexplore.study.follow_up import FollowUpRunner, RunRequest
-from bmexplore.study.outcome import WINNER_LABEL, Verification
+from bmexplore.study.outcome import BEST_LABEL, Verification
 from bmexplore.study.trials import Trial
 
 
@@ -34,22 +33,38 @@ def confirm(
     runner: FollowUpRunner,
 ) -> Confirmation:
     """Verify the leader, and measure it on random numbers that had no part in ranking it."""
-    request = RunRequest(WINNER_LABEL, leader.algorithm(context), context.family, plan)
-    pending_checks = runner.start_verifying(request)
+    request = RunRequest(BEST_LABEL, leader.algorithm(context), context.family, plan)
+    wait_for_checks = runner.start_verifying(request)
     best = _measure_leader(leader, request, baselines, runner)
-    checks = wait_for(pending_checks)
-
-    if isinstance(checks, Failure):
-        return _refused(best, "failed", checks.note)
-    for check in checks:
-        if check.status == "failed":
-            return _refused(best, "failed", f"{check.check}: {check.note}")
+    checks = wait_for_checks()
+    failure = failure_of(checks)
+    if failure is not None:
+        return _refused(best, "failed", failure)
 
     rivals = _agreeing_baselines(leader, best.measurement, baselines)
     for rival in rivals:
         if not is_level(context.objective_of(best.measurement), context.objective_of(rival), 1):
             return _refused(best, "beaten", f"at the size asked for, {rival.algorithm} is faster")
-    return Confirmation(best, _verification(checks, rivals))
+    return Confirmation(best, verification_of(checks, agrees_with_a_baseline=bool(rivals)))
+
+
+def failure_of(checks: Sequence[CheckResult] | Failure) -> str | None:
+    """Return why the checks of `verify` show an algorithm to be wrong, or None if they do not."""
+    if isinstance(checks, Failure):
+        return checks.note
+    for check in checks:
+        if check.status == "failed":
+            return f"{check.check}: {check.note}"
+    return None
+
+
+def verification_of(
+    checks: Sequence[CheckResult] | Failure, agrees_with_a_baseline: bool
+) -> Verification:
+    """Return what shows that an algorithm is exact, given that it has failed no check."""
+    if not isinstance(checks, Failure) and all(check.status == "passed" for check in checks):
+        return "enumeration"
+    return "baselines" if agrees_with_a_baseline else "unverified"
 
 
 def is_level(objective: Quantity, rival: Quantity, errors: float) -> bool:
@@ -64,7 +79,7 @@ def _measure_leader(
     # would read as a gain or a loss.
     for baseline in baselines:
         if baseline.measurement.algorithm == leader.label:
-            return baseline.with_measurement(replace(baseline.measurement, algorithm=WINNER_LABEL))
+            return baseline.labelled(BEST_LABEL)
     (best,) = runner.diagnose("verifying the winner", [request])
     references = [baseline.measurement for baseline in baselines]
     return best.with_measurement(checked_for_bias(best.measurement, references))
@@ -82,9 +97,3 @@ def _agreeing_baselines(
 
 def _refused(best: Diagnosis, status: Status, note: str) -> Confirmation:
     return Confirmation(best.with_measurement(replace(best.measurement, status=status, note=note)))
-
-
-def _verification(checks: Sequence[CheckResult], rivals: Sequence[Measurement]) -> Verification:
-    if all(check.status == "passed" for check in checks):
-        return "enumeration"
-    return "baselines" if rivals else "unverified"

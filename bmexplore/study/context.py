@@ -1,6 +1,5 @@
 """What every part of a search needs to know: the model, the space, the objective and the seed."""
 
-import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 
@@ -11,6 +10,7 @@ from bmexplore.model.model import Model
 from bmexplore.registry import Registry
 from bmexplore.sampling.measurement import Measurement, Quantity
 from bmexplore.sampling.plan import Objective
+from bmexplore.study.goals import Goal, score, value_for
 from bmexplore.study.space import Space
 from bmexplore.updates.algorithm import Algorithm, NamedAlgorithm
 
@@ -22,6 +22,7 @@ TRIAL_STREAM = 0
 FOLLOW_UP_STREAM = 1
 SAMPLER_STREAM = 2
 NEIGHBOUR_STREAM = 3
+RACE_STREAM = 4
 
 
 @dataclass(frozen=True)
@@ -37,18 +38,18 @@ class SearchContext:
     seed: int
     timeout: float
 
+    @property
+    def goals(self) -> tuple[Goal, ...]:
+        """What the trials aim at. The first goal leads to `best`, and the last to `fastest`."""
+        return ("sweeps", "price") if self.objective == "sweeps" else ("seconds",)
+
     def objective_of(self, measurement: Measurement) -> Quantity:
-        """Return the measured quantity that this search minimises."""
-        if self.objective == "seconds":
-            return measurement.seconds_per_sample
-        return measurement.tau
+        """Return the measured quantity that `best` minimises."""
+        return value_for(measurement, self.objective)
 
     def score(self, measurement: Measurement) -> float:
         """Return the objective's value, or infinity if it is unknown or not to be believed."""
-        value = self.objective_of(measurement).value
-        if value > 0 and measurement.status != "biased":
-            return value
-        return math.inf
+        return score(measurement, self.objective)
 
     def seed_sequence(self, stream: int, trial_number: int) -> np.random.SeedSequence:
         """Return the seed that one trial has in one of the streams above."""

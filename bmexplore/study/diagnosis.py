@@ -97,6 +97,10 @@ class Diagnosis:
         """Return the same details with an amended measurement, such as one with a new status."""
         return replace(self, measurement=measurement)
 
+    def labelled(self, label: str) -> "Diagnosis":
+        """Return the same record as a row with another name."""
+        return self.with_measurement(replace(self.measurement, algorithm=label))
+
     def to_json(self) -> dict[str, Any]:
         """Return the record as plain values: the measurement's, with the details beside them."""
         stored = self.measurement.to_json()

@@ -14,12 +14,11 @@ from bmexplore.study.bias import checked_for_bias
 from bmexplore.study.context import SearchContext
 from bmexplore.study.diagnosis import Diagnosis, with_disputes_noted
 from bmexplore.study.follow_up import FollowUpRunner, RunRequest
-from bmexplore.study.outcome import WINNER_LABEL
-from bmexplore.updates.algorithm import Algorithm
+from bmexplore.updates.algorithm import Algorithm, resolve
 from bmexplore.updates.machine_rule import MachineRule
 from bmexplore.updates.update_rule import UpdateRule
 
-_PLAN = Plan(precision=0.08, most_steps=80_000)
+_PLAN = Plan(precision=0.08, most_steps=80_000, quits_if_out_of_reach=True)
 #: The size is doubled at most this many times.
 _DOUBLINGS = 2
 #: A run at a larger size may cost this many spins times steps.
@@ -58,13 +57,18 @@ def measure_ablations(
 
 
 def measure_larger_sizes(
-    winner: Algorithm,
+    answers: Mapping[str, Algorithm],
     comparison: Sequence[Diagnosis],
     context: SearchContext,
     runner: FollowUpRunner,
 ) -> list[Diagnosis]:
-    """Follow each algorithm of `comparison` to larger sizes, while it is `ok` and affordable."""
-    algorithms = {WINNER_LABEL: winner, **context.baselines}
+    """Follow each algorithm of `comparison` to larger sizes, while it is `ok` and affordable.
+
+    `answers` holds the algorithms of the rows that are no baselines, by their labels.
+    """
+    algorithms = dict(answers)
+    for name, baseline in context.baselines.items():
+        algorithms[name] = resolve(baseline, context.model)
     family = context.family
     at_last_size = comparison
     at_all_sizes: list[Diagnosis] = []
@@ -78,8 +82,18 @@ def measure_larger_sizes(
             break
         plan = replace(_PLAN, most_steps=min(affordable_steps, _PLAN.most_steps))
         labels = [each.measurement.algorithm for each in at_last_size if each.measurement.is_ok]
-        requests = [RunRequest(label, algorithms[label], family, plan) for label in labels]
-        at_last_size = runner.diagnose("larger sizes", requests)
+        # Rows with the same algorithm share one run. Two figures would read as a gain or a loss.
+        first_label = {
+            label: next(other for other in labels if algorithms[other] == algorithms[label])
+            for label in labels
+        }
+        requests = [
+            RunRequest(label, context.baselines.get(label, algorithms[label]), family, plan)
+            for label in dict.fromkeys(first_label.values())
+        ]
+        runs = runner.diagnose("larger sizes", requests)
+        run_of = {request.label: run for request, run in zip(requests, runs, strict=True)}
+        at_last_size = [run_of[first_label[label]].labelled(label) for label in labels]
         at_all_sizes += with_disputes_noted(at_last_size)
     return at_all_sizes
 

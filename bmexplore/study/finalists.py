@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from bmexplore.machine.features import FeatureSet
 from bmexplore.study.choices import tuned_values
 from bmexplore.study.context import SearchContext
+from bmexplore.study.goals import Goal, promise
 from bmexplore.study.trials import Trial
 from bmexplore.updates.algorithm import Algorithm
 from bmexplore.updates.update_rule import layers_of
@@ -35,13 +36,16 @@ def structure_of(algorithm: Algorithm) -> list[MoveStructure]:
     return structure
 
 
-def choose_finalists(trials: Sequence[Trial], context: SearchContext) -> list[Trial]:
+def choose_finalists(
+    trials: Sequence[Trial], context: SearchContext, goal: Goal | None = None
+) -> list[Trial]:
     """Return the best baseline, the best trials at exact values, and the best of each structure.
 
-    The places are filled in that order, and no algorithm gets two of them.
+    The places are filled in that order, and no algorithm gets two of them. The trials are ranked
+    for the `goal`, which by default is the search's objective.
     """
     algorithms = {trial: trial.algorithm(context) for trial in trials}
-    ranked = sorted(trials, key=lambda trial: context.score(trial.measurement))
+    ranked = sorted(trials, key=lambda trial: promise(trial.measurement, goal or context.objective))
     baselines = [trial for trial in ranked if trial.is_baseline]
     distinct = _first_of_each(ranked, lambda trial: algorithms[trial])
     at_exact_values = [trial for trial in distinct if tuned_values(trial.point) == 0]

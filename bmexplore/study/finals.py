@@ -1,7 +1,7 @@
 """The finals. The best trial is also the luckiest, so the finalists are measured again."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from bmexplore.model.family import ModelFamily, build_model
@@ -11,18 +11,18 @@ from bmexplore.study.bias import checked_for_bias
 from bmexplore.study.choices import tuned_values
 from bmexplore.study.confirmation import confirm, is_level
 from bmexplore.study.context import SearchContext
-from bmexplore.study.diagnosis import Diagnosis, with_disputes_noted
+from bmexplore.study.diagnosis import Diagnosis
 from bmexplore.study.finalists import choose_finalists, structure_of
 from bmexplore.study.follow_up import FollowUpRunner, RunRequest
-from bmexplore.study.outcome import Finalist, Verification
+from bmexplore.study.outcome import Verification
 from bmexplore.study.trials import Trial
 
 #: In a model with more spins, a run's budget ends before even a fast update can be `ok`.
 MAX_SEARCHED_SPINS = 2**17
 #: The most steps of a run in the finals. If nothing is `ok` within the usual number, the finals
 #: are held again with the larger number.
-_USUAL_STEPS = 240_000
-_MANY_STEPS = 2**21
+USUAL_STEPS = 240_000
+MANY_STEPS = 2**21
 # The relative error to which each kind of run measures the objective.
 _HEAT_PRECISION = 0.12
 _FINAL_PRECISION = 0.045
@@ -36,12 +36,16 @@ class FinalsResult:
     """The winner if there is one, and the measurements that chose it.
 
     `comparison` has the winner's row, called `best`, and then the rows of the baselines.
+    `finalists` has the last measurement of each finalist, which was made on `ranking_family`. The
+    `disqualified` trials were found to be wrong, and not merely slow.
     """
 
     winner: Trial | None
     verified: Verification
     comparison: list[Diagnosis]
-    finalists: list[Finalist]
+    finalists: Mapping[Trial, Measurement]
+    ranking_family: ModelFamily
+    disqualified: Collection[Trial]
 
 
 @dataclass(frozen=True)
@@ -53,7 +57,9 @@ class _Conditions:
 
     @property
     def heat_plan(self) -> Plan:
-        return Plan(precision=_HEAT_PRECISION, most_steps=self.most_steps // 4)
+        return Plan(
+            precision=_HEAT_PRECISION, most_steps=self.most_steps // 4, quits_if_out_of_reach=True
+        )
 
     @property
     def final_plan(self) -> Plan:
@@ -61,7 +67,9 @@ class _Conditions:
 
     @property
     def baseline_plan(self) -> Plan:
-        return Plan(precision=_BASELINE_PRECISION, most_steps=self.most_steps)
+        return Plan(
+            precision=_BASELINE_PRECISION, most_steps=self.most_steps, quits_if_out_of_reach=True
+        )
 
 
 class Finals:
@@ -82,7 +90,7 @@ class Finals:
         """Hold the finals, and return their result."""
         ok_trials = [trial for trial in self._trials if trial.measurement.is_ok]
         if ok_trials:
-            result = self._contest(ok_trials, _Conditions(self._ranking_family(), _USUAL_STEPS))
+            result = self._contest(ok_trials, _Conditions(self._ranking_family(), USUAL_STEPS))
             if result.winner is not None:
                 return result
 
@@ -94,7 +102,7 @@ class Finals:
             if result.status in _WRONG_STATUSES
         }
         candidates = choose_finalists(hopeful, self._context)
-        return self._contest(candidates, _Conditions(self._context.family, _MANY_STEPS))
+        return self._contest(candidates, _Conditions(self._context.family, MANY_STEPS))
 
     def _ranking_family(self) -> ModelFamily:
         """Return the model at twice the size, if there is one and it is not too large."""
@@ -131,12 +139,12 @@ class Finals:
                     leader, baselines, conditions.final_plan, self._context, self._runner
                 )
                 if confirmation.best.measurement.is_ok:
-                    comparison = with_disputes_noted([confirmation.best, *baselines])
-                    return FinalsResult(leader, confirmation.verified, comparison, self._ranking())
+                    comparison = [confirmation.best, *baselines]
+                    return self._result(leader, confirmation.verified, comparison, conditions)
                 eliminated = self._reject(leader, confirmation.best.measurement, candidates)
             self._disqualified.update(trial for trial in eliminated if self._is_wrong(trial))
             candidates = [trial for trial in candidates if trial not in eliminated]
-        return FinalsResult(None, "unverified", baselines, self._ranking())
+        return self._result(None, "unverified", baselines, conditions)
 
     def _measure_baselines(self, conditions: _Conditions) -> list[Diagnosis]:
         requests = [
@@ -177,7 +185,7 @@ class Finals:
         """Give each new finalist a short heat, and a long run if it may be the best."""
         newcomers = [trial for trial in finalists if trial not in self._results]
         heat_plans = dict.fromkeys(newcomers, conditions.heat_plan)
-        self._measure_again("heats", conditions.family, heat_plans)
+        self._measure_again("first runs of the finalists", conditions.family, heat_plans)
 
         contenders = self._level_with_best(finalists, errors=2, statuses=("ok", "too-short"))
         if not contenders:
@@ -194,7 +202,7 @@ class Finals:
             for trial in contenders
             if trial in newcomers
         }
-        self._measure_again("finalists", conditions.family, plans)
+        self._measure_again("long runs of the finalists", conditions.family, plans)
 
     def _measure_again(self, stage: str, family: ModelFamily, plans: dict[Trial, Plan]) -> None:
         requests = [
@@ -239,5 +247,15 @@ class Finals:
         ties = self._level_with_best(finalists, errors=1, statuses=("ok",))
         return min(ties, key=preference, default=None)
 
-    def _ranking(self) -> list[Finalist]:
-        return [Finalist(trial.number, result) for trial, result in self._results.items()]
+    def _result(
+        self,
+        winner: Trial | None,
+        verified: Verification,
+        comparison: list[Diagnosis],
+        conditions: _Conditions,
+    ) -> FinalsResult:
+        wrong = [trial for trial, run in self._results.items() if run.status in _WRONG_STATUSES]
+        disqualified = self._disqualified.union(wrong)
+        return FinalsResult(
+            winner, verified, comparison, dict(self._results), conditions.family, disqualified
+        )

@@ -22,11 +22,23 @@ _log = logging.getLogger("bmexplore")
 OUTCOME_FILE = "outcome.json"
 
 
-def store_outcome(study: optuna.Study, folder: Path, outcome: Outcome) -> None:
-    """Store the outcome, in place of any that the study had."""
+def store_outcome(study: optuna.Study, folder: Path, outcome: Outcome, trials_asked: int) -> None:
+    """Store the outcome, in place of any that the study had.
+
+    The outcome follows fewer trials than were asked for if the search ran out of new algorithms.
+    """
     # The file is whole before the study points to it, so a kill leaves no half of an outcome.
     write_text(folder / OUTCOME_FILE, json.dumps({"format": FOLDER_FORMAT, **outcome.to_json()}))
-    study.set_user_attr("outcome", {"trials": outcome.trial_count, "kept in": OUTCOME_FILE})
+    attribute = {"trials": outcome.trial_count, "asked": trials_asked, "kept in": OUTCOME_FILE}
+    study.set_user_attr("outcome", attribute)
+
+
+def is_finished(study: optuna.Study, folder: Path, trial_count: int, trials_asked: int) -> bool:
+    """Return whether the study, which holds `trial_count` trials, has the outcome asked for."""
+    asked_before = study.user_attrs.get("outcome", {}).get("asked", trial_count)
+    if trials_asked > max(trial_count, asked_before):
+        return False
+    return load_outcome(study, folder, trial_count) is not None
 
 
 def load_outcome(study: optuna.Study, folder: Path, trial_count: int) -> Outcome | None:

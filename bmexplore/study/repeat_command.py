@@ -1,5 +1,6 @@
 """The command line that repeats a search. The study stores it, and the study's page shows it."""
 
+import itertools
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -30,6 +31,17 @@ class RepeatCommand:
     words: Sequence[str] = ()
     obstacles: Sequence[str] = ()
     is_complete: bool = True
+
+    def sample_words(self, algorithm_file: str) -> list[str] | None:
+        """Return the command that samples the same model with this file, if there is one."""
+        if self.obstacles:
+            return None
+        # The target and the plugins come before the options that only a search has.
+        arguments = self.words[len(["bmexplore", "search"]) :]
+        target_and_plugins = itertools.takewhile(
+            lambda word: word not in ("--without", "--objective"), arguments
+        )
+        return ["bmexplore", "sample", *target_and_plugins, "-a", algorithm_file]
 
 
 def repeat_command(request: Request, family: ModelFamily, options: Sequence[str]) -> RepeatCommand:

@@ -3,27 +3,25 @@
 import logging
 import re
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
 
 import optuna
 
 from bmexplore.errors import InputError, unknown
 from bmexplore.execution.jobs import Progress
-from bmexplore.execution.workers import Pool, workers
+from bmexplore.execution.workers import workers
 from bmexplore.inputs.request import Request
 from bmexplore.model.family import build_model
 from bmexplore.model.model import warn_if_frozen
 from bmexplore.registry import Registry
-from bmexplore.storage.algorithm_files import moves_text
 from bmexplore.storage.default_algorithms import applicable
 from bmexplore.storage.study_files import SearchOptions
+from bmexplore.study.conclusion import conclude
 from bmexplore.study.context import SearchContext
 from bmexplore.study.definition import Contents, define_study
-from bmexplore.study.explanation import measure_ablations, measure_larger_sizes
-from bmexplore.study.finals import MAX_SEARCHED_SPINS, Finals
-from bmexplore.study.follow_up import FollowUpRunner
-from bmexplore.study.outcome import Outcome, Winner
+from bmexplore.study.finals import MAX_SEARCHED_SPINS
+from bmexplore.study.kept_results import KeptResults
+from bmexplore.study.outcome import Outcome
 from bmexplore.study.repeat_command import (
     RepeatCommand,
     option_words,
@@ -32,8 +30,7 @@ from bmexplore.study.repeat_command import (
 )
 from bmexplore.study.space import Space
 from bmexplore.study.trial_runner import TRIALS_AT_ONCE, TrialRunner
-from bmexplore.study.trials import Trial, finished_trials
-from bmexplore.updates.recipe import recipe
+from bmexplore.study.trials import finished_trials
 
 _log = logging.getLogger("bmexplore")
 
@@ -131,8 +128,12 @@ class PreparedSearch:
         total_trials: int,
         scheduler: str | None,
         progress: Progress,
+        kept: KeptResults,
     ) -> Outcome:
-        """Run the trials that the study lacks and then the finals, and return the outcome."""
+        """Run the trials that the study lacks and then the finals, and return the outcome.
+
+        The finals take whatever results they can from `kept`, and add their new ones to it.
+        """
         scan = _trials_of_scan(context)
         if total_trials < scan:
             _log.info("the scan of every member needs %d trials; the rest go untried", scan)
@@ -143,7 +144,7 @@ class PreparedSearch:
         with workers(processes, scheduler) as pool:
             store_repeat_command(study, self._repeat_command(context, total_trials, pool.size))
             trials = TrialRunner(study, context, pool, progress).run(total_trials)
-            return conclude(trials, context, pool, progress)
+            return conclude(trials, context, pool, progress, kept)
 
     def _repeat_command(
         self, context: SearchContext, total_trials: int, worker_count: int
@@ -154,35 +155,6 @@ class PreparedSearch:
         if worker_count > TRIALS_AT_ONCE:  # only then does their number affect the results
             words += ["--jobs", str(worker_count)]
         return repeat_command(self._request, self._family, words)
-
-
-def conclude(
-    trials: list[Trial], context: SearchContext, pool: Pool, progress: Progress
-) -> Outcome:
-    """Hold the finals among the trials, explain the winner, and return the outcome."""
-    runner = FollowUpRunner(context, len(trials), pool, progress)
-    finals = Finals(trials, context, runner).run()
-    outcome = Outcome(
-        trial_count=len(trials),
-        winner=None,
-        verified=finals.verified,
-        comparison=finals.comparison,
-        finalists=finals.finalists,
-    )
-    if finals.winner is None:
-        return outcome
-
-    algorithm = finals.winner.algorithm(context)
-    ablations = measure_ablations(algorithm, finals.comparison[0].measurement, context, runner)
-    larger_sizes = measure_larger_sizes(algorithm, finals.comparison, context, runner)
-    winner = Winner(
-        trial=finals.winner.number,
-        baseline=finals.winner.label if finals.winner.is_baseline else "",
-        description=algorithm.describe(context.model),
-        moves=moves_text(algorithm),
-        recipe=recipe(algorithm, context.model),
-    )
-    return replace(outcome, winner=winner, ablations=ablations, larger_sizes=larger_sizes)
 
 
 def _trials_of_scan(context: SearchContext) -> int:

@@ -1,60 +1,61 @@
 """What a worker does for one trial."""
 
-from dataclasses import dataclass
+from collections.abc import Collection
+from dataclasses import dataclass, replace
 
-from bmexplore.errors import NotApplicable
-from bmexplore.execution.jobs import Job, run_job
+from bmexplore.execution.jobs import Job, blaming_plugins, run_move
 from bmexplore.model.family import build_model
-from bmexplore.model.model import Model
+from bmexplore.moves.move import estimated_sweep_price
 from bmexplore.sampling.measurement import Measurement
+from bmexplore.study.canonical import canonical_form, require_no_idle_part
+from bmexplore.study.goals import seconds_per_tau
 from bmexplore.updates.algorithm import Algorithm, resolve
-from bmexplore.updates.machine_rule import MachineRule, machines_of
-
-#: A hidden unit that stays off with at least this probability, in every state, does nothing.
-_ALWAYS_OFF = 1 - 1e-9
 
 
 @dataclass(frozen=True)
 class TrialResult:
-    """What a trial measured, and its algorithm in words."""
+    """What a trial measured, its algorithm in words, and that algorithm's canonical form."""
 
     measurement: Measurement
     description: str = ""
+    form: str = ""
 
 
-def run_trial(job: Job) -> TrialResult:
-    """Measure the job's algorithm, and return the result.
+@dataclass(frozen=True)
+class Duplicate:
+    """The answer for an algorithm that was not run, because an earlier one has the same form."""
+
+    form: str = ""
+
+
+def run_trial(
+    job: Job, known_forms: Collection[str] = (), price_cutoff: float = 0.0
+) -> TrialResult | Duplicate:
+    """Measure the job's algorithm, unless its canonical form is one of the `known_forms`.
+
+    The run goes on past the cutoff of its plan for as long as its estimated seconds per sample may
+    be below `price_cutoff`.
 
     Raises:
         NotApplicable: The algorithm does not apply, or has a part that does nothing.
     """
     inputs = job.unpack()
     is_baseline = not isinstance(inputs.algorithm, Algorithm)
-    model = build_model(inputs.family)
-    algorithm = resolve(inputs.algorithm, model)
-    if not is_baseline:
-        reason = idle_part(algorithm, model)
-        if reason is not None:
-            raise NotApplicable(reason)
-    return TrialResult(run_job(job).measurement, algorithm.describe(model))
+    with blaming_plugins():
+        model = build_model(inputs.family)
+        algorithm = resolve(inputs.algorithm, model)
+        form = canonical_form(algorithm, model)
+        if not is_baseline:
+            if form in known_forms:
+                return Duplicate(form)
+            require_no_idle_part(algorithm, model)
+        move = algorithm.build(model)
 
-
-def idle_part(algorithm: Algorithm, model: Model) -> str | None:
-    """Say which part of the algorithm has no effect on this model, or return None.
-
-    Such an algorithm is a simpler one in disguise, and could beat the simpler one only by luck.
-    """
-    for rule in algorithm.moves:
-        if not isinstance(rule, MachineRule) or not rule.layers:
-            continue
-        machines = machines_of(rule, model)
-        for unit_group in machines[0].unit_groups:
-            if unit_group.by_parity:
-                continue
-            probability_of_off = unit_group.probabilities[..., 0]
-            if probability_of_off.min() > _ALWAYS_OFF:
-                return "a layer has nothing to take"
-        leaves_terms_open = rule.bonds < 1 or not rule.ghost
-        if leaves_terms_open and all(machine.all_bonded for machine in machines):
-            return "the layers leave nothing to close"
-    return None
+    objective, cutoff = job.plan.cutoff
+    if objective == "sweeps":
+        price = estimated_sweep_price(move, model.n_spins)
+        if price > 0:
+            cutoff = max(cutoff, price_cutoff / seconds_per_tau(price))
+        job = replace(job, plan=replace(job.plan, cutoff=(objective, cutoff)))
+    measurement = run_move(job, inputs, model, move).measurement
+    return TrialResult(measurement, algorithm.describe(model), form)

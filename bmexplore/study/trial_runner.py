@@ -1,143 +1,130 @@
-"""Proposing and running the trials: baselines, structures, their exact values, and then tuning."""
+"""Turning proposals into stored trials, in a way that a seed repeats."""
 
-import itertools
-import math
+import logging
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from concurrent.futures import Future
-from dataclasses import dataclass, field, replace
-from functools import partial
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
 
-import numpy as np
 import optuna
+from optuna.trial import TrialState
 
 from bmexplore.errors import InputError
 from bmexplore.execution.batches import wait_for
 from bmexplore.execution.jobs import Failure, Progress, attempt_in_search, make_job
 from bmexplore.execution.workers import Pool, ready
-from bmexplore.sampling.plan import Plan
 from bmexplore.study.bias import checked_for_bias
 from bmexplore.study.choices import Point
-from bmexplore.study.context import NEIGHBOUR_STREAM, SAMPLER_STREAM, TRIAL_STREAM, SearchContext
-from bmexplore.study.trial_job import TrialResult, run_trial
+from bmexplore.study.context import SAMPLER_STREAM, TRIAL_STREAM, SearchContext
+from bmexplore.study.effort import effort_for
+from bmexplore.study.proposals import Proposal, propose
+from bmexplore.study.race import Race, RaceResult
+from bmexplore.study.trial_job import Duplicate, TrialResult, run_trial
 from bmexplore.study.trials import Trial, finished_trials, rating_of, store_trial
 from bmexplore.updates.algorithm import Algorithm, NamedAlgorithm
 
-#: This many trials may be under way at once. A pool with more workers raises the number, which
+_log = logging.getLogger("bmexplore")
+
+#: This many proposals may be under way at once. A pool with more workers raises the number, which
 #: changes the course of a search.
 TRIALS_AT_ONCE = 6
-#: Corners and neighbours are derived from this many of the best trials.
-_PARENTS = 3
-_MOST_STEPS = 80_000
+#: After this many proposals in a row that made no trial, the space is taken to hold nothing new.
+_MOST_FRUITLESS_IN_A_ROW = 40
 
 
 @dataclass(frozen=True)
-class _Effort:
-    """How long the trials of a stage run.
+class _Skip:
+    """A proposal that made no trial: it repeats the trial `twin`, or else it does not apply."""
 
-    A trial runs until its objective has the relative error `precision`. It is pruned before that
-    if it is clearly `cutoff` times slower than the best trial so far.
-    """
-
-    precision: float
-    cutoff: float
+    twin: int | None
 
 
-_TUNING_EFFORT = _Effort(precision=0.07, cutoff=1.05)
-_EFFORT_BY_STAGE = {
-    # A baseline is never pruned, because the averages of other trials are checked against it.
-    "baseline": _Effort(precision=0.12, cutoff=math.inf),
-    # A structure gets more room, because it has yet to be tuned.
-    "structure": _Effort(precision=0.12, cutoff=3.0),
-    "corner": _Effort(precision=0.07, cutoff=1.15),
-}
+_Answer = TrialResult | Duplicate | Failure | Trial | _Skip
 
 
 @dataclass(frozen=True)
-class Proposal:
-    """What the next trial should run: the named `baseline`, or else a point of the space.
-
-    `point` may be incomplete. An optuna sampler chooses the values that it lacks.
-    """
-
-    stage: str
-    point: Point = field(default_factory=dict)
-    baseline: str | None = None
-
-    @property
-    def label(self) -> str:
-        """The value of the trial's column `algorithm`."""
-        return self.baseline or "trial"
-
-
-@dataclass(frozen=True)
-class _StartedTrial:
+class _StartedProposal:
     proposal: Proposal
     optuna_trial: optuna.Trial
-    result: Future[TrialResult | Failure]
+    #: A worker's answer. For a proposal that is replayed, it is the stored trial or skip.
+    answer: Future[_Answer]
 
 
 class TrialRunner:
     """Runs the trials so that a seed repeats them, on any workers and through any interruption.
 
     Workers finish in an order that no seed controls. So a proposal never uses a result just
-    because it has arrived. It uses the results of all trials but the `TRIALS_AT_ONCE` − 1 before
-    it, and waits for those results if need be.
+    because it has arrived. It uses the results of all proposals but the `TRIALS_AT_ONCE` − 1 before
+    it, and waits for those results if need be. A proposal is skipped, and makes no trial, if it is
+    a duplicate or does not apply.
 
-    There are two optuna studies. The stored study receives only finished trials. A study in memory
-    holds what the proposals may know. A resumed search replays its stored trials through the study
-    in memory, and so arrives where an unbroken search would be.
+    There are two optuna studies. The stored study receives only finished trials, each with a list
+    of the skips before it. A study in memory holds what the proposals may know. A resumed search
+    replays its trials and skips through the study in memory, and so arrives where an unbroken
+    search would be.
     """
 
     def __init__(
         self, study: optuna.Study, context: SearchContext, pool: Pool, progress: Progress
     ) -> None:
         self.context = context
-        #: The finished trials whose results the next proposal may use.
+        #: See `proposals.History`.
         self.known_trials: list[Trial] = []
+        self.proposed_points: list[Point] = []
         self._stored_study = study
         self._study_in_memory = optuna.create_study()
         self._pool = pool
         self._progress = progress
         self._at_once = TRIALS_AT_ONCE if pool.size <= TRIALS_AT_ONCE else 2 * pool.size
-        self._started_trials: list[_StartedTrial] = []
-        self._stored_trials = finished_trials(study)
         self._total = 0
 
+        self._to_replay: list[Trial | _Skip] = []
+        for trial in finished_trials(study):
+            self._to_replay += [_Skip(twin) for twin in trial.skips_before]
+            self._to_replay.append(trial)
+
+        # A proposal is first started, then settled as a trial or a skip, and then learnt from.
+        self._started: list[_StartedProposal] = []
+        self._settled: list[Trial | _Skip] = []
+        self._learnt_count = 0
+        self._fruitless_in_a_row = 0
+        self._trials: list[Trial] = []
+        self._skips_since_last_trial: list[int | None] = []
+
     def run(self, total: int) -> list[Trial]:
-        """Run trials until the study holds `total` of them, and return them all."""
+        """Run trials until the study holds `total` of them, and return them all.
+
+        There are fewer if the space has no more algorithms to offer.
+        """
         self._total = total
-        for number, proposal in enumerate(itertools.islice(self.proposals(), total)):
-            self._learn_first(number - self._at_once + 1)
-            self._start(number, proposal)
-            self._store_finished(at_least=0)
-        self._store_finished(at_least=total)
-        return self._stored_trials
+        proposals = self.proposals()
+        while self._needs_another_proposal():
+            proposal = next(proposals, None)
+            if proposal is None:
+                break
+            # A structure needs only the race, so all the structures can be under way at once.
+            if proposal.stage != "structure":
+                self._learn_first(len(self._started) - self._at_once + 1)
+            if self._fruitless_in_a_row >= _MOST_FRUITLESS_IN_A_ROW:
+                _log.info("the search finds nothing new to try, so it ends early")
+                break
+            self._start(proposal)
+        self._settle_first(len(self._started))
+        return self._trials
 
     def proposals(self) -> Iterator[Proposal]:
-        """Yield a proposal for each trial in turn, without end."""
-        space = self.context.space
-        for name in self.context.baselines:
-            yield Proposal("baseline", baseline=name)
-        for point in space.structures():
-            yield Proposal("structure", point)
+        """Yield one proposal after another."""
+        return propose(self.context, self)
 
-        self._learn_first(len(self._started_trials))
-        structures = [trial for trial in self.known_trials if trial.stage == "structure"]
-        for parent in self._most_promising(structures):
-            for point in space.corners(parent.point):
-                yield Proposal("corner", point)
-
-        self._learn_first(len(self._started_trials))
-        while True:
-            # TPE alone seldom keeps all that is good in a trial, so it takes turns with neighbours.
-            yield Proposal("neighbour", self._neighbour_of_a_good_trial())
-            yield Proposal("tpe")
+    def wait_for_all(self) -> None:
+        """Wait until all proposals so far have results, and make those results known."""
+        self._learn_first(len(self._started))
 
     def sampler_for(self, number: int, fixed: Point) -> optuna.samplers.BaseSampler:
-        """Return the optuna sampler that chooses those values of a trial that are not `fixed`.
+        """Return the optuna sampler that chooses those values of a proposal that are not `fixed`.
 
-        Each trial has a sampler with a seed of its own. With one seeded sampler for all trials, a
+        Each proposal has a sampler with a seed of its own. With one seeded sampler for all, a
         resumed study would make its first proposals again.
         """
         seed = int(self.context.seed_sequence(SAMPLER_STREAM, number).generate_state(1)[0])
@@ -147,39 +134,43 @@ class TrialRunner:
                 return optuna.samplers.TPESampler(seed=seed, group=True)
             return optuna.samplers.PartialFixedSampler(fixed, optuna.samplers.RandomSampler(seed))
 
-    def _neighbour_of_a_good_trial(self) -> Point:
-        number = len(self._started_trials)
-        rng = np.random.default_rng(self.context.seed_sequence(NEIGHBOUR_STREAM, number))
-        measured = [trial for trial in self.known_trials if trial.point and trial.description]
-        parents = self._most_promising(measured)
-        point = parents[rng.integers(len(parents))].point if parents else {}
-        return self.context.space.neighbour(point, rng)
+    def _needs_another_proposal(self) -> bool:
+        """Return whether the study would lack trials even if all open proposals became trials."""
+        while True:
+            while self._next_to_settle_is_done():
+                self._settle_first(len(self._settled) + 1)
+            open_count = len(self._started) - len(self._settled)
+            if len(self._trials) + open_count < self._total:
+                return True
+            if open_count == 0:
+                return False
+            self._settle_first(len(self._settled) + 1)
 
-    def _most_promising(self, trials: Sequence[Trial]) -> list[Trial]:
-        """Return the best few trials. A run that is merely too short counts by its estimate."""
+    def _next_to_settle_is_done(self) -> bool:
+        number = len(self._settled)
+        return number < len(self._started) and self._started[number].answer.done()
 
-        def rank(trial: Trial) -> tuple[bool, float]:
-            is_doubtful = trial.measurement.status not in ("ok", "too-short")
-            return is_doubtful, self.context.score(trial.measurement)
-
-        return sorted(trials, key=rank)[:_PARENTS]
-
-    def _start(self, number: int, proposal: Proposal) -> None:
-        """Start a trial. If the study holds that trial already, replay it instead."""
-        if number < len(self._stored_trials):
-            proposal = _proposal_that_repeats(self._stored_trials[number])
+    def _start(self, proposal: Proposal) -> None:
+        """Start a proposal. If the study holds its result already, replay that result instead."""
+        number = len(self._started)
+        stored = self._to_replay[number] if number < len(self._to_replay) else None
+        if isinstance(stored, Trial):
+            proposal = _proposal_that_repeats(stored)
         self._study_in_memory.sampler = self.sampler_for(number, proposal.point)
         optuna_trial = self._study_in_memory.ask()
         try:
             algorithm = self._choose_algorithm(proposal, optuna_trial)
         except InputError as error:
-            result = ready(Failure("not-applicable", str(error)))
+            answer = ready(stored or Failure("not-applicable", str(error)))
         else:
-            earlier = self._earlier_result(number, optuna_trial.params)
-            result = (
-                self._submit(number, proposal, algorithm) if earlier is None else ready(earlier)
-            )
-        self._started_trials.append(_StartedTrial(proposal, optuna_trial, result))
+            if stored is not None:
+                answer = ready(stored)
+            elif proposal.baseline is None and optuna_trial.params in self.proposed_points:
+                answer = ready(Duplicate())
+            else:
+                answer = self._submit(number, proposal, algorithm)
+        self._started.append(_StartedProposal(proposal, optuna_trial, answer))
+        self.proposed_points.append(optuna_trial.params)
 
     def _choose_algorithm(
         self, proposal: Proposal, optuna_trial: optuna.Trial
@@ -188,23 +179,35 @@ class TrialRunner:
             return self.context.baselines[proposal.baseline]
         return self.context.space.algorithm(optuna_trial)
 
-    def _earlier_result(self, number: int, point: Point) -> TrialResult | None:
-        """Return the result of this trial if it is stored, or of a known trial at this point."""
-        if number < len(self._stored_trials):
-            stored = self._stored_trials[number]
-            return TrialResult(stored.measurement, stored.description)
-        for twin in self.known_trials:
-            if not twin.is_baseline and twin.point == point:
-                note = f"the same as trial {twin.number}"
-                if twin.measurement.note:
-                    note += f": {twin.measurement.note}"
-                return TrialResult(replace(twin.measurement, note=note), twin.description)
-        return None
+    @cached_property
+    def _race(self) -> RaceResult:
+        """The race of all structures, numbered as their proposals are.
+
+        It does not depend on how many trials were asked for, so a study can be extended.
+        """
+        context = self.context
+        if context.model.log_weight is not None:
+            # Even a short run is dear with an opaque weight, and a learned rule would train twice.
+            return RaceResult({}, [])
+        algorithms = {}
+        for number, point in enumerate(context.space.structures(), start=len(context.baselines)):
+            try:
+                algorithms[number] = context.space.algorithm_at(point)
+            except InputError:
+                continue  # A rule refuses its plainest values, and the proposal will be skipped.
+        baselines = [trial for trial in self._trials if trial.is_baseline]
+        return Race(baselines, context, self._pool, self._progress).run(algorithms)
 
     def _submit(
         self, number: int, proposal: Proposal, algorithm: Algorithm | NamedAlgorithm
-    ) -> Future[TrialResult | Failure]:
+    ) -> Future[_Answer]:
         context = self.context
+        known = [trial.measurement for trial in self.known_trials]
+        if proposal.stage == "structure":
+            if number in self._race.dropped:
+                return ready(self._race.dropped[number])
+            known += self._race.measurements
+        effort = effort_for(proposal.stage, known, context)
         job = make_job(
             context.registry,
             context.family,
@@ -212,64 +215,100 @@ class TrialRunner:
             algorithm,
             context.seed,
             stream=(TRIAL_STREAM, number),
-            plan=self._plan_for(proposal.stage),
+            plan=effort.plan,
         )
-        return self._pool.submit(partial(attempt_in_search, run_trial), job, context.timeout)
+        # Which forms are known by now depends on the clock. That decides only whether a duplicate
+        # is run in vain, because `_outcome_of` looks for its twin again.
+        forms = frozenset(trial.form for trial in self._trials)
+        trial_job = partial(run_trial, known_forms=forms, price_cutoff=effort.price_cutoff)
+        return self._pool.submit(partial(attempt_in_search, trial_job), job, context.timeout)
 
-    def _plan_for(self, stage: str) -> Plan:
-        effort = _EFFORT_BY_STAGE.get(stage, _TUNING_EFFORT)
-        scores = [
-            self.context.score(trial.measurement)
-            for trial in self.known_trials
-            if trial.measurement.is_ok
-        ]
-        best_score = min(scores, default=math.inf)
-        return Plan(
-            precision=effort.precision,
-            most_steps=_MOST_STEPS,
-            cutoff=(self.context.objective, effort.cutoff * best_score),
-        )
+    def _settle_first(self, count: int) -> None:
+        """Wait for the first `count` proposals, and store those of them that are new trials."""
+        for started in self._started[len(self._settled) : count]:
+            is_replayed = len(self._settled) < len(self._to_replay)
+            outcome = self._outcome_of(started)
+            self._settled.append(outcome)
+            if isinstance(outcome, _Skip):
+                self._skips_since_last_trial.append(outcome.twin)
+                continue
+            if not is_replayed:
+                rating = rating_of(outcome.measurement, self.context)
+                store_trial(self._stored_study, outcome, rating, started.optuna_trial.distributions)
+            self._trials.append(outcome)
+            self._skips_since_last_trial = []
+            self._progress("trials", len(self._trials), self._total)
 
-    def _store_finished(self, at_least: int) -> None:
-        """Store finished trials in order, and wait for them until `at_least` are stored."""
-        for started in self._started_trials[len(self._stored_trials) :]:
-            if len(self._stored_trials) >= at_least and not started.result.done():
-                break
-            trial = self._wait_for_trial(started)
-            rating = rating_of(trial.measurement, self.context)
-            store_trial(self._stored_study, trial, rating, started.optuna_trial.distributions)
-            self._stored_trials.append(trial)
-            self._progress("trials", len(self._stored_trials), self._total)
-
-    def _wait_for_trial(self, started: _StartedTrial) -> Trial:
+    def _outcome_of(self, started: _StartedProposal) -> Trial | _Skip:
         proposal = started.proposal
-        result = wait_for(started.result)
-        if isinstance(result, Failure):
+        point = started.optuna_trial.params
+        answer = wait_for(started.answer)
+        if isinstance(answer, Trial | _Skip):
+            return answer
+        if isinstance(answer, Failure):
+            if answer.status == "not-applicable" and proposal.baseline is None:
+                if proposal.stage == "structure":
+                    _log.debug("the structure %s does not apply: %s", point, answer.note)
+                return _Skip(None)
             family = self.context.family
-            result = TrialResult(result.as_measurement(proposal.label, family, self.context.seed))
-        measurement = result.measurement
+            answer = TrialResult(answer.as_measurement(proposal.label, family, self.context.seed))
+        if isinstance(answer, Duplicate):
+            return _Skip(self._twin(answer.form, point))
+
+        measurement = answer.measurement
         if proposal.baseline is None:
-            baselines = [trial.measurement for trial in self._stored_trials if trial.is_baseline]
+            twin = self._twin(answer.form, point)
+            if twin is not None:
+                return _Skip(twin)
+            baselines = [trial.measurement for trial in self._trials if trial.is_baseline]
             measurement = checked_for_bias(measurement, baselines)
         return Trial(
-            number=started.optuna_trial.number,
+            number=len(self._trials),
             stage=proposal.stage,
-            point=started.optuna_trial.params,
+            point=point,
             measurement=measurement,
-            description=result.description,
+            description=answer.description,
+            form=answer.form,
+            skips_before=tuple(self._skips_since_last_trial),
         )
 
+    def _twin(self, form: str, point: Point) -> int | None:
+        """Return the number of the trial that has this form, or that this point has led to."""
+        for trial in self._trials:
+            if form and trial.form == form:
+                return trial.number
+        for earlier_point, outcome in zip(self.proposed_points, self._settled, strict=False):
+            if earlier_point == point:
+                return outcome.twin if isinstance(outcome, _Skip) else outcome.number
+        return None
+
     def _learn_first(self, count: int) -> None:
-        """Wait for the first `count` trials, and let later proposals use their results."""
-        for number in range(len(self.known_trials), count):
-            self._store_finished(at_least=number + 1)
-            trial = self._stored_trials[number]
-            optuna_trial = self._started_trials[number].optuna_trial
-            rating = rating_of(trial.measurement, self.context)
-            for step, estimate in rating.intermediate_values.items():
-                optuna_trial.report(estimate, step)
-            self._study_in_memory.tell(optuna_trial, rating.value, rating.state)
-            self.known_trials.append(trial)
+        """Wait for the first `count` proposals, and let later proposals use their results."""
+        while self._learnt_count < count:
+            self._settle_first(self._learnt_count + 1)
+            self._learn(self._started[self._learnt_count], self._settled[self._learnt_count])
+            self._learnt_count += 1
+
+    def _learn(self, started: _StartedProposal, outcome: Trial | _Skip) -> None:
+        optuna_trial = started.optuna_trial
+        if isinstance(outcome, Trial):
+            self._fruitless_in_a_row = 0
+        elif started.proposal.stage != "structure":
+            self._fruitless_in_a_row += 1
+
+        if isinstance(outcome, Trial):
+            trial = outcome
+        elif outcome.twin is None:
+            self._study_in_memory.tell(optuna_trial, state=TrialState.PRUNED)
+            return
+        else:
+            twin = self._trials[outcome.twin]
+            trial = replace(twin, stage=started.proposal.stage, point=optuna_trial.params)
+        rating = rating_of(trial.measurement, self.context)
+        for step, estimate in rating.intermediate_values.items():
+            optuna_trial.report(estimate, step)
+        self._study_in_memory.tell(optuna_trial, rating.value, rating.state)
+        self.known_trials.append(trial)
 
 
 def _proposal_that_repeats(trial: Trial) -> Proposal:

@@ -10,6 +10,7 @@ from optuna.trial import TrialState
 from bmexplore.sampling.measurement import Measurement
 from bmexplore.study.choices import Point
 from bmexplore.study.context import SearchContext
+from bmexplore.study.goals import is_resolved
 from bmexplore.updates.algorithm import Algorithm, resolve
 
 #: A stored text is cut off after this many characters. On MySQL, an attribute of a trial holds only
@@ -23,6 +24,10 @@ class Trial:
 
     `point` is the algorithm's place in the search space. A baseline has an empty point, and its
     name is the measurement's `algorithm`. A trial that could not be run has no `description`.
+
+    `form` is the algorithm's canonical form. `skips_before` has an entry for each proposal since
+    the last trial that made no trial: the number of the trial that it repeats, or else None. A
+    trial of format 1 has neither.
     """
 
     number: int
@@ -30,6 +35,8 @@ class Trial:
     point: Point
     measurement: Measurement
     description: str = ""
+    form: str = ""
+    skips_before: tuple[int | None, ...] = ()
 
     @property
     def is_baseline(self) -> bool:
@@ -52,7 +59,8 @@ class Rating:
     """A trial's result in optuna's terms. The values are logarithms of the objective.
 
     A trial that is not `ok` counts as pruned, and has no value. If it has an estimate, that is its
-    one intermediate value, by which TPE ranks it among the pruned trials.
+    one intermediate value. TPE ranks pruned trials by the step of that value, and then by the value
+    itself, so the step is 1 if the run resolves its τ and 0 otherwise.
     """
 
     state: TrialState
@@ -66,7 +74,7 @@ def rating_of(measurement: Measurement, context: SearchContext) -> Rating:
     if measurement.is_ok:
         return Rating(TrialState.COMPLETE, log_score, {})
     if math.isfinite(log_score):
-        return Rating(TrialState.PRUNED, None, {0: log_score})
+        return Rating(TrialState.PRUNED, None, {int(is_resolved(measurement)): log_score})
     return Rating(TrialState.PRUNED, None, {})
 
 
@@ -81,6 +89,8 @@ def store_trial(
         "stage": trial.stage,
         "row": _bounded(trial.measurement).to_json(),
         "description": _shortened(trial.description),
+        "form": trial.form,
+        "skips before": list(trial.skips_before),
     }
     study.add_trial(
         optuna.trial.create_trial(
@@ -106,6 +116,8 @@ def finished_trials(study: optuna.Study) -> list[Trial]:
             point=stored.params,
             measurement=Measurement.from_json(stored.user_attrs["row"]),
             description=stored.user_attrs["description"],
+            form=stored.user_attrs.get("form", ""),
+            skips_before=tuple(stored.user_attrs.get("skips before", ())),
         )
         for stored in stored_trials
     ]

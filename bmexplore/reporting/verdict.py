@@ -1,0 +1,104 @@
+"""A study's findings in a few sentences: its two answers, their gains, and what to run next."""
+
+import math
+import shlex
+from collections.abc import Mapping
+from typing import Any
+
+import pandas as pd
+
+from bmexplore.reporting.findings import Findings
+from bmexplore.reporting.numbers import with_error
+from bmexplore.sampling.disputes import DISPUTED
+from bmexplore.study.outcome import BEST_LABEL, FASTEST_LABEL, Winner
+
+_VERIFIED = {
+    "enumeration": "It passed verify against exact enumeration.",
+    "baselines": "Its means agree with the baselines'; no small instance could be enumerated.",
+    "unverified": "It is UNVERIFIED: it has no small instance, and no other ok baseline agrees.",
+}
+_DISPUTE = "WARNING: rows that are ok disagree on a mean, so one is stuck; see their notes."
+_SECONDS = "seconds_per_sample"
+_MEASURE_IN_WORDS = {"tau": "τ", _SECONDS: "CPU time"}
+
+
+def verdict(found: Findings) -> list[str]:
+    """Return paragraphs that say what won, by how much, and how far it can be trusted."""
+    if found.outcome is None:
+        return [
+            f"The study is unfinished, with {len(found.trials)} trials; its search continues it."
+        ]
+    best, fastest = found.winner, found.fastest
+    if best is None:
+        return ["No algorithm came out ok and exact; the notes in the tables say why."]
+
+    paragraphs = [_about_answer(found, BEST_LABEL, best, found.objective_column)]
+    if fastest is not None and fastest.trial != best.trial:
+        paragraphs.append(_about_answer(found, FASTEST_LABEL, fastest, _SECONDS))
+    elif fastest is not None:
+        gain = "" if fastest.baseline else _gain(found, FASTEST_LABEL, _SECONDS)
+        paragraphs.append(f"{FASTEST_LABEL}: The same algorithm. {gain}".strip())
+    if found.comparison["note"].str.startswith(DISPUTED).any():
+        paragraphs.append(_DISPUTE)
+    return paragraphs
+
+
+def next_step(found: Findings) -> list[str]:
+    """Return lines that say where the study is, and how to run its fastest answer."""
+    if found.winner is None:
+        return [f"The study is in {found.folder}"]
+    label = BEST_LABEL if found.fastest is None else FASTEST_LABEL
+    file = str(found.folder / f"{label}.toml")
+    words = found.repeat_command.sample_words(file)
+    if words is None:
+        command = f"bmexplore.sample(your_model, your_parameters, result.{label})"
+    else:
+        command = shlex.join(words)
+    return [f"The study is in {found.folder}; report.html there explains it. Next:", f"  {command}"]
+
+
+def speed_ratios(table: pd.DataFrame, column: str, reference: int = 0) -> list[str]:
+    """Return each row's value divided by that of the row at `reference`, as text with its error.
+
+    The text is a dash unless both rows are `ok`.
+    """
+    rows = table.to_dict("records")
+    return [_ratio(row, rows[reference], column) for row in rows]
+
+
+def _ratio(row: Mapping[Any, Any], reference: Mapping[Any, Any], column: str) -> str:
+    if row["status"] != "ok" or reference["status"] != "ok":
+        return "-"
+    if row[column] == reference[column]:
+        return "1"  # These are two names for one run.
+    error_column = f"{column}_err"
+    ratio = row[column] / reference[column]
+    relative_error = math.hypot(
+        row[error_column] / row[column], reference[error_column] / reference[column]
+    )
+    return with_error(ratio, ratio * relative_error)
+
+
+def _about_answer(found: Findings, label: str, answer: Winner, column: str) -> str:
+    if answer.baseline:
+        standing = f"That is the baseline {answer.baseline}; no trial beat it."
+    else:
+        standing = _gain(found, label, column)
+    return f"{label}: {answer.description} {standing} {_VERIFIED[answer.verified]}"
+
+
+def _gain(found: Findings, label: str, column: str) -> str:
+    """Return a sentence that compares an answer with the baseline that is lowest in `column`."""
+    rows = {row["algorithm"]: row for row in found.comparison.to_dict("records")}
+    baselines = [
+        row
+        for name, row in rows.items()
+        if name not in (BEST_LABEL, FASTEST_LABEL) and row["status"] == "ok"
+    ]
+    if not baselines:
+        return "No baseline came out ok, so its gain is not known."
+    rival = min(baselines, key=lambda row: row[column])
+    return (
+        f"Its gain in {_MEASURE_IN_WORDS[column]} over the best baseline, {rival['algorithm']}, "
+        f"is a factor of {_ratio(rival, rows[label], column)}."
+    )

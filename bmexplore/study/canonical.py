@@ -1,0 +1,109 @@
+"""The canonical form of an algorithm, by which a search recognises one that it has tried before.
+
+Many settings give the same machine. For example, a range of exponents leads to the same cell
+graphs, and a layer that freezes each link at b = −∞ is Swendsen-Wang. So a machine's form is made
+from the probabilities that it would run with, and not from its settings.
+"""
+
+import hashlib
+from collections.abc import Iterator
+
+import numpy as np
+
+from bmexplore.errors import NotApplicable
+from bmexplore.kernels.jit import Array
+from bmexplore.machine.remainder import CompiledMachine
+from bmexplore.machine.unit_groups import UnitGroup
+from bmexplore.model.model import Model
+from bmexplore.updates.algorithm import Algorithm
+from bmexplore.updates.machine_rule import MachineRule, machines_of
+from bmexplore.updates.update_rule import UpdateRule
+
+#: Probabilities and coefficients count as equal if they agree to this many decimals.
+_DECIMALS = 8
+#: A hidden unit that stays off with at least this probability, in every state, does nothing.
+_ALWAYS_OFF = 1 - 1e-9
+_DIGEST_BYTES = 8
+
+
+def canonical_form(algorithm: Algorithm, model: Model) -> str:
+    """Return a short text that two algorithms share only if they do the same on this model."""
+    digest = hashlib.blake2b(digest_size=_DIGEST_BYTES)
+    for rule in algorithm.moves:
+        for piece in _pieces_of_rule(rule, model):
+            digest.update(piece)
+    return digest.hexdigest()
+
+
+def require_no_idle_part(algorithm: Algorithm, model: Model) -> None:
+    """Raise NotApplicable if a part of the algorithm has no effect on this model.
+
+    Such an algorithm is a simpler one in disguise, and could beat the simpler one only by luck.
+    """
+    for rule in algorithm.moves:
+        if not isinstance(rule, MachineRule) or not rule.layers:
+            continue
+        machines = machines_of(rule, model)
+        for unit_group in machines[0].unit_groups:
+            if unit_group.by_parity:
+                continue
+            probability_of_off = unit_group.probabilities[..., 0]
+            if probability_of_off.min() > _ALWAYS_OFF:
+                raise NotApplicable("a layer has nothing to take")
+        leaves_terms_open = rule.bonds < 1 or not rule.ghost
+        if leaves_terms_open and all(machine.all_bonded for machine in machines):
+            raise NotApplicable("the layers leave nothing to close")
+
+
+def _pieces_of_rule(rule: UpdateRule, model: Model) -> Iterator[bytes]:
+    if not isinstance(rule, MachineRule):
+        yield repr((rule.name, rule.model_dump())).encode()
+        return
+    other_settings = rule.model_dump(exclude={"layers", "bonds", "ghost"})
+    yield repr((rule.name, other_settings)).encode()
+    for machine in machines_of(rule, model):
+        yield b"machine"
+        yield from _pieces_of_machine(machine)
+
+
+def _pieces_of_machine(machine: CompiledMachine) -> Iterator[bytes]:
+    group_digests = [_digest_of_units(group) for group in machine.unit_groups]
+    # The units are drawn independently, so the order of their groups has no effect.
+    yield from sorted(group_digests)
+    for terms in machine.runtime_terms:
+        yield _whole_numbers(terms.sites)
+        yield _rounded(terms.constant)
+        yield _rounded(np.array(terms.bonded))
+    for part in machine.varying:
+        yield group_digests[part.unit_group]
+        yield _whole_numbers(part.sites)
+        yield _tables_by_unit(part.changes, part.kinds)
+
+
+def _digest_of_units(group: UnitGroup) -> bytes:
+    probabilities = group.probabilities
+    width = group.cells.shape[1]
+    if group.by_parity and width <= 4:
+        # Bonds are spelt out for each state of their cell, as the units of a layer are.
+        parity_of_state = np.bitwise_count(np.arange(2**width)) % 2
+        probabilities = probabilities[:, parity_of_state]
+    digest = hashlib.blake2b(repr(list(group.outcomes)).encode(), digest_size=_DIGEST_BYTES)
+    digest.update(_whole_numbers(group.cells))
+    digest.update(_tables_by_unit(probabilities, group.kinds))
+    return digest.digest()
+
+
+def _tables_by_unit(tables: Array, kinds: Array) -> bytes:
+    """Return a digest of each unit's table, which does not depend on how the kinds are numbered."""
+    digests = [
+        hashlib.blake2b(_rounded(table), digest_size=_DIGEST_BYTES).digest() for table in tables
+    ]
+    return np.frombuffer(b"".join(digests), np.uint64)[kinds].tobytes()
+
+
+def _whole_numbers(values: Array) -> bytes:
+    return values.astype(np.int64).tobytes()
+
+
+def _rounded(values: Array) -> bytes:
+    return (values.round(_DECIMALS) + 0.0).tobytes()  # Adding zero turns −0 into 0.

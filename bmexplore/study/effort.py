@@ -1,0 +1,63 @@
+"""How long a trial may run. It starts short, and is pruned once it is behind for every goal."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from bmexplore.sampling.measurement import Measurement
+from bmexplore.sampling.plan import Plan
+from bmexplore.study.context import SearchContext
+from bmexplore.study.goals import value_to_beat
+from bmexplore.study.race import ROOM_FOR_TUNING
+
+_MOST_STEPS = 80_000
+_FIRST_ROUND = 125
+
+
+@dataclass(frozen=True)
+class Effort:
+    """A trial's plan. The plan's cutoff is waived while the trial may beat `price_cutoff`."""
+
+    plan: Plan
+    price_cutoff: float = 0.0
+
+
+@dataclass(frozen=True)
+class _Limits:
+    """A trial runs until its τ has the relative error `precision`.
+
+    It is pruned before that if it is clearly `room` times slower than the best trial so far.
+    """
+
+    precision: float
+    room: float
+
+
+_TUNING_LIMITS = _Limits(precision=0.07, room=1.05)
+_LIMITS_BY_STAGE = {
+    "structure": _Limits(precision=0.12, room=ROOM_FOR_TUNING),
+    "corner": _Limits(precision=0.07, room=1.15),
+}
+#: The price of a sweep is only an estimate, so a trial gets this much more room for that goal.
+_ROOM_FOR_PRICE = 1.2
+#: The averages of other trials are checked against a baseline's. So a baseline is never pruned for
+#: being behind, but only if it is too slow to become `ok` at all.
+_BASELINE_PLAN = Plan(precision=0.12, most_steps=_MOST_STEPS, quits_if_out_of_reach=True)
+
+
+def effort_for(stage: str, known: Sequence[Measurement], context: SearchContext) -> Effort:
+    """Return the effort for a trial of this stage, given the runs that are `known` so far."""
+    if stage == "baseline":
+        return Effort(_BASELINE_PLAN)
+    limits = _LIMITS_BY_STAGE.get(stage, _TUNING_LIMITS)
+    plan = Plan(
+        precision=limits.precision,
+        most_steps=_MOST_STEPS,
+        first_round=_FIRST_ROUND,
+        cutoff=(context.objective, limits.room * value_to_beat(known, context.objective)),
+    )
+    if "price" not in context.goals:
+        return Effort(plan)
+    to_beat = value_to_beat(known, "price")
+    # The trials of a study of format 1 have no price. They must not waive every cutoff.
+    return Effort(plan, _ROOM_FOR_PRICE * limits.room * to_beat if to_beat < math.inf else 0.0)
