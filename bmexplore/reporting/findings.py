@@ -14,6 +14,7 @@ from bmexplore.study.diagnosis import ClusterSizes, Diagnosis
 from bmexplore.study.outcome import Finalist, Outcome, Winner
 from bmexplore.study.outcome_storage import load_outcome
 from bmexplore.study.repeat_command import RepeatCommand, load_repeat_command
+from bmexplore.study.space import MAX_LAYERS
 from bmexplore.study.trials import Trial, finished_trials
 
 #: The subfolder of a study that holds an algorithm file for each finalist.
@@ -117,5 +118,10 @@ def _trials_frame(trials: Sequence[Trial]) -> pd.DataFrame:
         "description": [trial.description for trial in trials],
     }
     results = measurements_frame([trial.measurement for trial in trials], trial_columns)
-    points = pd.DataFrame([trial.point for trial in trials]).add_prefix("param.")
-    return results.join(points)
+    points = pd.DataFrame([trial.point for trial in trials])
+    # The choices of a rule come before those of its layers, whichever trial came first.
+    layer_prefixes = tuple(f"layer{number + 1}." for number in range(MAX_LAYERS))
+    first_point = next((trial.point for trial in trials if trial.point), {})
+    leading = [name for name in first_point if not name.startswith(layer_prefixes)]
+    points = points[[*leading, *points.columns.drop(leading)]]
+    return results.join(points.add_prefix("param."))

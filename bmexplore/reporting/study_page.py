@@ -5,6 +5,7 @@ import io
 import shlex
 from collections.abc import Callable
 from functools import cache, partial
+from pathlib import Path
 from typing import Any
 
 import jinja2
@@ -17,7 +18,7 @@ from bmexplore.reporting.findings import Findings
 from bmexplore.reporting.numbers import as_text as printable
 from bmexplore.reporting.numbers import with_error
 from bmexplore.reporting.tables import SHORT_HEADINGS, drawn, readable, wrapped
-from bmexplore.reporting.verdict import next_step, speed_ratios, verdict
+from bmexplore.reporting.verdict import next_command, speed_ratios, verdict
 from bmexplore.sampling.disputes import DISPUTED
 from bmexplore.sampling.measurement import AVERAGES
 from bmexplore.storage.algorithm_files import algorithm_text
@@ -34,8 +35,12 @@ def as_text(found: Findings) -> str:
         cells = readable(found.comparison, [])[_TERMINAL_COLUMNS].rename(columns=SHORT_HEADINGS)
         parts.append(wrapped([f"{_title(found)}; tau in sweeps"]) + drawn(cells))
     parts.append(wrapped([*verdict(found), *_notes_to_print(found)]))
-    # A command is never wrapped, so that it can be pasted.
-    parts.append("".join(f"{printable(line)}\n" for line in next_step(found)))
+    if found.winner is not None:
+        ending = wrapped([f"The study is in {found.folder}; see its report.html. To sample, run:"])
+        ending += "".join(f"  {printable(line)}\n" for line in next_command(found, Path.cwd()))
+    else:
+        ending = wrapped([f"The study is in {found.folder}"])
+    parts.append(ending)
     return "\n".join(parts)
 
 
@@ -73,7 +78,7 @@ def page(found: Findings) -> str:
         algorithm=answer_file(found, found.winner),
         fastest_recipe=recipe_text(other_answer),
         fastest_algorithm=answer_file(found, other_answer),
-        next_command=next_step(found)[-1].strip() if found.winner else "",
+        next_command="\n".join(next_command(found, found.folder.absolute())),
         repeat=found.repeat_command,
         command=shlex.join(found.repeat_command.words),
         pictures={name: _embedded(draw) for name, draw in _figures(found).items()},

@@ -3,12 +3,14 @@
 import math
 import shlex
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
 from bmexplore.reporting.findings import Findings
 from bmexplore.reporting.numbers import with_error
+from bmexplore.reporting.tables import WIDTH
 from bmexplore.sampling.disputes import DISPUTED
 from bmexplore.study.outcome import BEST_LABEL, FASTEST_LABEL, Winner
 
@@ -18,6 +20,8 @@ _VERIFIED = {
     "unverified": "It is UNVERIFIED: it has no small instance, and no other ok baseline agrees.",
 }
 _DISPUTE = "WARNING: rows that are ok disagree on a mean, so one is stuck; see their notes."
+#: This leaves room for an indent and a backslash within the width of the printed text.
+_COMMAND_WIDTH = WIDTH - 4
 _SECONDS = "seconds_per_sample"
 _MEASURE_IN_WORDS = {"tau": "τ", _SECONDS: "CPU time"}
 
@@ -43,18 +47,36 @@ def verdict(found: Findings) -> list[str]:
     return paragraphs
 
 
-def next_step(found: Findings) -> list[str]:
-    """Return lines that say where the study is, and how to run its fastest answer."""
+def next_command(found: Findings, directory: Path) -> list[str]:
+    """Return the lines of a command that samples the model with the study's fastest answer.
+
+    The command is to be run in `directory`, and names the files below it by relative paths.
+    """
     if found.winner is None:
-        return [f"The study is in {found.folder}"]
+        return []
     label = BEST_LABEL if found.fastest is None else FASTEST_LABEL
-    file = str(found.folder / f"{label}.toml")
-    words = found.repeat_command.sample_words(file)
+    words = found.repeat_command.sample_words(str(found.folder.absolute() / f"{label}.toml"))
     if words is None:
-        command = f"bmexplore.sample(your_model, your_parameters, result.{label})"
-    else:
-        command = shlex.join(words)
-    return [f"The study is in {found.folder}; report.html there explains it. Next:", f"  {command}"]
+        return [f"bmexplore.sample(your_model, your_parameters, result.{label})"]
+
+    # A long command is broken before an option, as a shell allows.
+    pieces: list[list[str]] = [[]]
+    for word in words:
+        if word in ("-p", "-a", "--plugins"):
+            pieces.append([])
+        key, equals, value = word.partition("=") if pieces[-1] == ["-p"] else ("", "", word)
+        if Path(value).is_relative_to(directory):
+            value = str(Path(value).relative_to(directory))
+        pieces[-1].append(f"{key}{equals}{value}")
+    lines = [shlex.join(pieces[0])]
+    for piece in pieces[1:]:
+        text = shlex.join(piece)
+        if len(lines[-1]) + len(text) < _COMMAND_WIDTH:
+            lines[-1] += f" {text}"
+        else:
+            lines[-1] += " \\"
+            lines.append(f"  {text}")
+    return lines
 
 
 def speed_ratios(table: pd.DataFrame, column: str, reference: int = 0) -> list[str]:

@@ -10,7 +10,6 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from bmexplore.errors import NotApplicable
 from bmexplore.kernels.jit import Array
 from bmexplore.machine.remainder import CompiledMachine
 from bmexplore.machine.unit_groups import UnitGroup
@@ -35,8 +34,8 @@ def canonical_form(algorithm: Algorithm, model: Model) -> str:
     return digest.hexdigest()
 
 
-def require_no_idle_part(algorithm: Algorithm, model: Model) -> None:
-    """Raise NotApplicable if a part of the algorithm has no effect on this model.
+def idle_part(algorithm: Algorithm, model: Model) -> str | None:
+    """Say which part of the algorithm has no effect on this model, or return None.
 
     Such an algorithm is a simpler one in disguise, and could beat the simpler one only by luck.
     """
@@ -49,10 +48,11 @@ def require_no_idle_part(algorithm: Algorithm, model: Model) -> None:
                 continue
             probability_of_off = unit_group.probabilities[..., 0]
             if probability_of_off.min() > _ALWAYS_OFF:
-                raise NotApplicable("a layer has nothing to take")
+                return "a layer has nothing to take"
         leaves_terms_open = rule.bonds < 1 or not rule.ghost
         if leaves_terms_open and all(machine.all_bonded for machine in machines):
-            raise NotApplicable("the layers leave nothing to close")
+            return "the layers leave nothing to close"
+    return None
 
 
 def _pieces_of_rule(rule: UpdateRule, model: Model) -> Iterator[bytes]:

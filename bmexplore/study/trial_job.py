@@ -7,7 +7,7 @@ from bmexplore.execution.jobs import Job, blaming_plugins, run_move
 from bmexplore.model.family import build_model
 from bmexplore.moves.move import estimated_sweep_price
 from bmexplore.sampling.measurement import Measurement
-from bmexplore.study.canonical import canonical_form, require_no_idle_part
+from bmexplore.study.canonical import canonical_form, idle_part
 from bmexplore.study.goals import seconds_per_tau
 from bmexplore.updates.algorithm import Algorithm, resolve
 
@@ -23,7 +23,10 @@ class TrialResult:
 
 @dataclass(frozen=True)
 class Duplicate:
-    """The answer for an algorithm that was not run, because an earlier one has the same form."""
+    """The answer for an algorithm that was not run, because it is another one in disguise.
+
+    `form` is that of an earlier trial, if the algorithm has such a form.
+    """
 
     form: str = ""
 
@@ -37,7 +40,7 @@ def run_trial(
     be below `price_cutoff`.
 
     Raises:
-        NotApplicable: The algorithm does not apply, or has a part that does nothing.
+        NotApplicable: The algorithm does not apply.
     """
     inputs = job.unpack()
     is_baseline = not isinstance(inputs.algorithm, Algorithm)
@@ -48,7 +51,8 @@ def run_trial(
         if not is_baseline:
             if form in known_forms:
                 return Duplicate(form)
-            require_no_idle_part(algorithm, model)
+            if idle_part(algorithm, model) is not None:
+                return Duplicate()
         move = algorithm.build(model)
 
     objective, cutoff = job.plan.cutoff

@@ -78,6 +78,7 @@ class TrialRunner:
         self._progress = progress
         self._at_once = TRIALS_AT_ONCE if pool.size <= TRIALS_AT_ONCE else 2 * pool.size
         self._total = 0
+        self._reasons_told: set[str] = set()
 
         self._to_replay: list[Trial | _Skip] = []
         for trial in finished_trials(study):
@@ -247,8 +248,9 @@ class TrialRunner:
             return answer
         if isinstance(answer, Failure):
             if answer.status == "not-applicable" and proposal.baseline is None:
-                if proposal.stage == "structure":
-                    _log.debug("the structure %s does not apply: %s", point, answer.note)
+                if proposal.stage == "structure" and answer.note not in self._reasons_told:
+                    self._reasons_told.add(answer.note)
+                    _log.info("left out of the scan, as it does not apply: %s", answer.note)
                 return _Skip(None)
             family = self.context.family
             answer = TrialResult(answer.as_measurement(proposal.label, family, self.context.seed))

@@ -65,7 +65,7 @@ class ScriptedRunner:
         return [Diagnosis(measurement) for measurement in self.measure(stage, requests)]
 
     def start_verifying(self, request):
-        return ready([CheckResult("best", "ising", {}, 9, "distribution", "passed", 1, "")])
+        return lambda: [CheckResult("best", "ising", {}, 9, "distribution", "passed", 1, "")]
 
     def row_for(self, request):
         number = 0 if request.label == "wolff" else self.algorithms.index(request.algorithm)
@@ -80,7 +80,7 @@ def hold_finals(objective, doubled, asked):
 
 
 def statuses(result):
-    return {finalist.trial: finalist.measurement.status for finalist in result.finalists}
+    return {trial.number: run.status for trial, run in result.finalists.items()}
 
 
 #: Trial 1 has the lowest τ, and trial 2 the fewest seconds per sample.
@@ -129,7 +129,7 @@ def test_a_leader_that_a_baseline_beats_gives_way_to_the_next(objective, leader_
     result = hold_finals(objective, doubled, asked=[doubled[0], leader_when_asked, doubled[2]])
     assert result.winner.number == 2
     assert statuses(result) == {0: "ok", 1: "beaten", 2: "ok"}
-    notes = [finalist.measurement.note for finalist in result.finalists if finalist.trial == 1]
+    notes = [run.note for trial, run in result.finalists.items() if trial.number == 1]
     assert notes == ["at the size asked for, wolff is faster"]
 
 

@@ -18,7 +18,7 @@ from bmexplore.sampling.measurement import Measurement, Quantity
 from bmexplore.storage.algorithm_files import read_algorithm
 from bmexplore.study import finals
 from bmexplore.study.bias import checked_for_bias
-from bmexplore.study.trial_job import idle_part
+from bmexplore.study.canonical import idle_part
 from bmexplore_plugins import CellGraph, Ising, Parity
 from bmexplore_plugins.rules import MultiCluster
 from helpers import REGISTRY, model_of, one_row
