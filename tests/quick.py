@@ -3,6 +3,7 @@
 from bmexplore.execution import children
 from bmexplore.reporting import study_page
 from bmexplore.sampling import checks
+from bmexplore.study import timing
 
 
 def without_workers(monkeypatch):
@@ -11,7 +12,8 @@ def without_workers(monkeypatch):
 
 
 def be_quick(monkeypatch):
-    """Leaves out most of a tiny search's time: worker processes, pictures, a thorough verify."""
+    """Leaves out most of a tiny search's time: workers, pictures, a thorough verify and timing."""
     monkeypatch.setattr(checks, "REPLICAS", 2000)
     monkeypatch.setattr(study_page, "_embedded", lambda draw: "data:,")
+    monkeypatch.setattr(timing, "_SECONDS_PER_TURN", 1e-4)
     without_workers(monkeypatch)

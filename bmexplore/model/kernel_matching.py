@@ -7,8 +7,6 @@ partial, as a translation does at an open edge.
 
 from typing import NamedTuple
 
-import numpy as np
-
 from bmexplore.kernels.jit import Array, helper, kernel
 
 UNMATCHED = -1

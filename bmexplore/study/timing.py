@@ -21,7 +21,7 @@ from bmexplore.updates.algorithm import resolve
 #: error comes from the scatter between the blocks.
 _BLOCKS = 5
 _TURNS_PER_BLOCK = 2
-_SECONDS_PER_TURN = 0.012
+_SECONDS_PER_TURN = 0.01
 #: The price of a sweep may depend on the state. So the chains are first burnt in for this many
 #: steps, or for this many seconds if that is less.
 _BURN_STEPS = 400
@@ -72,9 +72,10 @@ class _Timer:
     def __init__(self, model: Model, move: Move, seed: np.random.SeedSequence, count: int) -> None:
         self._chains = Chains(model, move, seed, count)
         self._burn_in()
-        self._steps_per_turn = 1
-        while self._seconds_of(self._steps_per_turn) < _SECONDS_PER_TURN:
-            self._steps_per_turn *= 2
+        steps = 1
+        while (seconds := self._seconds_of(steps)) < _SECONDS_PER_TURN / 2:
+            steps *= 2
+        self._steps_per_turn = math.ceil(steps * _SECONDS_PER_TURN / seconds)
 
     def take_turn(self) -> float:
         """Run for one turn, and return its nanoseconds per spin and sweep."""

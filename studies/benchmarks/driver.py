@@ -50,7 +50,8 @@ def print_driver_cost(folder: Path) -> None:
     time_after_trial = {}
 
     def note_time(stage: str, done: int, total: int | None) -> None:
-        time_after_trial[done] = time.monotonic()
+        if stage == "trials":
+            time_after_trial[done] = time.monotonic()
 
     request = Request(STUDY, {}, (), None, None)
     with Storage(folder).opened() as study:

@@ -17,9 +17,12 @@ import bmexplore
 from bmexplore.execution.workers import workers
 from bmexplore.inputs.request import Request
 from bmexplore.study.choices import Point
+from bmexplore.study.conclusion import conclude
+from bmexplore.study.kept_results import KeptResults
 from bmexplore.study.outcome import Outcome
-from bmexplore.study.search import PreparedSearch, conclude
-from bmexplore.study.trial_runner import Proposal, TrialRunner
+from bmexplore.study.proposals import Proposal
+from bmexplore.study.search import PreparedSearch
+from bmexplore.study.trial_runner import TrialRunner
 from bmexplore.study.trials import Trial, finished_trials
 
 MODELS = ("fully-frustrated", "j1-j2", "plaquette-k1")
@@ -33,8 +36,6 @@ def sweeps_spent(trials: Sequence[Trial]) -> float:
         run = trial.measurement
         if run.steps is None or run.burn is None or run.chains is None:
             continue  # the trial could not be run
-        if run.note.startswith("the same as"):
-            continue  # the trial took the result of an earlier one
         total += (run.steps + run.burn) * run.chains * run.sweeps_per_step
     return total
 
@@ -65,7 +66,7 @@ def random_search(request: Request, budget: float) -> Outcome:
     with workers(request.jobs) as pool:
         runner = RandomTrialRunner(study, context, pool, no_progress)
         runner.budget = budget
-        return conclude(runner.run(MOST_TRIALS), context, pool, no_progress)
+        return conclude(runner.run(MOST_TRIALS), context, pool, no_progress, KeptResults())
 
 
 def compare_searches(name: str, seed: int) -> None:

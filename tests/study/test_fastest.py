@@ -194,7 +194,7 @@ def test_a_search_gives_both_answers_on_one_screen_and_a_file_for_each_finalist(
 def test_a_search_that_is_stopped_in_its_finals_repeats_none_of_their_runs(
     quick_search, monkeypatch
 ):
-    def interrupt(*arguments):
+    def interrupt(**fields):
         raise KeyboardInterrupt
 
     unbroken = tiny_search(out="unbroken")
