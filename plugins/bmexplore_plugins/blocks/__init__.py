@@ -1,0 +1,1 @@
+"""The block heat bath, which draws strips and other narrow sets of sites exactly."""

@@ -1,0 +1,178 @@
+"""The arrays that tell the kernel how to sum over each block.
+
+A plan depends only on which sites the factors read. So it is made once, and shared by all the
+temperatures and couplings of a model.
+"""
+
+import array
+import functools
+import itertools
+import random
+from typing import NamedTuple
+
+import numpy as np
+
+from bmexplore_plugins.blocks.factors import Scopes
+from bmexplore_plugins.blocks.ordering import Block, partition
+from bmexplore_plugins.blocks.rows import LANES
+from bmexplore_plugins.kernel_move import Array
+
+#: A plan has as many partitions as make about this many sites of factors, within these limits.
+_PLAN_SIZE = 2**18
+_FEWEST_PARTITIONS = 8
+_MOST_PARTITIONS = 64
+
+
+def _record(*fields: str) -> np.dtype:
+    return np.dtype([(name, np.uint32) for name in fields], align=True)
+
+
+#: A *stage* sums one site out. Its *bucket* is the factors of that site that no earlier stage of
+#: the block has used. `before`, `after` and `read` are masks of slots: those in use before and
+#: after the stage, and those of the other sites that the bucket reads. The last five fields are
+#: places in the scratch arrays: where the stage's table and the next begin, and where the bucket's
+#: products with the site up and down begin and end.
+STAGE = _record(
+    *("site", "slot", "before", "after", "read", "first_use", "last_use"),
+    *("table", "next_table", "if_up", "if_down", "next_if_up"),
+)
+#: A factor in a bucket, with the place and the size of its weights. Its *pattern* has an entry for
+#: each of the bucket's products: the exclusive or of the codes of the block's down spins.
+USE = _record("weights", "size", "pattern", "first_held", "last_held")
+#: A site that a factor reads outside the block.
+HELD = _record("site", "code")
+
+
+class Plan(NamedTuple):
+    """Some partitions of the sites into blocks, and the stages that sum over each block."""
+
+    #: Partition p has the blocks from `partition_starts[p]` up to `partition_starts[p + 1]`.
+    partition_starts: Array
+    #: Block b has the stages from `block_starts[b]` up to `block_starts[b + 1]`.
+    block_starts: Array
+    stages: Array
+    uses: Array
+    held: Array
+    patterns: Array
+
+
+def plan_for(n_spins: int, scopes: Scopes, width: int) -> Plan:
+    """Return the plan for these factors. The last few plans are remembered."""
+    return _remembered_plan(n_spins, tuple(each.tobytes() for each in scopes), width)
+
+
+@functools.lru_cache(maxsize=8)
+def _remembered_plan(n_spins: int, scope_bytes: tuple[bytes, ...], width: int) -> Plan:
+    """The scopes come as bytes, which can be the key of a cache."""
+    scopes = Scopes(*(np.frombuffer(each, np.int64) for each in scope_bytes))
+    writer = _PlanWriter(n_spins, scopes)
+    affordable = _PLAN_SIZE // (n_spins + len(scopes.sites))
+    # The blocks are a fixed part of the move, so they do not depend on the seed of a run.
+    rng = random.Random(0)
+    for _ in range(min(max(affordable, _FEWEST_PARTITIONS), _MOST_PARTITIONS)):
+        writer.add_partition(partition(writer.graph, width, rng))
+    return writer.finish()
+
+
+class _Records:
+    """A growing array of records. It takes a fraction of the memory of a list of tuples."""
+
+    def __init__(self, dtype: np.dtype) -> None:
+        self.dtype = dtype
+        self.numbers = array.array("I")
+        self.count = 0
+
+    def add(self, *fields: int) -> None:
+        self.numbers.extend(fields)
+        self.count += 1
+
+    def finish(self) -> Array:
+        return np.array(self.numbers, np.uint32).view(self.dtype)
+
+
+class _PlanWriter:
+    """Collects the stages of one block after another."""
+
+    def __init__(self, n_spins: int, scopes: Scopes) -> None:
+        sites_and_codes = list(zip(scopes.sites.tolist(), scopes.codes.tolist(), strict=True))
+        #: For each factor, the code of each of its sites.
+        self.codes = [
+            dict(sites_and_codes[start:stop])
+            for start, stop in itertools.pairwise(scopes.site_starts.tolist())
+        ]
+        self.table_starts = scopes.table_starts.tolist()
+        self.factors_at: list[list[int]] = [[] for _ in range(n_spins)]
+        for factor, codes in enumerate(self.codes):
+            for site in codes:
+                self.factors_at[site].append(factor)
+        self.graph = [
+            frozenset().union(*(self.codes[factor] for factor in factors)) - {site}
+            for site, factors in enumerate(self.factors_at)
+        ]
+        self.partition_starts = [0]
+        self.block_starts = [0]
+        self.stages = _Records(STAGE)
+        self.uses = _Records(USE)
+        self.held = _Records(HELD)
+        self.patterns: list[int] = []
+        self.start_of_pattern: dict[tuple[int, ...], int] = {}
+
+    def add_partition(self, blocks: list[Block]) -> None:
+        for block in blocks:
+            self._add_block(block)
+            self.block_starts.append(self.stages.count)
+        self.partition_starts.append(len(self.block_starts) - 1)
+
+    def finish(self) -> Plan:
+        return Plan(
+            np.array(self.partition_starts),
+            np.array(self.block_starts),
+            self.stages.finish(),
+            self.uses.finish(),
+            self.held.finish(),
+            np.array(self.patterns, np.uint8),
+        )
+
+    def _add_block(self, block: Block) -> None:
+        used_factors: set[int] = set()
+        table = if_up = 0
+        for site, slot, before, after, slot_of in block:
+            bucket = [factor for factor in self.factors_at[site] if factor not in used_factors]
+            used_factors.update(bucket)
+            read_sites = {other for factor in bucket for other in self.codes[factor]}
+            read_sites.intersection_update(slot_of)
+            read = sum(1 << slot_of[other] for other in read_sites)
+            # These sites are the bits in the index of a product, the lowest bit first.
+            variables = [*sorted(read_sites, key=slot_of.__getitem__), site]
+            first_use = self.uses.count
+            for factor in bucket:
+                self._add_use(factor, variables)
+
+            next_table = table + max(LANES, 1 << before.bit_length())
+            if_down = if_up + (1 << len(read_sites))
+            next_if_up = if_up + max(LANES, 1 << len(variables))
+            self.stages.add(
+                *(site, slot, before, after, read, first_use, self.uses.count),
+                *(table, next_table, if_up, if_down, next_if_up),
+            )
+            table, if_up = next_table, next_if_up
+
+    def _add_use(self, factor: int, variables: list[int]) -> None:
+        codes = self.codes[factor]
+        first_held = self.held.count
+        for site, code in codes.items():
+            if site not in variables:
+                self.held.add(site, code)
+        start, stop = self.table_starts[factor : factor + 2]
+        pattern = self._pattern(tuple([codes.get(site, 0) for site in variables]))
+        self.uses.add(start, stop - start, pattern, first_held, self.held.count)
+
+    def _pattern(self, codes: tuple[int, ...]) -> int:
+        """Return the start of the list of the exclusive or of each subset of `codes`."""
+        if codes not in self.start_of_pattern:
+            pattern = [0]
+            for code in codes:
+                pattern += [entry ^ code for entry in pattern]
+            self.start_of_pattern[codes] = len(self.patterns)
+            self.patterns += pattern + [0] * (LANES - len(pattern))
+        return self.start_of_pattern[codes]
