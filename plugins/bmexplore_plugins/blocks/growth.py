@@ -1,4 +1,4 @@
-"""Splitting a graph into strips, using no coordinates.
+"""Finding strips in a graph, using no coordinates.
 
 A *strip* is a list of layers of at most `width` sites, with links only within a layer and between
 successive layers. Each new layer holds those neighbours of the last to which the most paths lead
@@ -7,11 +7,12 @@ and in one piece. On a square lattice it runs along a diagonal, where it is wide
 along an axis. In three dimensions it is a rod.
 """
 
+import itertools
 import random
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
-#: A strip has at most about this many sites, and its tables at most about this many entries.
+#: A strip has at most this many sites, and its tables have at most this many entries.
 _MAX_SITES = 1024
 _MAX_ENTRIES = 2**24
 #: Counts of paths are changed at random by up to this fraction, which breaks their ties.
@@ -19,59 +20,59 @@ _NOISE = 0.01
 
 #: The neighbours of each site, which are the sites that share a factor with it.
 Graph = Sequence[frozenset[int]]
-#: The relative number of paths that lead to each site of a layer. The largest comes first.
+#: The relative number of paths that lead to each site of a layer. The best site comes first.
 Layer = dict[int, float]
 
 
-def grow_strip(graph: Graph, free: set[int], seed: int, width: int, rng: random.Random) -> list[Layer]:
-    """Return a strip of `free` sites that passes near `seed`."""
-    grower = _Grower(graph, free, rng)
-    room = min(_MAX_SITES, _MAX_ENTRIES >> width)
+class StripGrower:
+    """Grows strips of the sites in the set `free`, which the caller may change between strips."""
 
-    # A front that widens by one site at a time takes one direction, and does not form a ring.
-    wedge = [{seed: 1.0}]
-    wedge += grower.layers_after(wedge[0], {seed}, range(2, width + 2), width, room)
-    middle = wedge[-2:] if len(wedge) > width else wedge[:1]
-
-    members = {site for layer in middle for site in layer}
-    widths = range(width, width + room)
-    ahead = list(grower.layers_after(middle[-1], members, widths, width, room // 2))
-    behind = list(grower.layers_after(middle[0], members, widths, width, room))
-    return behind[::-1] + middle + ahead
-
-
-class _Grower:
-    """Adds layers to a strip."""
-
-    def __init__(self, graph: Graph, free: set[int], rng: random.Random) -> None:
+    def __init__(self, graph: Graph, free: set[int], width: int, rng: random.Random) -> None:
         self.graph = graph
         self.free = free
+        self.width = width
         self.rng = rng
+        self.most_sites = min(_MAX_SITES, _MAX_ENTRIES >> width)
 
-    def layers_after(
-        self, layer: Layer, members: set[int], widths: range, width: int, room: int
+    def strip_near(self, seed: int) -> list[Layer]:
+        """Return a strip that grows both ways from a flat front near `seed`."""
+        # A front that widens by one site at a time takes one direction, and does not form a ring.
+        wedge = [{seed: 1.0}]
+        widening = [*range(2, self.width + 1), self.width]
+        wedge += self._layers_after(wedge[0], {seed}, widening, self.most_sites)
+        middle = wedge[-2:] if len(wedge) > self.width else wedge[:1]
+
+        members = {site for layer in middle for site in layer}
+        full = itertools.repeat(self.width)
+        ahead = list(self._layers_after(middle[-1], members, full, self.most_sites // 2))
+        behind = list(self._layers_after(middle[0], members, full, self.most_sites))
+        return behind[::-1] + middle + ahead
+
+    def _layers_after(
+        self, layer: Layer, members: set[int], widths: Iterable[int], most_sites: int
     ) -> Iterator[Layer]:
         """Yield a layer for each of `widths`, and add its sites to the strip's `members`."""
-        for most in widths:
-            layer = self._next_layer(layer, members, min(most, width))
-            if not layer or len(members) + len(layer) > room:
+        for width in widths:
+            layer = self._next_layer(layer, members, width)
+            if not layer or len(members) + len(layer) > most_sites:
                 return
             members.update(layer)
             yield layer
 
     def _next_layer(self, layer: Layer, members: set[int], width: int) -> Layer:
-        paths: Layer = defaultdict(float)
+        reached: Layer = defaultdict(float)
         for site, count in layer.items():
             for neighbour in self.graph[site] & self.free:
-                paths[neighbour] += count
+                reached[neighbour] += count
         # A site that touches an earlier layer would close a loop, which the tables cannot hold.
         paths = {
             site: count * (1 + _NOISE * self.rng.random())
-            for site, count in sorted(paths.items())
+            for site, count in sorted(reached.items())
             if site not in members and self.graph[site] & members <= layer.keys()
         }
-        ranking = paths if len(paths) <= width else self._smoothed(paths)
-        chosen = sorted(paths, key=ranking.__getitem__, reverse=True)[:width]
+        chosen = _largest(paths, 3 * width)
+        if len(chosen) > width:
+            chosen = _largest(self._smoothed({site: paths[site] for site in chosen}), width)
         return {site: paths[site] / paths[chosen[0]] for site in chosen}
 
     def _smoothed(self, paths: Layer) -> Layer:
@@ -81,3 +82,7 @@ class _Grower:
             for neighbour in self.graph[site]:
                 onward[neighbour] += count
         return {site: sum(map(onward.__getitem__, self.graph[site])) for site in paths}
+
+
+def _largest(counts: Layer, how_many: int) -> list[int]:
+    return sorted(counts, key=counts.__getitem__, reverse=True)[:how_many]

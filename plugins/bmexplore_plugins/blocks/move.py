@@ -17,8 +17,6 @@ _ROW_PRICE = 1.0
 class BlockMove(KernelMove):
     """A step draws every block of a random partition of the sites, so it is exactly one sweep."""
 
-    engine = "blocks"
-
     def __init__(self, n_spins: int, scopes: Scopes, weights: Weights, width: int) -> None:
         self.plan = plan = plan_for(n_spins, scopes, width)
         # A block's last table is one row.

@@ -9,7 +9,7 @@ import random
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from bmexplore_plugins.blocks.growth import Graph, Layer, grow_strip
+from bmexplore_plugins.blocks.growth import Graph, Layer, StripGrower
 
 
 class Elimination(NamedTuple):
@@ -32,10 +32,11 @@ def partition(graph: Graph, width: int, rng: random.Random) -> list[Block]:
     seeds = list(range(len(graph)))
     rng.shuffle(seeds)
     free = set(seeds)
+    grower = StripGrower(graph, free, width, rng)
     blocks = []
     for seed in seeds:
         while seed in free:
-            block = _ordered(graph, grow_strip(graph, free, seed, width, rng), width)
+            block = _ordered(graph, grower.strip_near(seed), width)
             free.difference_update(elimination.site for elimination in block)
             blocks.append(block)
     return blocks
@@ -65,7 +66,7 @@ class _Frontier:
 
 
 def _ordered(graph: Graph, strip: list[Layer], width: int) -> Block:
-    """Sum out one layer after another, each time taking the site that needs the fewest new slots."""
+    """Sum out one layer after another, always taking the site that needs the fewest new slots."""
     frontier = _Frontier(width)
     frontier.admit(strip[0])
     block = []

@@ -56,6 +56,12 @@ class Plan(NamedTuple):
     patterns: Array
 
 
+def count_partitions(n_spins: int, scopes: Scopes) -> int:
+    """Return the number of partitions in the plan for these factors."""
+    affordable = _PLAN_SIZE // (n_spins + len(scopes.sites))
+    return min(max(affordable, _FEWEST_PARTITIONS), _MOST_PARTITIONS)
+
+
 def plan_for(n_spins: int, scopes: Scopes, width: int) -> Plan:
     """Return the plan for these factors. The last few plans are remembered."""
     return _remembered_plan(n_spins, tuple(each.tobytes() for each in scopes), width)
@@ -66,10 +72,9 @@ def _remembered_plan(n_spins: int, scope_bytes: tuple[bytes, ...], width: int) -
     """The scopes come as bytes, which can be the key of a cache."""
     scopes = Scopes(*(np.frombuffer(each, np.int64) for each in scope_bytes))
     writer = _PlanWriter(n_spins, scopes)
-    affordable = _PLAN_SIZE // (n_spins + len(scopes.sites))
     # The blocks are a fixed part of the move, so they do not depend on the seed of a run.
     rng = random.Random(0)
-    for _ in range(min(max(affordable, _FEWEST_PARTITIONS), _MOST_PARTITIONS)):
+    for _ in range(count_partitions(n_spins, scopes)):
         writer.add_partition(partition(writer.graph, width, rng))
     return writer.finish()
 

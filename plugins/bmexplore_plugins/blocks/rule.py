@@ -1,22 +1,128 @@
-"""The rule `block-heat-bath`, and the algorithm `block-gibbs`."""
+"""The update rule `block-heat-bath`, and the named algorithm that runs it."""
 
 from typing import Annotated
 
+import numpy as np
 from pydantic import Field
+from scipy import sparse
+from scipy.sparse.csgraph import connected_components
 
 from bmexplore import Model, Move, NamedAlgorithm, NotApplicable, Search, UpdateRule
 from bmexplore_plugins.blocks.factors import factors_of
 from bmexplore_plugins.blocks.move import BlockMove
+from bmexplore_plugins.blocks.plans import count_partitions
+from bmexplore_plugins.held.rule import is_mostly_high_order
 
+#: At this width, the tables of one block take up to 128 MiB.
 MAX_WIDTH = 16
-DEFAULT_WIDTH = 8
+#: Past these sizes, finding the blocks would take more than about half a minute.
+MAX_SPINS = 2**17
+MAX_TERM_SITES = 2**19
+#: If a site is in more terms than this on average, a block holds too few of them to pay.
+_MOST_USEFUL_TERMS = 16
+_WIDTH = 8
 
-Width = Annotated[int, Field(ge=1, le=MAX_WIDTH)]
+Width = Annotated[int, Field(ge=1, le=MAX_WIDTH), Search(3, 11, exact=(_WIDTH, 5))]
 
 
 class BlockHeatBath(UpdateRule):
+    """Split the sites into narrow blocks, and draw each block exactly, given all the other spins.
+
+    The method is that of Hamze and de Freitas (2004), and of Selby (2014).
+
+    Args:
+        width: The most spins that the transfer matrix of a block keeps at a time. Beyond about 8,
+            each further spin doubles the time of a sweep.
+    """
+
     name = "block-heat-bath"
-    width: Width = DEFAULT_WIDTH
+    width: Width = _WIDTH
 
     def build(self, model: Model) -> Move:
+        _require_tractable(model)
         return BlockMove(model.n_spins, *factors_of(model), self.width)
+
+    @classmethod
+    def joins_search(cls, model: Model) -> bool:
+        return False
+
+    @classmethod
+    def may_pay(cls, model: Model) -> bool:
+        """Say whether blocks apply to a model and may beat frozen clusters, without finding any.
+
+        Args:
+            model: The model. Its temperature does not matter.
+
+        Returns:
+            True if the model is sparse, and is frustrated or mostly has terms of three or more
+            spins.
+        """
+        try:
+            _require_tractable(model)
+        except NotApplicable:
+            return False
+        groups = model.terms.values()
+        if sum(terms.sites.size for terms in groups) > _MOST_USEFUL_TERMS * model.n_spins:
+            return False
+        return is_mostly_high_order(model) or _is_frustrated(model)
+
+    def describe(self, model: Model) -> str:
+        scopes, _ = factors_of(model)
+        return (
+            f"pick one of {count_partitions(model.n_spins, scopes)} fixed random partitions of the "
+            "sites into strips, and draw each strip in turn from its exact distribution given all "
+            "other spins (Hamze and de Freitas, 2004; Selby, 2014): sum its spins out one by one "
+            f"in a transfer matrix over at most {self.width} spins, keep every table, and draw the "
+            f"spins in the reverse order (a strip is a row of layers of at most {self.width} sites "
+            "with no term across more than two layers; each next layer holds those unused "
+            "neighbours of the last to which the most paths lead, so that on a square lattice a "
+            f"strip covers {2 * self.width} adjacent diagonals, and stops short of closing a ring)"
+        )
+
+
+class BlockGibbs(NamedAlgorithm):
+    """A heat bath on strips, drawn exactly (Hamze and de Freitas, 2004; Selby, 2014).
+
+    Args:
+        width: As for the rule `BlockHeatBath`.
+    """
+
+    name = "block-gibbs"
+    width: Width = _WIDTH
+
+    def moves(self, model: Model) -> list[UpdateRule]:
+        _require_tractable(model)
+        return [BlockHeatBath(width=self.width)]
+
+
+def _require_tractable(model: Model) -> None:
+    if model.log_weight is not None:
+        raise NotApplicable("an opaque weight may couple any sites, so no block can be summed over")
+    term_sites = sum(terms.sites.size for terms in model.terms.values())
+    if model.n_spins > MAX_SPINS or term_sites > MAX_TERM_SITES:
+        raise NotApplicable(
+            f"blocks are found for up to {MAX_SPINS:,} spins whose terms name up to "
+            f"{MAX_TERM_SITES:,} sites; this model has {model.n_spins:,} and {term_sites:,}"
+        )
+
+
+def _is_frustrated(model: Model) -> bool:
+    """Return whether no state satisfies all the links and fields.
+
+    Each site is a node once as up and once as down, and a term joins the nodes that satisfy it. A
+    field is a link to a ghost site. The model is frustrated if some site's two nodes are connected.
+    """
+    ghost = model.n_spins
+    n_nodes = 2 * (ghost + 1)
+    joined = sparse.csr_array((n_nodes, n_nodes), dtype=bool)
+    for terms in model.terms.values():
+        if terms.order > 2:
+            continue
+        is_kept = terms.couplings != 0
+        first = 2 * terms.sites[is_kept, 0].astype(np.int64)
+        second = 2 * (terms.sites[is_kept, 1].astype(np.int64) if terms.order == 2 else ghost)
+        second = second + (terms.couplings[is_kept] < 0)
+        ends = (np.append(first, first ^ 1), np.append(second, second ^ 1))
+        joined += sparse.csr_array((np.ones(len(ends[0]), bool), ends), shape=joined.shape)
+    _, labels = connected_components(joined, directed=False)
+    return bool((labels[0::2] == labels[1::2]).any())
