@@ -2,11 +2,13 @@
 
 from bmexplore import FeatureSet, ModelFamily, NamedAlgorithm, Observable, UpdateRule, hookimpl
 from bmexplore_plugins import algorithms, learned, observables, rules
+from bmexplore_plugins.blocks.rule import BlockGibbs, BlockHeatBath
 from bmexplore_plugins.features.cell_energy import CellEnergy
 from bmexplore_plugins.features.cell_graph import CellGraph
 from bmexplore_plugins.features.conjunction import Conjunction
 from bmexplore_plugins.features.link_sum import LinkSum
 from bmexplore_plugins.features.parity import Parity
+from bmexplore_plugins.held.rule import HeldClusters, HeldClusterUpdate
 from bmexplore_plugins.models.falicov_kimball import FalicovKimball
 from bmexplore_plugins.models.file import File
 from bmexplore_plugins.models.frustrated import J1J2, EdwardsAnderson, FullyFrustrated
@@ -33,6 +35,8 @@ def register_update_rules() -> list[type[UpdateRule]]:
         rules.MultiCluster,
         rules.SingleCluster,
         rules.Local,
+        BlockHeatBath,
+        HeldClusters,
         learned.LearnedClusters,
         learned.LearnedGibbs,
     ]
@@ -50,6 +54,8 @@ def register_algorithms() -> list[type[NamedAlgorithm]]:
         algorithms.HubbardStratonovich,
         algorithms.KandelDomany,
         algorithms.PartialDecoupling,
+        BlockGibbs,
+        HeldClusterUpdate,
         learned.SelfLearning,
         learned.Rbm,
     ]

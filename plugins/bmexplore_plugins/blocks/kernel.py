@@ -19,9 +19,9 @@ from bmexplore_plugins.blocks.plans import Plan
 from bmexplore_plugins.blocks.rows import (
     LANE_SLOTS,
     LANES,
+    filled,
     halves,
     load,
-    filled,
     plus,
     store,
     times,
@@ -127,7 +127,9 @@ def _multiply_buckets(
                 use = plan.uses[place]
                 least *= weights.least[use.weights]
                 entry = _entry_of_held_spins(use, plan.held, spins)
-                found = _look_up(values, use.weights, use.size, plan.patterns, use.pattern + start, entry)
+                found = _look_up(
+                    values, use.weights, use.size, plan.patterns, use.pattern + start, entry
+                )
                 product = plus(product, found) if in_logs else times(product, found)
             store(scratch.products, stage.if_up + start, product)
             scratch.least[number] = least

@@ -101,7 +101,9 @@ def _flip(
         # A root is its cluster's first node, so it decides before the others look.
         root = find_root(parent, node)
         if root == node:
-            flips[node] = flips[nodes[row, 1]] ^ (random_uniform(stream) < contrary)
+            guide = nodes[row, 1]
+            opposes = random_uniform(stream) < (0.5 if guide == GHOST else contrary)
+            flips[node] = flips[guide] ^ opposes
         else:
             flips[node] = flips[root]
         spins[nodes[row, 0]] *= 1 - 2 * flips[node]

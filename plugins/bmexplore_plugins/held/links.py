@@ -27,8 +27,8 @@ GHOST = 0
 class Turn(NamedTuple):
     """The nodes and the links while one pair of classes is free."""
 
-    #: For each node but the ghost, its site and its guide. A guide is an earlier node, and is a
-    #: neighbour if the node has an earlier one.
+    #: For each node but the ghost, its site and its guide. The guide is an earlier neighbour, or
+    #: the ghost if the node has none.
     nodes: Array
     #: For each link, its two nodes and the number of its terms.
     links: Array

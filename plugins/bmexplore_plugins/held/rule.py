@@ -1,11 +1,11 @@
-"""The update rule `held-clusters`."""
+"""The update rule `held-clusters`, and the named algorithm that runs it."""
 
 from typing import Annotated
 
 import numpy as np
 from pydantic import Field
 
-from bmexplore import Model, Move, NotApplicable, Search, UpdateRule
+from bmexplore import Model, Move, NamedAlgorithm, NotApplicable, Search, UpdateRule
 from bmexplore_plugins.held.kernel import take_turns
 from bmexplore_plugins.held.links import active_terms, structure_of
 from bmexplore_plugins.kernel_move import KernelMove
@@ -16,6 +16,10 @@ _CONTRARY = 0.95
 _NODE_PRICE = 6.0
 _LINK_PRICE = 6.0
 _READ_PRICE = 0.8
+
+Contrary = Annotated[
+    float, Field(ge=0.5, le=MAX_PROBABILITY), Search(0.5, MAX_PROBABILITY, exact=(_CONTRARY,))
+]
 
 
 class HeldClusters(UpdateRule):
@@ -29,9 +33,7 @@ class HeldClusters(UpdateRule):
     """
 
     name = "held-clusters"
-    contrary: Annotated[
-        float, Field(ge=0.5, le=MAX_PROBABILITY), Search(0.5, MAX_PROBABILITY, exact=(_CONTRARY,))
-    ] = _CONTRARY
+    contrary: Contrary = _CONTRARY
 
     def build(self, model: Model) -> Move:
         return HeldMove(model, self.contrary)
@@ -66,8 +68,23 @@ class HeldClusters(UpdateRule):
             "of a single site; tie each link with probability 1 − exp(−2β Σ J Π s) if that is "
             "positive; then go through the free sites breadth first, and let each new cluster "
             "but the ghost's do the opposite, flip or stay, of the site from which it was reached "
-            f"(or of the ghost) with probability {self.contrary:.3g}, and else the same"
+            f"with probability {self.contrary:.3g}, and else the same (a first site tosses a coin)"
         )
+
+
+class HeldClusterUpdate(NamedAlgorithm):
+    """Clusters on two colour classes at a time, for three-spin terms (Novotny and Evertz, 1993).
+
+    Args:
+        contrary: As for the rule `HeldClusters`.
+    """
+
+    name = "held-clusters"
+    contrary: Contrary = _CONTRARY
+
+    def moves(self, model: Model) -> list[UpdateRule]:
+        structure_of(model)  # This raises NotApplicable, with the reason.
+        return [HeldClusters(contrary=self.contrary)]
 
 
 class HeldMove(KernelMove):
