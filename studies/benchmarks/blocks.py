@@ -29,13 +29,13 @@ def shuffled_and_gauged(n_spins: int, beta: float, terms: Terms) -> Model:
 
 def cases() -> Iterator[tuple[str, Model, dict[str, int]]]:
     """Yield the name of each case, its model, and the steps of each algorithm."""
-    glass = EdwardsAnderson(L=16).build(1.0)
+    glass = EdwardsAnderson(L=16, T=1).build(beta=1.0)
     steps = {"metropolis": 400_000, "block-gibbs:width=6": 8000, "block-gibbs": 8000}
     yield "±J, L = 16, T = 1", glass, steps
     hidden = shuffled_and_gauged(glass.n_spins, glass.beta, glass.terms["link"])
     yield "the same, shuffled and gauged", hidden, {"block-gibbs": 8000}
 
-    gaussian = EdwardsAnderson(L=16, couplings="gaussian").build(1 / 0.3)
+    gaussian = EdwardsAnderson(L=16, T=0.3, couplings="gaussian").build(beta=1 / 0.3)
     yield "Gaussian, L = 16, T = 0.3", gaussian, {"metropolis": 50_000, "block-gibbs": 8000}
 
     triangles = Lattice(24).place([(0, 0), (1, 0), (1, 1)], [(0, 0), (1, 1), (0, 1)])
