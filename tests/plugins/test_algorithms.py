@@ -48,6 +48,8 @@ CASES = [
     ("swendsen-wang:ghost=false", "field"),
     ("swendsen-wang:ghost=false", "antiferro-odd"),
     ("partial-decoupling:delta=0", "field"),
+    ("block-gibbs", "triangular-field"),
+    ("held-clusters", "plaquette-negative"),
     *(
         (f"niedermayer:{values}", model)
         for model in ("field", "plaquette")

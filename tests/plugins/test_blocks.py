@@ -131,6 +131,7 @@ def test_blocks_keep_the_ground_states_equally_likely_when_weights_underflow(T):
     assert len(np.unique(states_of(move, 16, 200), axis=0)) > 50
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("T", [1000, 0.3, 0.03, 0.01])
 def test_the_fast_sum_draws_the_same_spins_as_the_sum_in_logarithms(T):
     """The strips are so long that their tables would overflow when hot, and underflow when cold."""

@@ -66,11 +66,11 @@ def _packed(index: int, mask: int) -> int:
     return result
 
 
-#: For each mask of the first three slots, the products that the lanes of a row need.
-_PRODUCT_OF_LANE = np.array(
-    [_packed.py_func(lane, mask) for mask, lane in np.ndindex(LANES, LANES)],  # type: ignore[attr-defined]
-    np.uint8,
-)
+#: For one mask of the first three slots after another, `_packed(lane, mask)` for each lane. That is
+#: the place of `lane & mask` among the subsets of the mask.
+_PRODUCT_OF_LANE = np.concatenate(
+    [np.unique(np.arange(LANES) & mask, return_inverse=True)[1] for mask in range(LANES)]
+).astype(np.uint8)
 _PRODUCTS_PER_ROW = np.array([1 << mask.bit_count() for mask in range(LANES)])
 
 
@@ -206,6 +206,7 @@ def _sum_out(stage: Any, tables: Array, products: Array) -> None:
     per_row = _PRODUCTS_PER_ROW[read_lanes]
     keys = LANES * read_lanes
 
+    # All the rows that agree in the slots that the bucket reads take the same products.
     product = 0
     read_state = 0
     while True:

@@ -9,9 +9,13 @@ from bmexplore_plugins.blocks.rows import LANES
 from bmexplore_plugins.kernel_move import KernelMove
 
 #: Nanoseconds for a stage, for a factor in a row of products, and for a row of a table.
-_STAGE_PRICE = 25.0
+_STAGE_PRICE = 30.0
 _USE_PRICE = 4.0
 _ROW_PRICE = 1.0
+#: Tables that outgrow the CPU's cache make a row dearer: by one more `_ROW_PRICE` for each this
+#: many entries of a block, up to a limit.
+_CACHED_ENTRIES = 2**18
+_DEAREST_ROW_PRICE = 3.5
 
 
 class BlockMove(KernelMove):
@@ -35,4 +39,6 @@ def _price_per_site(plan: Plan) -> float:
     rows = np.exp2(np.bitwise_count(stages["after"] // LANES), dtype=float)
     rows_of_products = (stages["next_if_up"] - stages["if_up"]) / LANES
     uses = (stages["last_use"] - stages["first_use"]) * rows_of_products
-    return float(_STAGE_PRICE + _USE_PRICE * uses.mean() + _ROW_PRICE * rows.mean())
+    overflow = stages["next_table"].max() / _CACHED_ENTRIES
+    row_price = min(_ROW_PRICE * (1 + overflow), _DEAREST_ROW_PRICE)
+    return float(_STAGE_PRICE + _USE_PRICE * uses.mean() + row_price * rows.mean())

@@ -13,9 +13,9 @@ from bmexplore_plugins.rules import MAX_PROBABILITY
 
 _CONTRARY = 0.95
 #: Nanoseconds for a free site, for a link, and for each site that the terms of a link read.
-_NODE_PRICE = 6.0
-_LINK_PRICE = 6.0
-_READ_PRICE = 0.8
+_NODE_PRICE = 9.0
+_LINK_PRICE = 9.0
+_READ_PRICE = 1.5
 
 Contrary = Annotated[
     float, Field(ge=0.5, le=MAX_PROBABILITY), Search(0.5, MAX_PROBABILITY, exact=(_CONTRARY,))
