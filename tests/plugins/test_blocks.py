@@ -84,7 +84,7 @@ SLOW_CASES = [
     ("block-gibbs:width=16", "high-orders"),
     *itertools.product(
         ["held-clusters", "held-clusters:contrary=0.5"],
-        ["plaquette", "baxter-wu-even", "baxter-wu-open"],
+        ["plaquette", "high-orders", "baxter-wu-even", "baxter-wu-open"],
     ),
 ]
 
@@ -216,12 +216,13 @@ def test_both_moves_run_in_a_schedule():
 def test_what_does_not_apply_is_refused_with_the_reason():
     opaque = dataclasses.replace(baxter_wu(3), log_weight=lambda spins: 0.0)
     huge = Model(2**17 + 1, 1.0, {"link": Terms([[0, 1]], 1.0)})
+    wide = Model(13, 1.0, {"term": Terms([range(13)], 1.0)})
     for algorithm, model, reason in [
         ("block-gibbs", opaque, "opaque"),
         ("block-gibbs", huge, "up to 131,072 spins"),
         ("held-clusters", opaque, "opaque"),
         ("held-clusters", MODELS["even"](), "three or more spins"),
-        ("held-clusters", MODELS["high-orders"](), "colour classes; the limit is 8"),
+        ("held-clusters", wide, "13 colour classes; the limit is 12"),
     ]:
         with pytest.raises(NotApplicable, match=reason):
             move_of(algorithm, model)

@@ -55,7 +55,7 @@ class ScratchSizes(NamedTuple):
 
 
 @inline
-def _packed(index: int, mask: int) -> int:
+def _packed(index: int, mask: Any) -> int:
     """Return the bits of `index` that `mask` selects, moved together."""
     result = 0
     place = 1
@@ -99,7 +99,7 @@ def draw_blocks(
             for block in range(plan.partition_starts[chosen], plan.partition_starts[chosen + 1]):
                 stages = plan.stages[plan.block_starts[block] : plan.block_starts[block + 1]]
                 # A plain False would make numba compile each pass once more for that constant.
-                in_logs = np.bool_(False)
+                in_logs: Any = np.bool_(False)
                 _multiply_buckets(stages, plan, weights, spins, scratch, in_logs)
                 if not _sum_forwards(stages, scratch):
                     in_logs = np.bool_(True)
@@ -236,13 +236,13 @@ def _sum_out(stage: Any, tables: Array, products: Array) -> None:
 
 
 @inline
-def _next_subset(subset: int, mask: int) -> int:
+def _next_subset(subset: Any, mask: Any) -> Any:
     """Return the next larger number whose bits are all in `mask`, or 0 after the last."""
     return (subset - mask) & mask
 
 
 @helper
-def _rescale(tables: Array, start: int, slots: int) -> float:
+def _rescale(tables: Array, start: Any, slots: Any) -> float:
     """Scale a table so that its largest entry is `_START`. Return its least entry that is not 0."""
     slots |= LANES - 1
     lowest = math.inf
@@ -279,7 +279,7 @@ def _sum_forwards_in_logs(stages: Array, scratch: Scratch) -> None:
 
 
 @inline
-def _both_choices(stage: Any, state: int, scratch: Scratch, in_logs: Any) -> tuple[float, float]:
+def _both_choices(stage: Any, state: Any, scratch: Scratch, in_logs: Any) -> tuple[float, float]:
     """Return the weights with a stage's site up and down, given the frontier after it."""
     bit = 1 << np.int64(stage.slot)
     entry = stage.table + (state & np.int64(stage.before) & ~bit)

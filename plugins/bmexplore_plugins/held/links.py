@@ -19,7 +19,7 @@ from bmexplore import Model, NotApplicable, Terms, colour_classes
 from bmexplore_plugins.kernel_move import Array
 
 #: With more classes than this, too few sites are free at a time to form clusters.
-MAX_CLASSES = 8
+MAX_CLASSES = 12
 #: The number of the ghost. A turn numbers its free sites from 1, as its *nodes*.
 GHOST = 0
 

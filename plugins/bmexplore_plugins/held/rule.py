@@ -12,6 +12,8 @@ from bmexplore_plugins.kernel_move import KernelMove
 from bmexplore_plugins.rules import MAX_PROBABILITY
 
 _CONTRARY = 0.95
+#: With more colour classes than this, most terms are only fields on the free sites.
+_MOST_USEFUL_CLASSES = 5
 #: Nanoseconds for a free site, for a link, and for each site that the terms of a link read.
 _NODE_PRICE = 9.0
 _LINK_PRICE = 9.0
@@ -55,10 +57,11 @@ class HeldClusters(UpdateRule):
         if not is_mostly_high_order(model):
             return False
         try:
-            structure_of(model)
+            structure = structure_of(model)
         except NotApplicable:
             return False
-        return True
+        # With C classes, each site is a node in C − 1 turns.
+        return len(structure.nodes) < _MOST_USEFUL_CLASSES * model.n_spins
 
     def describe(self, model: Model) -> str:
         return (
