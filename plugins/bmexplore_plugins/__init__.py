@@ -14,6 +14,7 @@ from bmexplore_plugins.models.file import File
 from bmexplore_plugins.models.frustrated import J1J2, EdwardsAnderson, FullyFrustrated
 from bmexplore_plugins.models.ising import Ising
 from bmexplore_plugins.models.plaquette import PlaquetteIsing
+from bmexplore_plugins.worm.rule import Worm, Worms
 
 
 @hookimpl
@@ -37,6 +38,7 @@ def register_update_rules() -> list[type[UpdateRule]]:
         rules.Local,
         BlockHeatBath,
         HeldClusters,
+        Worm,
         learned.LearnedClusters,
         learned.LearnedGibbs,
     ]
@@ -56,6 +58,7 @@ def register_algorithms() -> list[type[NamedAlgorithm]]:
         algorithms.PartialDecoupling,
         BlockGibbs,
         HeldClusterUpdate,
+        Worms,
         learned.SelfLearning,
         learned.Rbm,
     ]
