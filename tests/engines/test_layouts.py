@@ -1,6 +1,7 @@
 """Lattices whose sites are shuffled and gauged: their recognition, and the moves that use it."""
 
 import copy
+import dataclasses
 import itertools
 
 import numpy as np
@@ -10,6 +11,7 @@ import bmexplore
 from bmexplore import Hamiltonian, Layer, Model, Terms
 from bmexplore.engines.choice import all_clusters
 from bmexplore.errors import InputError
+from bmexplore.kernels.rows import RowIndex
 from bmexplore.machine.renumbering import renumbered_machine
 from bmexplore.model.layout import Layout
 from bmexplore.model.model import layout_of, log_weights
@@ -126,6 +128,35 @@ def test_cell_graphs_cost_about_as_much_as_on_the_built_in_lattice(name, values,
     assert of_file.sweep_price < 1.5 * built_in.sweep_price
 
 
+@pytest.mark.parametrize(
+    ("name", "values", "algorithm"),
+    [
+        ("plaquette-ising", {}, "hubbard-stratonovich"),
+        ("fully-frustrated", {"T": 1}, "kandel-domany"),
+    ],
+)
+def test_features_cost_about_as_much_as_on_the_built_in_lattice(name, values, algorithm):
+    model = model_of(name, **values)
+    built_in, of_file = move_of(algorithm, model), move_of(algorithm, shuffled(model))
+    assert of_file.engine == "lattice"
+    assert of_file.sweep_price < 1.5 * built_in.sweep_price
+
+
+def test_pairs_of_cells_that_differ_only_in_order_are_one_kind():
+    model = shuffled(model_of("plaquette-ising", L=8))
+    (machine,) = machines_of(graphs("square-pair"), model)
+    (units,) = renumbered_machine(machine, machine.layout).unit_groups
+    assert len(units.probabilities) == 2  # the pairs along x, and those along y
+
+
+def test_only_regular_packings_follow_the_lattice():
+    """The other packings number the units whose weights an algorithm file may list."""
+    model = shuffled(model_of("ising", lattice="cubic", L=6))
+    assert [len(cells) for cells in model.packings("square", regular=True)] == [108] * 6
+    for cells in model.packings("square"):
+        assert (np.diff(RowIndex.of(model.cells["square"]).find(cells)) > 0).all()
+
+
 def random_layout(n_spins):
     rng = np.random.default_rng(1)
     return Layout(Grid(rng.permutation(n_spins), (True,)), rng.choice([-1, 1], n_spins))
@@ -145,6 +176,7 @@ PER_CELL = [Layer(features=Conjunction(), member="plaquette:01+23", draw="cell")
         ("j1-j2", {}, graphs("plaquette", SingleCluster)),
         ("plaquette-ising", {}, MultiCluster(layers=PASSING_DOWN, antithetic=0.5)),
         ("plaquette-ising", {}, MultiCluster(layers=PER_CELL, bonds=0.5)),
+        ("plaquette-ising", {}, MultiCluster(layers=PER_CELL, antithetic=0.9)),
     ],
 )
 def test_moves_are_exact_in_any_layout(monkeypatch, name, values, rule, engine):
@@ -193,6 +225,39 @@ def test_recorded_states_are_those_of_single_steps():
     assert np.array_equal(spins, twin_spins)
     with pytest.raises(InputError, match="must all be"):
         move.advance(state, np.zeros_like(spins), 1)
+
+
+def test_a_graph_that_is_ordered_for_locality_still_runs_in_batches(monkeypatch):
+    monkeypatch.setattr("bmexplore.model.layout._FEWEST_SITES_FOR_LOCALITY", 1000)
+    model = shuffled(model_of("edwards-anderson", L=48, couplings="gaussian", T=1))
+    sites = layout_of(model).terms(model.terms["link"]).sites
+    assert (sites[:, 1] - sites[:, 0]).max() < 5 * 48
+    move = move_of("metropolis", model)
+    states = [move.start(np.random.default_rng(seed)) for seed in range(3)]
+    twins = copy.deepcopy(states)
+    spins = np.random.default_rng(1).choice(np.array([-1, 1], np.int8), (3, model.n_spins))
+    twin_spins = spins.copy()
+    rows, twin_rows = np.empty((2, 3, 5, model.n_spins), np.int8)
+    move.record_batch(states, spins, 4, rows)
+    move.advance_batch(states, spins, 3)
+    for twin, own_spins, own_rows in zip(twins, twin_spins, twin_rows, strict=True):
+        move.record(twin, own_spins, 4, own_rows)
+        move.advance(twin, own_spins, 3)
+    assert np.array_equal(rows, twin_rows)
+    assert np.array_equal(spins, twin_spins)
+
+
+def test_states_and_clamps_are_in_the_users_gauge():
+    """At T = 0.1 a ferromagnet keeps a ground state, which in a gauge is no uniform state."""
+    model = dataclasses.replace(shuffled(model_of("ising", L=10)), beta=10.0)
+    layout = layout_of(model)
+    ground_state = layout.outward.signs
+    for clamp in (None, {model.labels[7]: int(ground_state[7])}):
+        sampler = bmexplore.Sampler(
+            model, None, "metropolis", initial=ground_state, clamp=clamp, seed=1, jobs=1
+        )
+        sampler.advance(3)
+        assert (sampler.states == ground_state).all()
 
 
 def test_a_checkpoint_continues_bit_for_bit(tmp_path):

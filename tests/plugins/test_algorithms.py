@@ -47,9 +47,17 @@ CASES = [
     ),
     ("tempering", "glass"),
     ("houdayer", "antiferro-odd"),
+    *(
+        ("worm", model)
+        for model in MODELS
+        if "field" not in model and model != "antiferro-odd"  # A worm takes no field.
+    ),
+    ("worm:local=true", "j1-j2"),
     ("swendsen-wang:ghost=false", "field"),
     ("swendsen-wang:ghost=false", "antiferro-odd"),
     ("partial-decoupling:delta=0", "field"),
+    ("block-gibbs", "triangular-field"),
+    ("held-clusters", "plaquette-negative"),
     *(
         (f"niedermayer:{values}", model)
         for model in ("field", "plaquette")

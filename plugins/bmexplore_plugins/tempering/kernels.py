@@ -18,6 +18,8 @@ import numba
 import numpy as np
 from numpy.typing import NDArray
 
+from bmexplore_plugins.compiling import cached
+
 Array = NDArray[Any]
 
 LANES = 64
@@ -80,16 +82,13 @@ class Traffic(NamedTuple):
     random: Array
 
 
+# Unlike other kernels, these allocate their own small arrays. They also fuse a·b + c into one step.
+_OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "fastmath": {"contract"}}
+_inline = numba.njit(forceinline=True, **_OPTIONS)
+
+
 def _compiled(function: Callable[..., Any]) -> Any:
-    """Compile a pass, and cache it on disk if any folder is writable."""
-    options = {"nogil": True, "error_model": "numpy", "fastmath": {"contract"}}
-    try:
-        return numba.njit(cache=True, **options)(function)
-    except RuntimeError:  # This is how numba says that it found no folder for its cache.
-        return numba.njit(**options)(function)
-
-
-_inline = numba.njit(forceinline=True, error_model="numpy", fastmath={"contract"})
+    return cached(function, **_OPTIONS)
 
 
 @_inline
