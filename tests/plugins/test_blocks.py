@@ -16,6 +16,7 @@ from bmexplore_plugins.blocks.factors import Scopes, factors_of, weights_from
 from bmexplore_plugins.blocks.move import BlockMove
 from bmexplore_plugins.blocks.rule import BlockHeatBath
 from bmexplore_plugins.held.rule import HeldClusters
+from bmexplore_plugins.tempering.rules import ParallelTempering
 from helpers import assert_close, distribution, model_of, move_of, one_row, small_model
 from transfer_matrix import OpenGlass
 
@@ -211,6 +212,17 @@ def test_both_moves_run_in_a_schedule():
     assert isinstance(move, CompositeMove)
     check = distribution(move, model, replicas=10_000)
     assert check.passed, check.detail
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("rule", [BlockHeatBath(width=3), HeldClusters()])
+def test_either_move_is_exact_inside_parallel_tempering(rule):
+    model = baxter_wu(3, T=3)
+    tempering = bmexplore.Algorithm([ParallelTempering(moves=[rule], temperatures=[3, 4, 6])])
+    row = one_row(model, None, tempering, steps=5000)
+    exact = Enumeration(model)
+    assert row["status"] == "ok"
+    assert_close(row, "energy", exact.probability @ exact.energy)
 
 
 def test_what_does_not_apply_is_refused_with_the_reason():
