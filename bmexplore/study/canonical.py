@@ -6,7 +6,8 @@ from the probabilities that it would run with, and not from its settings.
 """
 
 import hashlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -16,7 +17,6 @@ from bmexplore.machine.unit_groups import UnitGroup
 from bmexplore.model.model import Model
 from bmexplore.updates.algorithm import Algorithm
 from bmexplore.updates.machine_rule import MachineRule, machines_of
-from bmexplore.updates.update_rule import UpdateRule
 
 #: Probabilities and coefficients count as equal if they agree to this many decimals.
 _DECIMALS = 8
@@ -25,45 +25,53 @@ _ALWAYS_OFF = 1 - 1e-9
 _DIGEST_BYTES = 8
 
 
-def canonical_form(algorithm: Algorithm, model: Model) -> str:
-    """Return a short text that two algorithms share only if they do the same on this model."""
-    digest = hashlib.blake2b(digest_size=_DIGEST_BYTES)
-    for rule in algorithm.moves:
-        for piece in _pieces_of_rule(rule, model):
-            digest.update(piece)
-    return digest.hexdigest()
+@dataclass(frozen=True)
+class CanonicalForm:
+    """What an algorithm comes to on one model."""
+
+    #: A short text that two algorithms share only if they do the same.
+    digest: str
+    #: Which part of the algorithm has no effect, if there is such a part. The algorithm is then a
+    #: simpler one in disguise, and could beat the simpler one only by luck.
+    idle_part: str | None
 
 
-def idle_part(algorithm: Algorithm, model: Model) -> str | None:
-    """Say which part of the algorithm has no effect on this model, or return None.
+def canonical_form(algorithm: Algorithm, model: Model) -> CanonicalForm:
+    """Return the form of an algorithm on a model.
 
-    Such an algorithm is a simpler one in disguise, and could beat the simpler one only by luck.
+    Raises:
+        NotApplicable: One of the algorithm's machines cannot be built on this model.
     """
+    digest = hashlib.blake2b(digest_size=_DIGEST_BYTES)
+    idle_part = None
     for rule in algorithm.moves:
-        if not isinstance(rule, MachineRule) or not rule.layers:
+        if not isinstance(rule, MachineRule):
+            digest.update(repr((rule.name, rule.model_dump())).encode())
             continue
+        other_settings = rule.model_dump(exclude={"layers", "bonds", "ghost"})
+        digest.update(repr((rule.name, other_settings)).encode())
         machines = machines_of(rule, model)
-        for unit_group in machines[0].unit_groups:
-            if unit_group.by_parity:
-                continue
-            probability_of_off = unit_group.probabilities[..., 0]
-            if probability_of_off.min() > _ALWAYS_OFF:
-                return "a layer has nothing to take"
-        leaves_terms_open = rule.bonds < 1 or not rule.ghost
-        if leaves_terms_open and all(machine.all_bonded for machine in machines):
-            return "the layers leave nothing to close"
+        for machine in machines:
+            digest.update(b"machine".join(_pieces_of_machine(machine)))
+        idle_part = idle_part or _idle_part(rule, machines)
+    return CanonicalForm(digest.hexdigest(), idle_part)
+
+
+def _idle_part(rule: MachineRule, machines: Sequence[CompiledMachine]) -> str | None:
+    if not rule.layers:
+        return None
+    for group in machines[0].unit_groups:
+        if not group.by_parity and _is_always_off(group).all():
+            return "a layer has nothing to take"
+    leaves_terms_open = rule.bonds < 1 or not rule.ghost
+    if leaves_terms_open and all(machine.all_bonded for machine in machines):
+        return "the layers leave nothing to close"
     return None
 
 
-def _pieces_of_rule(rule: UpdateRule, model: Model) -> Iterator[bytes]:
-    if not isinstance(rule, MachineRule):
-        yield repr((rule.name, rule.model_dump())).encode()
-        return
-    other_settings = rule.model_dump(exclude={"layers", "bonds", "ghost"})
-    yield repr((rule.name, other_settings)).encode()
-    for machine in machines_of(rule, model):
-        yield b"machine"
-        yield from _pieces_of_machine(machine)
+def _is_always_off(group: UnitGroup) -> Array:
+    """Return for each kind of unit whether it stays off in every state."""
+    return group.probabilities[..., 0].min(axis=1) > _ALWAYS_OFF
 
 
 def _pieces_of_machine(machine: CompiledMachine) -> Iterator[bytes]:
@@ -88,8 +96,11 @@ def _digest_of_units(group: UnitGroup) -> bytes:
         parity_of_state = np.bitwise_count(np.arange(2**width)) % 2
         probabilities = probabilities[:, parity_of_state]
     digest = hashlib.blake2b(repr(list(group.outcomes)).encode(), digest_size=_DIGEST_BYTES)
-    digest.update(_whole_numbers(group.cells))
-    digest.update(_tables_by_unit(probabilities, group.kinds))
+    is_active = ~_is_always_off(group)[group.kinds]
+    # The order in which the units are listed has no effect either.
+    order = np.flatnonzero(is_active)[np.lexsort(group.cells[is_active].T)]
+    digest.update(_whole_numbers(group.cells[order]))
+    digest.update(_tables_by_unit(probabilities, group.kinds[order]))
     return digest.digest()
 
 

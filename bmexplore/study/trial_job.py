@@ -7,7 +7,7 @@ from bmexplore.execution.jobs import Job, blaming_plugins, run_move
 from bmexplore.model.family import build_model
 from bmexplore.moves.move import estimated_sweep_price
 from bmexplore.sampling.measurement import Measurement
-from bmexplore.study.canonical import canonical_form, idle_part
+from bmexplore.study.canonical import canonical_form
 from bmexplore.study.goals import seconds_per_tau
 from bmexplore.updates.algorithm import Algorithm, resolve
 
@@ -25,7 +25,7 @@ class TrialResult:
 class Duplicate:
     """The answer for an algorithm that was not run, because it is another one in disguise.
 
-    `form` is that of an earlier trial, if the algorithm has such a form.
+    `form` is the algorithm's canonical form, if that is known. An earlier trial may have it too.
     """
 
     form: str = ""
@@ -48,11 +48,8 @@ def run_trial(
         model = build_model(inputs.family)
         algorithm = resolve(inputs.algorithm, model)
         form = canonical_form(algorithm, model)
-        if not is_baseline:
-            if form in known_forms:
-                return Duplicate(form)
-            if idle_part(algorithm, model) is not None:
-                return Duplicate()
+        if not is_baseline and (form.digest in known_forms or form.idle_part is not None):
+            return Duplicate(form.digest)
         move = algorithm.build(model)
 
     objective, cutoff = job.plan.cutoff
@@ -62,4 +59,4 @@ def run_trial(
             cutoff = max(cutoff, price_cutoff / seconds_per_tau(price))
         job = replace(job, plan=replace(job.plan, cutoff=(objective, cutoff)))
     measurement = run_move(job, inputs, model, move).measurement
-    return TrialResult(measurement, algorithm.describe(model), form)
+    return TrialResult(measurement, algorithm.describe(model), form.digest)

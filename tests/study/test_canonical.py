@@ -13,7 +13,7 @@ ISING = model_of("ising", L=4)
 
 
 def form(*rules, model=ISING):
-    return canonical_form(Algorithm(rules), model)
+    return canonical_form(Algorithm(rules), model).digest
 
 
 def graphs(**settings):
@@ -28,6 +28,13 @@ def test_settings_that_give_the_same_machine_have_one_form():
     assert form(MultiCluster(layers=links(bias=-math.inf))) == form(MultiCluster())
     assert form(MultiCluster(ghost=False)) == form(MultiCluster())  # There is no odd term.
     assert form(MultiCluster(layers=graphs(exponent=2.1))) == form(MultiCluster(layers=graphs()))
+
+
+def test_a_layer_that_freezes_what_another_has_left_is_the_same_as_bonds():
+    packed = (Layer(features=CellGraph(), member="plaquette:packed"),)
+    cubic = model_of("ising", L=4, lattice="cubic")
+    with_layer = MultiCluster(layers=packed + links(bias=-math.inf))
+    assert form(with_layer, model=cubic) == form(MultiCluster(layers=packed), model=cubic)
 
 
 def test_algorithms_that_differ_have_different_forms():

@@ -18,7 +18,7 @@ from bmexplore.sampling.measurement import Measurement, Quantity
 from bmexplore.storage.algorithm_files import read_algorithm
 from bmexplore.study import finals
 from bmexplore.study.bias import checked_for_bias
-from bmexplore.study.canonical import idle_part
+from bmexplore.study.canonical import canonical_form
 from bmexplore_plugins import CellGraph, Ising, Parity
 from bmexplore_plugins.rules import MultiCluster
 from helpers import REGISTRY, model_of, one_row
@@ -155,7 +155,8 @@ def test_a_layer_with_nothing_to_take_is_no_candidate():
     model = model_of("ising", L=4)
 
     def idle(layers, bonds):
-        return idle_part(Algorithm([MultiCluster(layers=layers, bonds=bonds)]), model)
+        algorithm = Algorithm([MultiCluster(layers=layers, bonds=bonds)])
+        return canonical_form(algorithm, model).idle_part
 
     assert idle(layers[:1], bonds=1) is None
     assert idle(layers, bonds=1) == "a layer has nothing to take"
