@@ -11,7 +11,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import optuna
-from discovery import CASES, RUNS, SEEDS, Target, measured, study_file
+from discovery import CASES, RUNS, SEEDS, Target, figures, job_for, measured, study_file
 
 import bmexplore
 from bmexplore.execution.workers import workers
@@ -84,7 +84,7 @@ def compare_searches(name: str, seed: int) -> None:
     case = CASES[name]
     target = Target(study_file(name), {"L": case.size // 2})
     for label, winner in {"search": guided.best, "random": random_winner}.items():
-        print(f"  {label}: {measured(target, winner, 2 * case.steps, 2000 + seed)}")
+        print(f"  {label}: {figures(measured(job_for(target, winner, 2000 + seed)))}")
     print(f"    {outcome.winner.description}", flush=True)
 
 
