@@ -85,7 +85,7 @@ def _split_evenly(terms: Terms, variants: Sequence[Array], share: float) -> list
     cells_per_term = np.zeros(n_entries)
     for indices_by_subset in indices_by_variant:
         for indices in indices_by_subset.values():
-            cells_per_term += np.bincount(indices % n_entries, minlength=n_entries)
+            np.add.at(cells_per_term, indices, 1.0)
     part_per_cell = share * np.append(terms.couplings, 0) / np.maximum(cells_per_term, 1)
 
     taken_by_variant = []
@@ -105,7 +105,7 @@ def _terms_in_cells(terms: Terms, cells: Array) -> dict[int, Array]:
     if terms.order % 2 == 1 and width == MAX_WIDTH:
         return {}
     return {
-        subset_of(positions): find_terms(terms, cells.take(positions, axis=1))
+        subset_of(positions): find_terms(terms, cells, positions)
         for positions in itertools.combinations(range(width), terms.order)
     }
 

@@ -96,16 +96,21 @@ def feature_label(layer: Layer, member: Member) -> str:
     return f"the feature {layer.features.name} {member.name}"
 
 
-def members_of(features: FeatureSet, model: Model) -> list[Member]:
-    """Return a feature set's members on a model. Raise FaultyPlugin if they are malformed."""
+def members_of(features: FeatureSet, model: Model, up_to: str | None = None) -> list[Member]:
+    """Return a feature set's members on a model. Raise FaultyPlugin if they are malformed.
+
+    The list ends at the member named `up_to`, since those after it may take long to make.
+    """
+    members: dict[str, Member] = {}
     with blaming(f"the feature set {features.name}"):
-        members = list(features.members(model))
-        for member in members:
+        for member in features.members(model):
             _check_member(member)
-        names = {member.name for member in members}
-        if len(names) < len(members):
-            raise ValueError("two members have the same name")
-    return members
+            if member.name in members:
+                raise ValueError("two members have the same name")
+            members[member.name] = member
+            if member.name == up_to:
+                break
+    return list(members.values())
 
 
 def _check_member(member: object) -> None:
@@ -123,7 +128,7 @@ def find_member(layer: Layer, model: Model) -> Member:
 
     Raise NotApplicable if there is no such member, or if the layer sets a key that it ignores.
     """
-    members = {member.name: member for member in members_of(layer.features, model)}
+    members = {member.name: member for member in members_of(layer.features, model, layer.member)}
     set_name = layer.features.name
     if not members:
         raise NotApplicable(f"the feature set {set_name!r} has no member on this model")

@@ -130,7 +130,7 @@ class Remainder:
 
     def after(self, layer: Sequence[CompiledUnits]) -> "Remainder":
         """Return what is left once one more layer has taken its part."""
-        fixed = list(self.fixed)
+        additions = []
         unit_groups = list(self.unit_groups)
         varying = list(self.varying)
         for units in layer:
@@ -147,10 +147,21 @@ class Remainder:
                 if depends_on_outcome:
                     varying.append(VaryingPart(sites, group_index, group.kinds, changes))
                 else:
-                    fixed.append(Terms(sites, changes[group.kinds, 0]))
+                    additions.append((sites, _for_each_unit(changes[:, 0], group.kinds)))
         return dataclasses.replace(
-            self, fixed=Polynomial(fixed), unit_groups=tuple(unit_groups), varying=tuple(varying)
+            self,
+            fixed=self.fixed.plus(additions),
+            unit_groups=tuple(unit_groups),
+            varying=tuple(varying),
         )
+
+    def _varying_terms(self) -> Polynomial:
+        """Return a term for each distinct set of sites in `varying`, with a positive coupling."""
+        # Nearly always the fixed terms have the same sites, and an index with which to find them.
+        orders = {part.sites.shape[1] for part in self.varying}
+        zeros = Polynomial(scaled(terms, 0.0) for terms in self.fixed if terms.order in orders)
+        counts = zeros.plus((part.sites, 1.0) for part in self.varying)
+        return Polynomial(selected(terms, terms.couplings > 0) for terms in counts)
 
     def close(self, bonds: float, ghost: bool) -> CompiledMachine:
         """Return the machine in which bonds take the fraction `bonds` of each term that is left.
@@ -161,7 +172,7 @@ class Remainder:
         runtime_terms = []
 
         # The bonds on a term that varies have no fixed table, so the engine works them out.
-        varying_terms = Polynomial(Terms(part.sites, 1.0) for part in self.varying)
+        varying_terms = self._varying_terms()
         for terms in varying_terms:
             constant = self.fixed.couplings_on(terms.sites)
             bonded = _bonded_fraction(terms, bonds, ghost)
@@ -190,6 +201,11 @@ class Remainder:
             preferred_engine=self.preferred_engine,
             layout=self.layout,
         )
+
+
+def _for_each_unit(by_kind: Array, kinds: Array) -> Array:
+    """Return each unit's value. A single value is broadcast, and takes no memory."""
+    return np.broadcast_to(by_kind, len(kinds)) if len(by_kind) == 1 else by_kind[kinds]
 
 
 def _bonded_fraction(terms: Terms, bonds: float, ghost: bool) -> float:

@@ -13,7 +13,7 @@ import numpy as np
 
 from bmexplore.kernels.jit import Array
 from bmexplore.machine.activation import Activation, from_targets
-from bmexplore.machine.cell_states import characters, sites_at
+from bmexplore.machine.cell_states import characters, positions_of
 from bmexplore.machine.tabulate import FeatureTable
 from bmexplore.machine.ties import normalised
 from bmexplore.model.model import Model
@@ -92,11 +92,14 @@ def solve_for_share(
     units_per_term = np.zeros(n_entries)
     for coverage in coverages:
         for indices in coverage.values():
-            units_per_term += presence * np.bincount(indices % n_entries, minlength=n_entries)
-    part_per_unit = share * np.abs(coefficients) / np.maximum(units_per_term, presence)
+            np.add.at(units_per_term, indices, float(presence))
+    part_per_unit = np.abs(coefficients)
+    part_per_unit *= share
+    part_per_unit /= np.maximum(units_per_term, presence, out=units_per_term)
+    sign_of_term = (coefficients > 0).astype(np.int8) - (coefficients < 0)
 
     return [
-        _solve_variant(table, bias, coverage, coefficients, part_per_unit)
+        _solve_variant(table, bias, coverage, sign_of_term, part_per_unit)
         for table, bias, coverage in zip(tables, biases, coverages, strict=True)
     ]
 
@@ -109,23 +112,24 @@ def _coverage(table: FeatureTable, terms: Terms) -> _Coverage:
     for subset in np.flatnonzero(reaches.any(axis=0)).tolist():
         if subset.bit_count() != terms.order:
             continue
-        indices = find_terms(terms, sites_at(table.cells, subset))
-        indices = np.where(reaches[table.patterns, subset], indices, -1)
-        if (indices >= 0).any():
+        indices = find_terms(terms, table.cells, positions_of(subset))
+        if not reaches[:, subset].all():
+            indices[~reaches[table.patterns, subset]] = -1
+        if indices.max() >= 0:
             coverage[subset] = indices
     return coverage
 
 
 def _solve_variant(
-    table: FeatureTable, biases: Array, coverage: _Coverage, coefficients: Array, parts: Array
+    table: FeatureTable, biases: Array, coverage: _Coverage, sign_of_term: Array, parts: Array
 ) -> SolvedUnits:
     """Solve one variant. For each term, `parts` holds the magnitude that one unit takes."""
     subsets = list(coverage)
-    term_indices = list(coverage.values())
-    # The reshape matters for a variant that covers nothing, whose list of indices is empty.
-    shape = (len(subsets), len(table.cells))
-    signs = np.sign(coefficients[term_indices]).reshape(shape)
-    targets = parts[term_indices].reshape(shape).sum(axis=0)
+    signs = np.empty((len(subsets), len(table.cells)), np.int8)
+    targets = np.zeros(len(table.cells))
+    for row, indices in enumerate(coverage.values()):
+        signs[row] = sign_of_term[indices]
+        targets += parts[indices]
 
     # Units that would solve the same equation are of one kind, so W is solved once per kind.
     kinds, example_units = number_rows([table.patterns, targets, biases, *signs])

@@ -90,7 +90,7 @@ def _couplings_in_cells(cells: Array, model: Model) -> dict[Positions, Array]:
     couplings = {}
     for terms in negative_energy(model):
         for positions in itertools.combinations(range(cells.shape[1]), terms.order):
-            column = model.couplings(cells.take(positions, axis=1))
+            column = negative_energy(model).couplings_on(cells, positions)
             if column.any():
                 couplings[positions] = column
     return couplings

@@ -163,7 +163,7 @@ class Model:
         Returns:
             The coupling J for each row, or 0 where the model has no term on those sites.
         """
-        return self._polynomial.couplings_on(sites)
+        return np.require(self._polynomial.couplings_on(sites), requirements="W")
 
     def terms_in(self, cell: str) -> dict[Positions, str]:
         """Find the terms that lie inside one kind of cell.
@@ -215,7 +215,7 @@ class Model:
 
 
 def _holds_term(cells: Array, positions: Positions, terms: Terms) -> bool:
-    return bool((find_terms(terms, cells.take(positions, axis=1)) >= 0).any())
+    return bool((find_terms(terms, cells, positions) >= 0).any())
 
 
 def site_values(model: Model) -> SiteValues:

@@ -1,8 +1,9 @@
 """Polynomials in spins, kept as tables with a row of sites for each term."""
 
+import copy
 import itertools
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -17,6 +18,9 @@ from bmexplore.kernels.rows import RowIndex
 
 #: The most sites that one term may have.
 MAX_ORDER = 32
+#: A large temporary array needs fresh pages of memory, which cost more than the work on them. So
+#: long tables are taken this many rows at a time.
+_ROWS_AT_ONCE = 2**15
 
 
 def number_rows(columns: Iterable[Array]) -> tuple[Array, Array]:
@@ -29,7 +33,7 @@ def number_rows(columns: Iterable[Array]) -> tuple[Array, Array]:
     numbers: Array | None = None
     for column in columns:
         n_rows = len(column)
-        if n_rows > 0 and column.min() == column.max():
+        if n_rows > 0 and (column.strides[0] == 0 or column.min() == column.max()):
             continue  # A constant column tells no rows apart.
         codes, values = pd.factorize(column)
         if numbers is None:
@@ -105,19 +109,35 @@ class Terms:
         return RowIndex.of(self.sites)
 
 
-def find_terms(terms: Terms, sites: Array) -> Array:
-    """Return the index in `terms` of each row of `sites`, or −1 where it is not among them."""
-    if sites.shape[1] != terms.order:
+def find_terms(terms: Terms, sites: Array, positions: Sequence[int] | None = None) -> Array:
+    """Return the index in `terms` of each row of `sites`, or −1 where it is not among them.
+
+    With `positions`, a row is only the sites at those positions.
+    """
+    if (sites.shape[1] if positions is None else len(positions)) != terms.order:
         return np.full(len(sites), -1)
-    if sites is terms.sites:
-        return np.arange(len(sites))
-    return terms._index.find(sites)
+    if positions is None and sites is terms.sites:
+        return np.arange(len(sites), dtype=np.int32)
+    if positions is None:
+        return terms._index.find(sites)
+    found = np.empty(len(sites), np.int32)
+    for start in range(0, len(sites), _ROWS_AT_ONCE):
+        rows = slice(start, start + _ROWS_AT_ONCE)
+        found[rows] = terms._index.find(sites[rows].take(positions, axis=1))
+    return found
 
 
 def scaled(terms: Terms, factor: float) -> Terms:
     """Return the terms with every coupling multiplied by `factor`."""
     couplings = np.broadcast_to(factor * _stored_couplings(terms), len(terms.sites))
-    return unchecked_terms(terms.sites, couplings)
+    return _with_couplings(terms, couplings)
+
+
+def _with_couplings(terms: Terms, couplings: Array) -> Terms:
+    """Return other couplings on the same sites, which keep their index if they have one."""
+    changed = copy.copy(terms)
+    _set_fields(changed, terms.sites, couplings)
+    return changed
 
 
 def selected(terms: Terms, keep: Array) -> Terms:
@@ -164,13 +184,38 @@ class Polynomial:
     def __iter__(self) -> Iterator[Terms]:
         return iter(self._terms.values())
 
-    def couplings_on(self, sites: Array) -> Array:
-        """Return the coupling of the term on each row of `sites`, or 0 where there is none."""
-        terms = self._terms.get(sites.shape[1])
+    def couplings_on(self, sites: Array, positions: Sequence[int] | None = None) -> Array:
+        """Return the coupling of the term on each row of `sites`, or 0 where there is none.
+
+        `positions` is as for `find_terms`. If all rows get one value, it may be broadcast.
+        """
+        terms = self._terms.get(sites.shape[1] if positions is None else len(positions))
         if terms is None:
-            return np.zeros(len(sites))
-        # A row that is no term has the index −1, which picks the zero at the end.
-        return np.append(terms.couplings, 0.0)[find_terms(terms, sites)]
+            return np.broadcast_to(0.0, len(sites))
+        rows = find_terms(terms, sites, positions)
+        if rows.max(initial=-1) < 0:
+            return np.broadcast_to(0.0, len(sites))
+        stored = _stored_couplings(terms)
+        if rows.min() >= 0 and stored.min() == stored.max():
+            return np.broadcast_to(stored[0], len(sites))
+        couplings = terms.couplings[rows]
+        couplings[rows < 0] = 0
+        return couplings
+
+    def plus(self, additions: Iterable[tuple[Array, Array | float]]) -> "Polynomial":
+        """Return this polynomial with more terms. Each addition is as the arguments of `Terms`."""
+        parts = dict(self._terms)
+        new_parts = []
+        for sites, couplings in additions:
+            terms = parts.get(sites.shape[1])
+            # Adding to terms that are there already spares sorting out the repeats of all of them.
+            if terms is not None and (rows := find_terms(terms, sites)).min(initial=0) >= 0:
+                if terms is self._terms[terms.order]:
+                    parts[terms.order] = terms = _with_couplings(terms, terms.couplings.copy())
+                np.add.at(terms.couplings, rows, couplings)
+            else:
+                new_parts.append(Terms(sites, couplings))
+        return Polynomial([*parts.values(), *new_parts])
 
     def evaluate(self, spins: Array) -> Array:
         """Return the value in each state. `spins` is contiguous int8, shaped (site, state)."""

@@ -94,7 +94,7 @@ def sweeps_per_turn(model: Model) -> int:
 @functools.cache
 def equilibrium(model: Model) -> Array:
     """Return spins in equilibrium, from which both sides start."""
-    algorithm = "winner.toml" if "plaquette" in model.terms else "swendsen-wang"
+    algorithm = "winner.toml" if {"plaquette", "diagonal"} & set(model.terms) else "swendsen-wang"
     move = move_of(algorithm, model)
     spins = np.ones(model.n_spins, np.int8)
     move.advance(move.start(np.random.default_rng(0)), spins, 400)
@@ -223,6 +223,19 @@ def rows_against_ourselves() -> Iterator[SpeedRow]:
         yield speed_row("swendsen-wang", f"our {name}", plain, other)
 
 
+def rows_of_local_sweeps() -> Iterator[SpeedRow]:
+    """Yield the price of Metropolis on models with more terms, beside that on the Ising model."""
+    for size in (256, 64):
+        plain_turn = our_turn("metropolis", model_of("ising", L=size))
+        others = {
+            "plaquette": model_of("plaquette-ising", L=size),
+            "J1-J2": model_of("j1-j2", L=size, J2=-0.2, T=1.608),
+        }
+        for name, model in others.items():
+            plain, other = timed(plain_turn, our_turn("metropolis", model))
+            yield speed_row(f"metropolis, L = {size}", f"ours on the {name} model", plain, other)
+
+
 def measure_mcising(algorithm: str, model: Model) -> Measured:
     """Run one long chain of mcising, and cut it into CHAINS parts."""
     simulation = mcising_simulation(algorithm, model)
@@ -277,5 +290,6 @@ def print_table(rows: Iterable[SpeedRow | SampleRow]) -> None:
 
 
 if __name__ == "__main__":
-    print_table([*rows_against_mcising(), *rows_against_peapods(), *rows_against_ourselves()])
+    print_table([*rows_against_mcising(), *rows_against_peapods()])
+    print_table([*rows_against_ourselves(), *rows_of_local_sweeps()])
     print_table(sample_rows())

@@ -86,7 +86,8 @@ def time_set_up() -> None:
         set_up_seconds(family(L=64), algorithm)  # This loads the kernels.
         seconds = [set_up_seconds(family(L=size), algorithm) for size in (512, 1024, 2048)]
         shown = ", ".join(f"{each:.2f}" for each in seconds)
-        print(f"set-up of {algorithm.name} at L = 512, 1024, 2048: {shown} s")
+        print(f"set-up of {algorithm.name} at L = 512, 1024, 2048: {shown} s", end="; ")
+        print(f"per spin, the last takes {seconds[-1] / (16 * seconds[0]):.2f} times the first")
 
 
 def time_two_cores() -> None:

@@ -99,6 +99,27 @@ def test_a_single_cluster_is_one_whole_component(name, values):
         assert work.sweeps == flipped.mean()
 
 
+@pytest.mark.parametrize(
+    ("name", "values"),
+    [("ising", {"L": 150}), ("j1-j2", {"L": 128}), ("ising", {"L": 40, "lattice": "cubic"})],
+)
+def test_a_cluster_of_any_size_is_whole_where_a_window_is_drawn_first(name, values):
+    """Stripes of random widths give clusters that end inside, at and beyond the window's edge."""
+    model, rng = model_of(name, T=1e-3, **values), np.random.default_rng(1)
+    move = built("wolff", model, "lattice")
+    move.step_size = ONE_CLUSTER
+    assert move._plan.window.n_words < model.n_spins / 64 / 3
+    state = move.start(rng)
+    start = np.where(np.cumsum(rng.random(model.n_spins) < 30 / model.n_spins) % 2, 1, -1)
+    start = (start * random_spins(model, rng, 0.8)).astype(np.int8)
+    labels = cold_clusters(model, start)[:-1]
+    for _ in range(300):
+        spins = start.copy()
+        move.advance(state, spins, 1)
+        flipped = spins != start
+        assert np.array_equal(flipped, labels == labels[flipped.argmax()])
+
+
 @pytest.mark.parametrize("algorithm", ["metropolis", "gibbs"])
 @pytest.mark.parametrize(("name", "values"), SHAPES)
 def test_a_quench_is_the_same_on_both_engines(name, values, algorithm):

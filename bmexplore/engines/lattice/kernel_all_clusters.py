@@ -24,10 +24,16 @@ from bmexplore.engines.lattice.kernel_circuit import (
     CircuitTables,
     load_spins,
     padded_words,
+    run_circuit,
     save_last_spins,
     save_spins,
 )
-from bmexplore.engines.lattice.kernel_ties import TieTables, draw_ties, straighten_diagonals
+from bmexplore.engines.lattice.kernel_ties import (
+    TieTables,
+    clear_ties,
+    lengthen_runs,
+    straighten_diagonals,
+)
 from bmexplore.kernels.intrinsics import keep_scalar, popcount, select
 from bmexplore.kernels.jit import Array, helper, inline, kernel
 from bmexplore.kernels.random import RandomStream, draw
@@ -212,8 +218,10 @@ def flip_all_clusters(
     for row in range(len(out)):
         for _ in range(thin):
             variant = np.int64(is_antithetic and hidden.is_current[0])
-            draw_ties(circuit, tables.ties, stream, scratch, variant)
+            clear_ties(tables.ties, scratch)
+            run_circuit(circuit, stream, scratch, variant)
             hidden.is_current[0] = True
+            lengthen_runs(planes, tables.ties, np.int64(0), scratch.n_words)
             straighten_diagonals(planes, tables.ties)
             ghost = _number_runs(planes[ties[0].plane][padded], runs, len(spins))
             for index in range(1, len(ties)):

@@ -261,21 +261,35 @@ def _apply(
 
 
 @helper
-def run_circuit(
-    circuit: CircuitTables, stream: RandomStream, scratch: CircuitScratch, variant: Any
+def run_on_words(
+    circuit: CircuitTables,
+    stream: RandomStream,
+    scratch: CircuitScratch,
+    variant: Any,
+    first_word: Any,
+    end_word: Any,
 ) -> None:
-    """Run the stages of one variant of a circuit.
+    """Run the stages of one variant of a circuit on a range of whole vectors.
 
-    Callers pass `variant` as an `np.int64`. For a plain 0, numba would compile a second copy.
+    Callers pass each number as an `np.int64`. For a plain 0, numba would compile a second copy.
     """
     for stage in circuit.stages:
         if stage.variant != variant:
             continue
         gates = circuit.gates[stage.first_gate : stage.end_gate]
-        for start in range(0, stage.n_words, SPAN):
-            end = min(start + SPAN, stage.n_words)
+        last = min(end_word, stage.n_words)
+        for start in range(first_word, last, SPAN):
+            end = min(start + SPAN, last)
             for gate in gates:
                 _apply(circuit, stream, scratch, gate, start, end)
+
+
+@inline
+def run_circuit(
+    circuit: CircuitTables, stream: RandomStream, scratch: CircuitScratch, variant: int
+) -> None:
+    """Run the stages of one variant of a circuit on all their words."""
+    run_on_words(circuit, stream, scratch, np.int64(variant), np.int64(0), circuit.masks.shape[1])
 
 
 @inline
@@ -312,7 +326,7 @@ def sweep_planes(
     scratch.counters[FLIPS] = 0
     for row in range(len(out)):
         for _ in range(thin):
-            run_circuit(circuit, stream, scratch, np.int64(0))
+            run_circuit(circuit, stream, scratch, 0)
         save_spins(scratch, out[row])
     save_last_spins(scratch, spins, out)
     return scratch.counters[FLIPS]
@@ -325,7 +339,7 @@ def count_states(
     """Fill each row of `out` with the circuit's counts on that row of `states`."""
     for row in range(len(states)):
         load_spins(scratch, states[row])
-        run_circuit(circuit, stream, scratch, np.int64(0))
+        run_circuit(circuit, stream, scratch, 0)
         for counter in range(out.shape[1]):
             out[row, counter] = scratch.counters[counter]
             scratch.counters[counter] = 0

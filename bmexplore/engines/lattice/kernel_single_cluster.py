@@ -1,4 +1,7 @@
-"""A single cluster: draw all the ties, flood them from a random site, and flip what is flooded.
+"""A single cluster: draw the ties, flood them from a random site, and flip what is flooded.
+
+Many clusters are small. So on a large lattice the units are at first drawn only in a window around
+the site, and the other units only if the cluster comes near the window's edge.
 
 The flood takes a word of 64 sites at a time. Words are numbered with the planes' margin. The
 machine has no ties to the ghost, so every cluster flips.
@@ -25,11 +28,12 @@ from bmexplore.engines.lattice.kernel_circuit import (
     CircuitScratch,
     CircuitTables,
     load_spins,
+    run_on_words,
     save_last_spins,
     save_spins,
 )
-from bmexplore.engines.lattice.kernel_ties import TieTables, draw_ties
-from bmexplore.engines.lattice.kernel_vectors import highest_place, rotate_down, rotate_up
+from bmexplore.engines.lattice.kernel_ties import TieTables, clear_ties, lengthen_runs
+from bmexplore.engines.lattice.kernel_vectors import VECTOR, highest_place, rotate_down, rotate_up
 from bmexplore.kernels.decisions import cluster_count, random_site
 from bmexplore.kernels.intrinsics import keep_scalar, popcount
 from bmexplore.kernels.jit import Array, helper, inline, kernel
@@ -55,6 +59,13 @@ class Routes(NamedTuple):
     hops: Array  # TIE_HOP records
 
 
+class Window(NamedTuple):
+    """The words around a cluster's first site in which the units are drawn first."""
+
+    n_words: int  # whole vectors, and perhaps all of the lattice
+    reach: int  # no unit ties a site that is more words than this from it, around the lattice
+
+
 class FloodScratch(NamedTuple):
     """Scratch space for one cluster. It is all zero between clusters."""
 
@@ -73,7 +84,7 @@ def _add_sites(flood: FloodScratch, word: Any, bits: Any) -> None:
 
 @inline
 def _follow(
-    planes: Array, hops: Array, route: Any, flood: FloodScratch, word: Any, new: Any, is_rare: bool
+    planes: Array, hops: Array, route: Any, flood: FloodScratch, word: Any, new: Any
 ) -> None:
     """Add the sites that a route ties to the `new` sites of a word, from below and from above."""
     # A word that would lie outside the planes is moved into a margin, where there are no ties.
@@ -88,9 +99,8 @@ def _follow(
         below |= rotate_down(new & hop.upper_bits & plane[word], hop.rotation)
         above |= rotate_up(new, hop.rotation) & hop.upper_bits & plane[upper_word]
         index += ONE
-    if not is_rare or below | above:
-        _add_sites(flood, lower_word, below)
-        _add_sites(flood, upper_word, above)
+    _add_sites(flood, lower_word, below)
+    _add_sites(flood, upper_word, above)
 
 
 @inline
@@ -102,38 +112,94 @@ def _visit(planes: Array, links: Array, routes: Routes, flood: FloodScratch, wor
     flood.cluster[word] |= new
     flood.pending[word] = ZERO
     for route in routes.common:
-        _follow(planes, routes.hops, route, flood, word, new, False)
+        _follow(planes, routes.hops, route, flood, word, new)
     if new & routes.rare_ends[word]:
         for route in routes.rare:
             if new & routes.ends[route.row, word]:
-                _follow(planes, routes.hops, route, flood, word, new, True)
+                _follow(planes, routes.hops, route, flood, word, new)
+
+
+@inline
+def _ride(planes: Array, links: Array, routes: Routes, flood: FloodScratch, is_up: bool) -> int:
+    """Go once through all the words, up or down, and visit those that wait. Return the visits."""
+    waiting = flood.waiting
+    visits = 0
+    for step in range(len(waiting)):
+        block = np.uint64(step if is_up else len(waiting) - 1 - step)
+        ahead = waiting[block]
+        while ahead:
+            place = lowest_place(ahead) if is_up else highest_place(ahead)
+            waiting[block] ^= ONE << place
+            _visit(planes, links, routes, flood, (block << _SIX) + place)
+            visits += 1
+            ahead = waiting[block] & (~ZERO << place if is_up else ~ZERO >> (TOP_BIT - place))
+    return visits
 
 
 @helper
-def _flood(planes: Array, links: Array, routes: Routes, flood: FloodScratch, site: Any) -> int:
-    """Set `flood.cluster` at all the sites that the ties connect to `site`. Return the visits.
+def _flood(planes: Array, links: Array, routes: Routes, flood: FloodScratch) -> int:
+    """Add all that the ties connect to the pending sites to the cluster. Return the visits.
 
     The flood goes through the waiting words in order, up and down in turn like a lift. So a word
     collects sites from a whole front before it is visited, which saves a quarter of the visits.
     """
-    waiting = flood.waiting
-    _add_sites(flood, np.uint64(MARGIN + (site >> 6)), ONE << np.uint64(site & 63))
-    is_going_up = True
     visits, earlier_visits = 0, -1
     while visits > earlier_visits:
         earlier_visits = visits
-        for step in range(len(waiting)):
-            block = np.uint64(step if is_going_up else len(waiting) - 1 - step)
-            ahead = waiting[block]
-            while ahead:
-                visits += 1
-                place = lowest_place(ahead) if is_going_up else highest_place(ahead)
-                waiting[block] ^= ONE << place
-                _visit(planes, links, routes, flood, (block << _SIX) + place)
-                not_passed = ~ZERO << place if is_going_up else ~ZERO >> (TOP_BIT - place)
-                ahead = waiting[block] & not_passed
-        is_going_up = not is_going_up
+        visits += _ride(planes, links, routes, flood, True)
+        visits += _ride(planes, links, routes, flood, False)
     return visits
+
+
+@inline
+def _reopen(flood: FloodScratch, first_word: int, end_word: int) -> bool:
+    """Make the cluster's sites in some words pending again. Return whether there are any."""
+    has_any = False
+    for word in range(np.uint64(MARGIN + first_word), np.uint64(MARGIN + end_word)):
+        bits = flood.cluster[word]
+        if bits:
+            flood.cluster[word] = ZERO
+            _add_sites(flood, word, bits)
+            has_any = True
+    return has_any
+
+
+@inline
+def _grow(
+    circuit: CircuitTables,
+    ties: TieTables,
+    routes: Routes,
+    window: Window,
+    stream: RandomStream,
+    scratch: CircuitScratch,
+    flood: FloodScratch,
+    site: int,
+) -> tuple[int, int]:
+    """Grow a site's cluster. Return the visits, and the number of words in which units were drawn.
+
+    Given the spins the units are independent, so it does not matter when each is drawn.
+    """
+    planes, links = scratch.planes, scratch.planes[ties.planes[0].plane]
+    zero, all_words = np.int64(0), circuit.masks.shape[1]
+    centred = ((site >> 6) - window.n_words // 2) // VECTOR * VECTOR
+    first = min(max(centred, 0), all_words - window.n_words)
+    end = first + window.n_words
+    clear_ties(ties, scratch)
+    run_on_words(circuit, stream, scratch, zero, first, end)
+    lengthen_runs(planes, ties, first, end)
+    _add_sites(flood, np.uint64(MARGIN + (site >> 6)), ONE << np.uint64(site & 63))
+    visits = _flood(planes, links, routes, flood)
+    if window.n_words == all_words:
+        return visits, all_words
+    # Only the sites that are out of reach of the window's edges have met all their units. The end
+    # of the lattice is such an edge too, and may lie within the last word.
+    inner_first, inner_end = first + window.reach, min(end, scratch.n_words - 1) - window.reach
+    if _reopen(flood, 0, inner_first) | _reopen(flood, inner_end, all_words):
+        run_on_words(circuit, stream, scratch, zero, zero, first)
+        run_on_words(circuit, stream, scratch, zero, end, all_words)
+        lengthen_runs(planes, ties, zero, all_words)
+        return visits + _flood(planes, links, routes, flood), all_words
+    return visits, window.n_words
 
 
 @inline
@@ -152,6 +218,7 @@ def flip_single_clusters(
     circuit: CircuitTables,
     ties: TieTables,
     routes: Routes,
+    window: Window,
     clusters_per_step: int,
     stream: RandomStream,
     scratch: CircuitScratch,
@@ -162,21 +229,19 @@ def flip_single_clusters(
 ) -> tuple[int, int, int, int]:
     """Fill each row of `out` with the spins after `thin` more steps.
 
-    Returns the numbers of sites grown, of clusters grown, of clusters flipped and of words visited.
+    Returns the numbers of sites grown, of clusters grown, of visits and of words drawn.
     """
     require_plus_or_minus_one(spins)
     load_spins(scratch, spins)
-    links = scratch.planes[ties.planes[0].plane]
-    sites = 0
-    clusters = 0
-    visits = 0
+    sites, clusters, visits, drawn = 0, 0, 0, 0
     for row in range(len(out)):
         for _ in range(cluster_count(stream, clusters_per_step, thin)):
-            draw_ties(circuit, ties, stream, scratch, np.int64(0))
             site = np.int64(random_site(stream, len(spins)))
-            visits += _flood(scratch.planes, links, routes, flood, site)
+            counts = _grow(circuit, ties, routes, window, stream, scratch, flood, site)
             sites += _flip_and_clear(scratch.planes[SPINS], flood.cluster)
             clusters += 1
+            visits += counts[0]
+            drawn += counts[1]
         save_spins(scratch, out[row])
     save_last_spins(scratch, spins, out)
-    return sites, clusters, clusters, visits
+    return sites, clusters, visits, drawn

@@ -11,13 +11,10 @@ import numpy as np
 from bmexplore.engines.lattice.kernel_circuit import (
     MARGIN,
     CircuitScratch,
-    CircuitTables,
-    run_circuit,
 )
 from bmexplore.engines.lattice.kernel_vectors import VECTOR, load, load_shifted, store
 from bmexplore.kernels.intrinsics import keep_scalar
 from bmexplore.kernels.jit import Array, helper, inline
-from bmexplore.kernels.random import RandomStream
 
 TIE_PLANE = np.dtype(
     [
@@ -57,12 +54,14 @@ def _tied_by_detour(left: Any, right: Any, from_left: Any, from_right: Any, oppo
 
 @inline
 def _close_side(
-    planes: Array, links: Array, ladder: Any, to_rungs: int, to_opposite: int, is_upper: bool
+    planes: Array, links: Array, ladder: Any, first_word: int, end_word: int, is_upper: bool
 ) -> None:
-    """Add the implied ties to one row of a ladder. The offsets lead from that row's sites."""
+    """Add the implied ties to one row of a ladder, where its upper row is in a range of words."""
+    to_rungs = 0 if is_upper else ladder.distance
+    to_opposite = -ladder.distance if is_upper else ladder.distance
     rungs, shorter, longer = planes[ladder.rungs], planes[ladder.shorter], planes[ladder.longer]
     start = MARGIN - (to_rungs >> 6)
-    for word in range(start + ladder.first_word, start + ladder.end_word, VECTOR):
+    for word in range(start + first_word, start + end_word, VECTOR):
         keep_scalar()
         left, right = load_shifted(rungs, word, to_rungs - 1), load_shifted(rungs, word, to_rungs)
         from_left = load_shifted(shorter, word, to_rungs - 1)
@@ -74,16 +73,17 @@ def _close_side(
         store(links, word, load(links, word) | implied)
 
 
-@inline
-def _lengthen_runs(planes: Array, ties: TieTables) -> None:
+@helper
+def lengthen_runs(planes: Array, ties: TieTables, first_word: Any, end_word: Any) -> None:
     """Tie consecutive sites that a square of a ladder connects anyway. No cluster changes.
 
     The cluster kernels work on whole runs of tied sites, and this leaves them a quarter fewer.
     """
     links = planes[ties.planes[0].plane]
     for ladder in ties.ladders:
-        _close_side(planes, links, ladder, 0, -ladder.distance, True)
-        _close_side(planes, links, ladder, ladder.distance, ladder.distance, False)
+        first, end = max(first_word, ladder.first_word), min(end_word, ladder.end_word)
+        _close_side(planes, links, ladder, first, end, True)
+        _close_side(planes, links, ladder, first, end, False)
 
 
 @helper
@@ -107,19 +107,11 @@ def straighten_diagonals(planes: Array, ties: TieTables) -> None:
             store(shorter, word, load(shorter, word) ^ to_right)
 
 
-@helper
-def draw_ties(
-    circuit: CircuitTables,
-    ties: TieTables,
-    stream: RandomStream,
-    scratch: CircuitScratch,
-    variant: Any,
-) -> None:
-    """Draw all the hidden units, keeping P(hidden units | spins), and fill the planes of `ties`."""
+@inline
+def clear_ties(ties: TieTables, scratch: CircuitScratch) -> None:
+    """Empty the planes of ties, which a circuit then fills as it draws the hidden units."""
     nothing = load(scratch.registers[0], 0)
     for tie in ties.planes:
         for word in range(MARGIN + tie.first_word, MARGIN + tie.end_word, VECTOR):
             keep_scalar()
             store(scratch.planes[tie.plane], word, nothing)
-    run_circuit(circuit, stream, scratch, variant)
-    _lengthen_runs(scratch.planes, ties)

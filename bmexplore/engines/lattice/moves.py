@@ -1,7 +1,7 @@
 """The lattice engine's moves."""
 
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -25,11 +25,12 @@ from bmexplore.engines.lattice.kernel_circuit import sweep_planes
 from bmexplore.engines.lattice.kernel_single_cluster import (
     FloodScratch,
     Routes,
+    Window,
     flip_single_clusters,
 )
 from bmexplore.engines.lattice.kernel_ties import TieTables
 from bmexplore.engines.lattice.site_sets import word_count
-from bmexplore.engines.single_clusters import PilotRound, SingleClusterMove, StepSize
+from bmexplore.engines.single_clusters import SingleClusterMove, StepSize
 from bmexplore.engines.tasks import LocalSweepTask
 from bmexplore.kernels.jit import Array
 from bmexplore.kernels.random import RandomStream
@@ -87,8 +88,16 @@ class SingleClusterState(KernelState):
     burn_rng: np.random.Generator = field(kw_only=True)
 
 
+class FloodPlan(NamedTuple):
+    """The tables with which a single cluster grows, in the order of the kernel's arguments."""
+
+    ties: TieTables
+    routes: Routes
+    window: Window
+
+
 class LatticeSingleClusters(SingleClusterMove):
-    """Draw every unit, then flip one cluster. It pays only where clusters are large.
+    """Draw the units, then flip one cluster. It pays only where clusters are large.
 
     Far from equilibrium they may be tiny, so burn-in begins with the move `all_clusters`.
     """
@@ -96,37 +105,37 @@ class LatticeSingleClusters(SingleClusterMove):
     engine = "lattice"
 
     def __init__(
-        self, circuit: Circuit, ties: TieTables, routes: Routes, all_clusters: Move, step: StepSize
+        self, circuit: Circuit, plan: FloodPlan, all_clusters: Move, step: StepSize
     ) -> None:
         super().__init__(circuit.n_spins, all_clusters.cost, step)
         self._circuit = circuit
-        self._ties = ties
-        self._routes = routes
+        self._plan = plan
         self._all_clusters = all_clusters
 
     def _new_state(self, rng: np.random.Generator) -> SingleClusterState:
         return SingleClusterState(RandomStream.seeded(rng), burn_rng=rng)
 
     def _bind(self, state: KernelState) -> BoundKernel:
-        n_words = len(self._routes.rare_ends)
+        n_words = len(self._plan.routes.rare_ends)
         flood = FloodScratch(
             cluster=np.zeros(n_words, np.uint64),
             pending=np.zeros(n_words, np.uint64),
             waiting=np.zeros(word_count(n_words), np.uint64),
         )
-        tables = (self._circuit.tables, self._ties, self._routes, self.step_size.clusters)
+        tables = (self._circuit.tables, *self._plan, self.step_size.clusters)
         scratch = (self._circuit.new_scratch(), flood)
         return bind(flip_single_clusters, *tables, state.stream, *scratch)
 
     def _work(self, counts: tuple[int, ...], steps: int) -> Work:
-        sites, clusters, flipped, _ = counts
-        return super()._work((sites, clusters, flipped), steps)
+        sites, clusters, _, _ = counts
+        return super()._work((sites, clusters, clusters), steps)
 
-    def visits_per_sweep(self, spins: Array, pilot_round: PilotRound) -> float:
-        """Count the flood's visits to words in a part of a pilot round, which advances `spins`."""
+    def count_work(self, spins: Array, steps: int) -> tuple[float, float]:
+        """Advance `spins`. Return the visits per sweep, and the mean part of the units drawn."""
         kernel = self._bind(self._new_state(np.random.default_rng(0)))
-        sites, _, _, visits = kernel(spins, 4 + pilot_round.clusters // 8, spins[None])
-        return float(visits * self.n_spins / sites)
+        sites, clusters, visits, drawn = kernel(spins, steps, spins[None])
+        all_words = self._circuit.tables.masks.shape[1]
+        return visits * self.n_spins / sites, drawn / (clusters * all_words)
 
     def burn(self, state: Any, spins: Array, steps: int) -> None:
         self._all_clusters.advance(self._all_clusters.start(state.burn_rng), spins, steps)

@@ -8,11 +8,12 @@ from bmexplore.engines.lattice import prices
 from bmexplore.engines.lattice.kernel_all_clusters import ClusterTables
 from bmexplore.engines.lattice.local import local_circuit
 from bmexplore.engines.lattice.moves import (
+    FloodPlan,
     LatticeAllClusters,
     LatticeLocalSweep,
     LatticeSingleClusters,
 )
-from bmexplore.engines.lattice.routes import find_routes
+from bmexplore.engines.lattice.routes import choose_window, find_routes
 from bmexplore.engines.lattice.sums import sums_circuit
 from bmexplore.engines.lattice.ties import TieCircuit, tie_circuit
 from bmexplore.engines.single_clusters import ONE_CLUSTER, pilot_rounds
@@ -24,6 +25,9 @@ from bmexplore.engines.tasks import (
     SumsTask,
     Task,
 )
+
+#: A pilot run is given up if clusters that draw only this part of the units would cost too much.
+_LEAST_PART_DRAWN = 0.5
 
 
 def lattice_offer(task: Task, price_to_beat: float) -> Offer | None:
@@ -62,25 +66,26 @@ def _offer_with_coins(builder: TieCircuit, contrary: float, cost: float) -> Offe
 
 
 def _single_cluster_offer(task: SingleClusterTask, price_to_beat: float) -> Offer | None:
-    """Price a sweep by the clusters that it takes, since each cluster draws all the units."""
+    """Price a sweep by the clusters that it takes, since each cluster draws many of the units."""
     builder = tie_circuit(task.machine, antithetic=0.0)
     if builder is None or builder.has_ghost:
         return None
     circuit = builder.finish()
-    price_per_cluster = prices.cluster_price(circuit)
     burn_in = _offer_with_coins(builder, 0.5, task.cost)
-    if burn_in is None or price_per_cluster >= price_to_beat:
+    least_per_cluster = prices.cluster_price(circuit, _LEAST_PART_DRAWN)
+    if burn_in is None or least_per_cluster >= price_to_beat:
         return None
     routes = find_routes(builder.tie_planes(), circuit.n_spins)
-    move_with_step = partial(
-        LatticeSingleClusters, circuit, builder.tie_tables(), routes, burn_in.build()
-    )
+    plan = FloodPlan(builder.tie_tables(), routes, choose_window(builder.reach, circuit.n_spins))
+    move_with_step = partial(LatticeSingleClusters, circuit, plan, burn_in.build())
     pilot = move_with_step(ONE_CLUSTER)
     for pilot_round in pilot_rounds(pilot, task.pilot_spins):
-        price = price_per_cluster * pilot_round.clusters / pilot_round.sweeps
-        if price >= price_to_beat:
+        clusters_per_sweep = pilot_round.clusters / pilot_round.sweeps
+        if least_per_cluster * clusters_per_sweep >= price_to_beat:
             return None
-    price += prices.visit_price(routes) * pilot.visits_per_sweep(task.pilot_spins, pilot_round)
+    visits_per_sweep, part_drawn = pilot.count_work(task.pilot_spins, pilot_round.clusters // 2)
+    price = clusters_per_sweep * prices.cluster_price(circuit, part_drawn)
+    price += visits_per_sweep * prices.visit_price(routes)
     return Offer("lattice", price, partial(move_with_step, pilot_round.step_size()))
 
 

@@ -14,22 +14,25 @@ from bmexplore.engines.lattice.kernel_vectors import VECTOR
 from bmexplore.engines.lattice.ties import TiePlane
 
 # A circuit: to start a gate on a span, and then for each vector on which it acts.
-_GATE = 3.0
-_LOGIC_VECTOR = 1.3
+_GATE = 4.5
+_LOGIC_VECTOR = 1.25
 _HOP_VECTOR = 2.3
-_DRAW_VECTOR = 12.0
+_DRAW_VECTOR = 8.0
 _TOP_BIT_VECTOR = 4.5
+#: To start a stage, and the part of a draw that does not depend on its size.
+_STAGE = 25.0
+_DRAW = 30.0
 #: For each site, to hand the spins back after a step.
-_UNPACK_SITE = 0.03
+_UNPACK_SITE = 0.02
 # To decide all clusters: once, for each site, and for each place of a tie between runs.
-_ALL_CLUSTERS = 60.0
-_RUN_SITE = 1.3
-_TIE_SITE = 0.85
+_ALL_CLUSTERS = 150.0
+_RUN_SITE = 1.7
+_TIE_SITE = 0.75
 # To grow a single cluster: once, for each site of the lattice, and for each visit to a word.
-_CLUSTER = 100.0
+_CLUSTER = 150.0
 _CLUSTER_SITE = 0.03
-_VISIT = 25.0
-_VISIT_PER_ROUTE = 6.0
+_VISIT = 19.0
+_VISIT_PER_ROUTE = 9.0
 _VISIT_PER_HOP = 2.0
 
 
@@ -41,10 +44,11 @@ def circuit_price(circuit: Circuit) -> float:
         gates = circuit.tables.gates[stage["first_gate"] : stage["end_gate"]]
         n_vectors = stage["n_words"] / VECTOR
         is_hop = gates["code"] & (codes.GATHER | codes.SCATTER | codes.TOGGLE) != 0
-        price += _GATE * len(gates) * np.ceil(stage["n_words"] / codes.SPAN)
+        n_draws = np.count_nonzero(gates["code"] == codes.DRAW)
+        price += _STAGE + _GATE * len(gates) * np.ceil(stage["n_words"] / codes.SPAN)
         price += _LOGIC_VECTOR * np.count_nonzero(~is_hop) * n_vectors
         price += _HOP_VECTOR * np.sum(gates["end_word"] - gates["first_word"]) / VECTOR
-        price += _DRAW_VECTOR * np.count_nonzero(gates["code"] == codes.DRAW) * n_vectors
+        price += (_DRAW + _DRAW_VECTOR * n_vectors) * n_draws
         price += _TOP_BIT_VECTOR * np.sum(gates["n_top_bits"]) * n_vectors
     return float(price)
 
@@ -61,9 +65,9 @@ def all_clusters_price(circuit: Circuit, tie_planes: Sequence[TiePlane]) -> floa
     return step_price(circuit) + _ALL_CLUSTERS + _RUN_SITE * circuit.n_spins + _TIE_SITE * places
 
 
-def cluster_price(circuit: Circuit) -> float:
-    """Return the part of a single cluster's price that does not depend on its size."""
-    return circuit_price(circuit) + _CLUSTER + _CLUSTER_SITE * circuit.n_spins
+def cluster_price(circuit: Circuit, part_drawn: float) -> float:
+    """Return the price of a single cluster without its flood, given the part of the units drawn."""
+    return part_drawn * circuit_price(circuit) + _CLUSTER + _CLUSTER_SITE * circuit.n_spins
 
 
 def visit_price(routes: Routes) -> float:

@@ -1,4 +1,4 @@
-"""Sorting a circuit's ties into the routes that kernel_single_cluster.py follows."""
+"""Planning the flood of kernel_single_cluster.py: its window, and the routes that it follows."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
@@ -8,7 +8,8 @@ import numpy as np
 
 from bmexplore.engines.lattice.assembly import plane_length
 from bmexplore.engines.lattice.kernel_circuit import MARGIN
-from bmexplore.engines.lattice.kernel_single_cluster import ROUTE, TIE_HOP, Routes
+from bmexplore.engines.lattice.kernel_single_cluster import ROUTE, TIE_HOP, Routes, Window
+from bmexplore.engines.lattice.kernel_vectors import whole_vectors
 from bmexplore.engines.lattice.site_sets import SiteSet, as_words, hops, word_count
 from bmexplore.engines.lattice.ties import TiePlane
 from bmexplore.kernels.jit import Array
@@ -24,6 +25,14 @@ class _TieHop(NamedTuple):
     distance: int
     words_apart: int
     upper_sites: SiteSet
+
+
+def choose_window(reach: int, n_spins: int) -> Window:
+    """Return the window for units whose sites lie at most `reach` sites from their anchors."""
+    all_words = whole_vectors(word_count(n_spins))
+    reach_in_words = word_count(reach)
+    n_words = whole_vectors(max(all_words // 8, 8 * reach_in_words))
+    return Window(n_words if n_words <= all_words // 4 else all_words, reach_in_words)
 
 
 def find_routes(tie_planes: Iterable[TiePlane], n_spins: int) -> Routes:

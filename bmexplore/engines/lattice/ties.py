@@ -96,6 +96,8 @@ class TieCircuit(CircuitBuilder):
         self._can_be_tied: dict[int, SiteSet] = {1: 0}
         #: For each distance, the number of edges of cells that can make such a tie.
         self._uses: Counter[int] = Counter()
+        #: The farthest that a site of a unit lies from its anchor, counting around the lattice.
+        self.reach = 0
         self._plane_of_zeros = self.new_plane()
 
     @property
@@ -151,6 +153,8 @@ class TieCircuit(CircuitBuilder):
         n_planes = _outcome_bits(group) if self._antithetic or is_parent else 0
         outcome_planes = []
         for stencil in stencils:
+            offsets = np.abs([pattern.offsets for pattern in stencil])
+            self.reach = max(self.reach, int(np.minimum(offsets, self.n_spins - offsets).max()))
             planes = [self._new_memory_plane() for _ in range(n_planes)]
             outcome_planes.append(planes)
             for variant in self._variants:
@@ -166,6 +170,7 @@ class TieCircuit(CircuitBuilder):
 
     def try_to_add_bonds(self, terms: VaryingStencil) -> bool:
         """Draw and tie the bonds on varying terms. Return False if they do not suit the engine."""
+        self.reach = self.n_spins  # These bonds must wait until all their parents are drawn.
         bond_planes = [self._new_memory_plane()] if self._antithetic else []
         # For each coefficient, the plane of the terms that had it at the last draw.
         last_had: dict[float, int] = defaultdict(self._new_memory_plane)

@@ -99,24 +99,26 @@ class CellGraph(FeatureSet):
             for name, cells in model.cells.items()
             if len(cells) > 0 and cells.shape[1] <= MAX_SITES
         }
-        all_cells = dict(single_cells)
-        nouns = {name: name for name in single_cells}
+        for name, cells in single_cells.items():
+            yield from _members_on(model, name, cells, noun=name)
         for name, cells in single_cells.items():
             pairs = adjacent_pairs(cells, model.n_spins)
-            if pairs is not None:
-                all_cells[f"{name}-pair"] = pairs
-                nouns[f"{name}-pair"] = f"pair of adjacent {name}s"
+            if pairs is not None and f"{name}-pair" not in single_cells:
+                # A model finds packings only for cells that it names.
+                with_pairs = dataclasses.replace(model, cells={f"{name}-pair": pairs})
+                noun = f"pair of adjacent {name}s"
+                yield from _members_on(with_pairs, f"{name}-pair", pairs, noun)
 
-        # A model finds packings only for cells that it names.
-        model_with_pairs = dataclasses.replace(model, cells=all_cells)
-        for name, cells in all_cells.items():
-            description = f"a graph on each {nouns[name]}"
-            yield Member(name, [CellGraphs(cells)], description)
-            packings = model_with_pairs.packings(name, regular=True)[:MAX_PACKINGS]
-            if len(packings) > 1:
-                yield Member(
-                    f"{name}:packed",
-                    [CellGraphs(packing) for packing in packings],
-                    f"{description} of a packing in which none share a link",
-                    draw="lattice",
-                )
+
+def _members_on(model: Model, name: str, cells: NDArray[Any], noun: str) -> Iterator[Member]:
+    """Yield the member on all the cells of one name, and the member on their packings."""
+    description = f"a graph on each {noun}"
+    yield Member(name, [CellGraphs(cells)], description)
+    packings = model.packings(name)[:MAX_PACKINGS]
+    if len(packings) > 1:
+        yield Member(
+            f"{name}:packed",
+            [CellGraphs(packing) for packing in packings],
+            f"{description} of a packing in which none share a link",
+            draw="lattice",
+        )
