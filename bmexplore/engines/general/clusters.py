@@ -3,19 +3,21 @@
 import numpy as np
 
 from bmexplore.engines.compiled import AllClustersMove, BoundKernel, KernelState, bind
+from bmexplore.engines.general.growth_tables import cell_tables, link_tables
 from bmexplore.engines.general.kernel_all_clusters import (
     FlipScratch,
     StepSettings,
     flip_all_clusters,
 )
 from bmexplore.engines.general.kernel_single_cluster import (
+    UNDRAWN,
     GrowthScratch,
     GrowthTables,
     flip_single_clusters,
 )
 from bmexplore.engines.general.kernel_tables import ACCEPT, CHUNK, HEAT_BATH, NOTHING_OPEN
 from bmexplore.engines.general.kernel_ties import HiddenUnits, TieScratch
-from bmexplore.engines.general.tables import edge_tables, term_tables, unit_tables
+from bmexplore.engines.general.tables import term_tables, unit_tables
 from bmexplore.engines.single_clusters import (
     ONE_CLUSTER,
     SingleClusterMove,
@@ -109,11 +111,10 @@ class GeneralSingleClusters(SingleClusterMove):
     def after_pilot_run(cls, task: SingleClusterTask) -> "GeneralSingleClusters":
         """Return the move, with a step that a pilot run has set to about half a sweep."""
         machine = task.machine
-        units = unit_tables(machine.unit_groups, antithetic=0.0)
         tables = GrowthTables(
-            units=units,
+            links=link_tables(machine),
+            cells=cell_tables(machine),
             terms=term_tables(machine),
-            edges=edge_tables(units, machine.n_spins),
             closure=_closure(machine, task.accept),
         )
         pilot = cls(tables, machine.n_spins, task.cost, ONE_CLUSTER)
@@ -121,16 +122,20 @@ class GeneralSingleClusters(SingleClusterMove):
         return cls(tables, machine.n_spins, task.cost, rounds[-1].step_size())
 
     def _bind(self, state: KernelState) -> BoundKernel:
-        n_units = len(self._tables.units.rows)
-        terms = self._tables.terms
+        links, cells, terms, _ = self._tables
+        n_units = len(cells.rows)
+        # The kernel writes one place beyond the end of each list.
+        most_reached = max(len(links.others), len(cells.slots), terms.n_varying)
+        outside = np.zeros(self.n_spins + 1, np.uint16)
         scratch = GrowthScratch(
-            cluster_number=np.zeros(1, np.int64),
-            # The list may hold every site and the ghost, and the kernel writes one place ahead.
+            outside_with_spin=outside.view(np.uint8),
+            outside=outside,
             members=np.empty(self.n_spins + 2, np.uint32),
-            site_marks=np.zeros(self.n_spins + 1, np.int64),
-            unit_marks=np.zeros(n_units, np.int64),
-            term_marks=np.zeros(terms.n_varying, np.int64),
-            outcomes=np.zeros(n_units, np.uint8),
+            reached=np.empty(most_reached + 1, np.uint32),
+            outcomes=np.full(n_units, UNDRAWN, np.uint8),
+            drawn=np.empty(n_units + 1, np.uint32),
+            cluster_number=np.zeros(1, np.int64),
+            term_marks=np.zeros(len(terms.constant) if terms.n_varying else 0, np.int64),
             coefficients=terms.constant.copy(),
         )
         clusters = self.step_size.clusters

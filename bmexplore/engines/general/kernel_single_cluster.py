@@ -2,19 +2,25 @@
 
 A unit is drawn only when the cluster reaches it, at most once per cluster and before any flip. So
 the cluster is the one that a draw of all the units would have given.
+
+The cluster grows by a whole shell of sites at a time, in short passes over lists. A pass writes
+every entry to its list, and lengthens the list only if the entry belongs there. A branch in its
+place would be a coin toss. Without branches, the CPU also waits for many memory reads at once.
 """
 
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from bmexplore.engines.general.kernel_prefetch import prefetch
 from bmexplore.engines.general.kernel_tables import (
     CHUNK,
     HEAT_BATH,
+    LINKS_PER_BLOCK,
     NOTHING_OPEN,
-    EdgeTables,
+    CellTables,
+    LinkTables,
     TermTables,
-    UnitTables,
 )
 from bmexplore.engines.general.kernel_units import (
     coefficient_of,
@@ -25,192 +31,339 @@ from bmexplore.engines.general.kernel_units import (
     spin_product,
 )
 from bmexplore.kernels.decisions import cluster_count, random_site, takes_flip
-from bmexplore.kernels.intrinsics import keep_scalar, select
+from bmexplore.kernels.intrinsics import keep_scalar
 from bmexplore.kernels.jit import Array, inline, kernel
 from bmexplore.kernels.random import RandomStream, draw, reserve
 from bmexplore.kernels.spins import copy_spins, require_plus_or_minus_one
+
+#: The outcome of a unit that the cluster has not reached. Adding 1 to this byte gives 0.
+UNDRAWN = 255
 
 
 class GrowthTables(NamedTuple):
     """All that is needed to grow and decide a cluster of one machine."""
 
-    units: UnitTables
+    links: LinkTables
+    cells: CellTables
     terms: TermTables
-    edges: EdgeTables
     closure: int
 
 
 class GrowthScratch(NamedTuple):
-    """Scratch space for one cluster.
+    """Scratch space for one cluster."""
 
-    Clusters are numbered. A site, unit or term is marked with the number of the last cluster that
-    reached it, so nothing has to be cleared between clusters.
-    """
-
-    cluster_number: Array  # one element
+    #: Two bytes per site, with the ghost last. The first is 1 if the site is outside the cluster and
+    #: up, and the second if it is outside and down. One byte thus tells whether a link may be bonded.
+    outside_with_spin: Array
+    outside: Array  # the same memory as one number per site, which is 0 for a member
     members: Array  # the list of the cluster's sites
-    site_marks: Array  # The last is the ghost's.
-    unit_marks: Array
-    term_marks: Array
-    outcomes: Array  # per unit
+    reached: Array  # the list of the links, slots or terms that a shell has reached
+    outcomes: Array  # per unit of the CellTables; all are UNDRAWN between clusters
+    drawn: Array  # the list of the units that have been drawn for this cluster
+    cluster_number: Array  # one element
+    term_marks: Array  # per term: the number of the last cluster that reached it
     coefficients: Array  # per term of the remainder, given the outcomes
 
 
 @inline
-def _add_site(scratch: GrowthScratch, size: int, site: Any) -> int:
-    """Add a site to the cluster unless it is a member already. Return the cluster's new size."""
-    if scratch.site_marks[site] == scratch.cluster_number[0]:
-        return size
+def _is_down(spin: Any) -> Any:
+    return np.uintp((spin >> 1) & 1)  # Bit 1 is set in −1 and not in +1.
+
+
+@inline
+def _put_outside(scratch: GrowthScratch, site: Any, spin: Any) -> None:
+    scratch.outside[site] = 1 << (8 * np.int64(_is_down(spin)))  # The low byte comes first.
+
+
+@inline
+def _add_site(scratch: GrowthScratch, size: int, site: Any, is_tied: bool) -> int:
+    """Add a site to the cluster if it is tied and is no member yet. Return the new size."""
+    outside = scratch.outside[site]
     scratch.members[np.uintp(size)] = site
-    scratch.site_marks[site] = scratch.cluster_number[0]
-    return size + 1
+    scratch.outside[site] = outside & (is_tied - 1)
+    return size + (is_tied & (outside != 0))
 
 
 @inline
-def _ties_of_unit(
-    tables: GrowthTables, stream: RandomStream, scratch: GrowthScratch, spins: Array, unit: int
-) -> int:
-    """Return the bits of the edges that a unit ties, and draw the unit first if need be."""
-    units = tables.units
-    group = units.groups[tables.edges.group_of_unit[unit]]
-    if scratch.unit_marks[unit] != scratch.cluster_number[0]:
-        scratch.unit_marks[unit] = scratch.cluster_number[0]
-        place = group.sites_start + unit - group.first_unit
-        state = local_state(spins, units.sites, place, group.n_units, group.width, group.shift)
-        thresholds = units.thresholds[group.thresholds_start :]
-        row = units.rows[unit] + state
-        scratch.outcomes[unit] = pick_outcome(thresholds, row, group.n_outcomes, draw(stream))
-    return units.ties[np.uintp(group.ties_start + scratch.outcomes[unit])]
+def _holds_ghost(scratch: GrowthScratch) -> bool:
+    return scratch.outside[np.uintp(len(scratch.outside) - 1)] == 0
 
 
 @inline
-def _follow_links(
-    tables: GrowthTables,
-    stream: RandomStream,
-    scratch: GrowthScratch,
-    spins: Array,
-    site: int,
-    size: int,
-) -> int:
-    """Draw the plain bonds on a site's links. Return the cluster's new size.
+def _first_link(links: LinkTables, site: Any) -> Any:
+    if links.common_length:
+        return np.uintp(site * links.common_length)
+    return np.uintp(links.start[np.uintp(site)])
 
-    A link is read from both ends and needs no mark. By the time of the second reading both ends are
-    in the cluster, so that draw has no effect.
+
+@inline
+def _list_satisfied_links(
+    links: LinkTables, scratch: GrowthScratch, spins: Array, shell: Array
+) -> int:
+    """List the satisfied links that lead from the shell out of the cluster. Return their number.
+
+    A link needs no mark, since it cannot lead out of the cluster from its second end.
     """
-    edges = tables.edges
-    marks = scratch.site_marks
-    cluster = scratch.cluster_number[0]
-    spin = spins[site]
-    link = np.uintp(edges.link_start[site])
-    end = edges.link_start[site + 1]
-    while link < end:
-        count: Any = min(np.int64(end) - np.int64(link), CHUNK)
-        first = np.uintp(reserve(stream, count))
-        for place in range(first, first + np.uintp(count)):
+    count = 0
+    for site in shell:
+        is_down = _is_down(spins[site])
+        block, end = _first_link(links, site), _first_link(links, site + 1)
+        while block < end:
             keep_scalar()
-            other = edges.link_other[link]
-            row = np.uintp(edges.link_row[link] + (spin != spins[other]))
-            is_bonded = (stream.pool[place] >> 1) >= tables.units.thresholds[row]
-            joins = is_bonded & (marks[other] != cluster)
-            # Every neighbour is written to the list, which grows only if the neighbour joins. A
-            # branch in its place would be a coin toss.
-            scratch.members[np.uintp(size)] = other
-            marks[other] = select(joins, np.uint64(cluster), np.uint64(marks[other]))
-            size += joins
-            link += np.uintp(1)
+            for offset in range(LINKS_PER_BLOCK):
+                link = block + np.uintp(offset)
+                scratch.reached[np.uintp(count)] = link
+                count += scratch.outside_with_spin[links.others[link] ^ is_down]
+            block += np.uintp(LINKS_PER_BLOCK)
+    return count
+
+
+@inline
+def _bond_links(
+    links: LinkTables, stream: RandomStream, scratch: GrowthScratch, count: int, size: int
+) -> int:
+    """Draw the bonds on the `count` listed links. Return the cluster's new size."""
+    own_threshold = np.uint32(-1 if len(links.thresholds) > 1 else 0)  # a mask on a link's number
+    done = 0
+    while done < count:
+        chunk_size = min(CHUNK, count - done)
+        first_number = reserve(stream, chunk_size)
+        for index in range(chunk_size):
+            keep_scalar()
+            link = scratch.reached[np.uintp(done + index)]
+            number = np.uint32(stream.pool[np.uintp(first_number + index)] >> 1)
+            is_bonded = number >= links.thresholds[link & own_threshold]
+            other = np.uint32(links.others[link] >> 1)
+            size = _add_site(scratch, size, other, is_bonded)
+            prefetch(links.others, _first_link(links, other))
+        done += chunk_size
     return size
 
 
 @inline
-def _follow_edges(
-    tables: GrowthTables,
+def _list_slots(
+    cells: CellTables, group_number: int, scratch: GrowthScratch, shell: Array, n_drawn: int
+) -> tuple[int, int]:
+    """List the shell's slots in one group, and add the units that are new to `scratch.drawn`.
+
+    Returns the new lengths of both lists.
+    """
+    group, start = cells.groups[group_number], cells.start[group_number]
+    first_unit, position_bits = group.first_unit, group.position_bits
+    for site in shell:
+        keep_scalar()
+        prefetch(cells.slots, start[site])
+    n_slots = 0
+    for site in shell:
+        for place in range(start[site], start[site + 1]):
+            keep_scalar()
+            slot = cells.slots[place]
+            scratch.reached[np.uintp(n_slots)] = slot
+            n_slots += 1
+            unit = np.uintp(first_unit + (np.int64(slot) >> position_bits))
+            outcome = scratch.outcomes[unit]
+            is_new = outcome == UNDRAWN
+            scratch.outcomes[unit] = outcome + is_new  # Now the unit is not listed twice.
+            scratch.drawn[np.uintp(n_drawn)] = unit
+            n_drawn += is_new
+    return n_slots, n_drawn
+
+
+@inline
+def _draw_units(
+    cells: CellTables,
+    group: Any,
     stream: RandomStream,
-    scratch: GrowthScratch,
+    outcomes: Array,
     spins: Array,
-    site: int,
-    size: int,
+    units: Array,
+    width: int,
+    shift: int,
+) -> None:
+    """Draw the outcomes of some units of one group, given the spins."""
+    first_unit, position_bits = group.first_unit, group.position_bits
+    sites_start, column_bits, has_kinds = group.sites_start, group.column_bits, group.n_kinds > 1
+    thresholds = cells.thresholds[np.uintp(group.thresholds_start) :]
+    done = 0
+    while done < len(units):
+        chunk_size = min(CHUNK, len(units) - done)
+        first_number = reserve(stream, chunk_size)
+        for index in range(chunk_size):
+            unit = units[np.uintp(done + index)]
+            first_slot = sites_start + ((np.int64(unit) - first_unit) << position_bits)
+            row = local_state(spins, cells.sites, first_slot, 1, width, shift)
+            if has_kinds:
+                row += cells.rows[unit]
+            number = stream.pool[np.uintp(first_number + index)] >> 1
+            outcomes[unit] = pick_outcome(thresholds, row, column_bits, number)
+        done += chunk_size
+
+
+@inline
+def _add_partners(
+    cells: CellTables, group: Any, scratch: GrowthScratch, n_slots: int, size: int
 ) -> int:
-    """Add the sites that other units tie to this site. Return the cluster's new size."""
-    edges = tables.edges
-    for edge in range(edges.start[site], edges.start[site + 1]):
-        if scratch.site_marks[edges.other[edge]] != scratch.cluster_number[0]:
-            ties = _ties_of_unit(tables, stream, scratch, spins, edges.unit[edge])
-            if (ties >> edges.bit[edge]) & 1:
-                size = _add_site(scratch, size, edges.other[edge])
+    """Add the partner of each listed slot, as its unit's outcome says. Return the new size."""
+    sites = cells.sites[np.uintp(group.sites_start) :]
+    partners = cells.partners[np.uintp(group.partners_start) :]
+    outcomes = scratch.outcomes[np.uintp(group.first_unit) :]
+    position_bits = group.position_bits
+    # The partners that are outside the cluster replace the slots in the list.
+    n_outside = 0
+    for index in range(n_slots):
+        keep_scalar()
+        slot = np.int64(scratch.reached[index])
+        position = slot & ((1 << position_bits) - 1)
+        outcome = np.int64(outcomes[np.uintp(slot >> position_bits)])
+        partner = np.int64(partners[np.uintp((outcome << position_bits) + position)])
+        site = sites[np.uintp(slot - position + partner)]
+        scratch.reached[np.uintp(n_outside)] = site
+        n_outside += scratch.outside[site] != 0
+    for index in range(n_outside):
+        keep_scalar()
+        size = _add_site(scratch, size, scratch.reached[index], True)
     return size
 
 
 @inline
-def _follow_varying_terms(
-    tables: GrowthTables,
+def _follow_cells(
+    cells: CellTables,
     stream: RandomStream,
     scratch: GrowthScratch,
     spins: Array,
-    site: int,
+    shell: Array,
+    size: int,
+    n_drawn: int,
+) -> tuple[int, int]:
+    """Draw all the units at the shell's sites, and add the sites that they tie to the shell.
+
+    Returns the new numbers of the cluster's sites and of the units drawn.
+    """
+    for group_number in range(len(cells.groups)):
+        group = cells.groups[group_number]
+        drawn_before = n_drawn
+        n_slots, n_drawn = _list_slots(cells, group_number, scratch, shell, n_drawn)
+        new = scratch.drawn[drawn_before:n_drawn]
+        # The commonest shape is passed as constants, so that it gets its own unrolled loop.
+        if group.width == 4 and group.shift == 1:
+            _draw_units(cells, group, stream, scratch.outcomes, spins, new, 4, 1)
+        else:
+            width, shift = group.width, group.shift
+            _draw_units(cells, group, stream, scratch.outcomes, spins, new, width, shift)
+        size = _add_partners(cells, group, scratch, n_slots, size)
+    return size, n_drawn
+
+
+@inline
+def _list_varying_terms(terms: TermTables, scratch: GrowthScratch, shell: Array) -> int:
+    """List the shell's varying terms that the cluster has not reached yet. Return their number."""
+    cluster = scratch.cluster_number[0]
+    count = 0
+    for site in shell:
+        for place in range(terms.site_start[site], terms.site_start[site + 1]):
+            keep_scalar()
+            term = terms.site_terms[place]
+            scratch.reached[np.uintp(count)] = term
+            count += (term < terms.n_varying) & (scratch.term_marks[term] != cluster)
+            scratch.term_marks[term] = cluster
+    return count
+
+
+@inline
+def _bond_varying_terms(
+    terms: TermTables,
+    stream: RandomStream,
+    scratch: GrowthScratch,
+    spins: Array,
+    count: int,
     size: int,
 ) -> int:
-    """Draw the bonds on a site's varying terms. Return the cluster's new size."""
-    terms = tables.terms
-    for place in range(terms.site_start[site], terms.site_start[site + 1]):
-        term = terms.site_terms[place]
-        if term >= terms.n_varying or scratch.term_marks[term] == scratch.cluster_number[0]:
-            continue
-        scratch.term_marks[term] = scratch.cluster_number[0]
-        # The parent units set the coefficient, so they must be drawn first.
-        for parent in range(terms.parent_start[term], terms.parent_start[term + 1]):
-            _ties_of_unit(tables, stream, scratch, spins, terms.parent_unit[parent])
+    """Draw the bonds on the `count` listed terms. Return the cluster's new size.
+
+    A term lies within the cells of its parent units, so `_follow_cells` has drawn them all.
+    """
+    n_frozen = 0
+    for index in range(count):
+        term = scratch.reached[index]
         coefficient = coefficient_of(terms, scratch.outcomes, term)
         scratch.coefficients[term] = coefficient
         strength = terms.bonded[term] * coefficient * spin_product(terms, spins, term)
-        if draw_bond(strength, 0.0, False, draw(stream)):
-            for entry in range(terms.start[term], terms.start[term + 1]):
-                keep_scalar()
-                size = _add_site(scratch, size, terms.sites[entry])
-            # A term of odd order is also tied to the ghost.
-            if (terms.start[term + 1] - terms.start[term]) & 1:
-                size = _add_site(scratch, size, np.uint32(len(spins)))
+        scratch.reached[np.uintp(n_frozen)] = term
+        n_frozen += draw_bond(strength, 0.0, False, draw(stream))
+    for term in scratch.reached[:n_frozen]:
+        for entry in range(terms.start[term], terms.start[term + 1]):
+            keep_scalar()
+            size = _add_site(scratch, size, terms.sites[entry], True)
+        # A term of odd order is also tied to the ghost.
+        if (terms.start[term + 1] - terms.start[term]) & 1:
+            size = _add_site(scratch, size, np.uint32(len(spins)), True)
     return size
 
 
 @inline
 def _grow(tables: GrowthTables, stream: RandomStream, scratch: GrowthScratch, spins: Array) -> int:
-    """Mark the cluster of a random site, and return its size. Growth stops at the ghost."""
+    """List the cluster of a random site, and return its size. The ghost ends the growth."""
+    links, cells, terms, _ = tables
     scratch.cluster_number[0] += 1
-    cluster = scratch.cluster_number[0]
-    ghost = len(spins)
-    size = _add_site(scratch, 0, random_site(stream, len(spins)))
-    done = 0
-    while done < size and scratch.site_marks[ghost] != cluster:
-        site = scratch.members[np.uintp(done)]
-        done += 1
-        size = _follow_links(tables, stream, scratch, spins, site, size)
-        size = _follow_edges(tables, stream, scratch, spins, site, size)
-        if tables.terms.n_varying:
-            size = _follow_varying_terms(tables, stream, scratch, spins, site, size)
+    size = _add_site(scratch, 0, random_site(stream, len(spins)), True)
+    n_done = 0
+    n_drawn = 0
+    while n_done < size and not _holds_ghost(scratch):
+        shell = scratch.members[np.uintp(n_done) : np.uintp(size)]
+        n_done = size
+        if len(links.others) > 0:
+            count = _list_satisfied_links(links, scratch, spins, shell)
+            size = _bond_links(links, stream, scratch, count, size)
+        size, n_drawn = _follow_cells(cells, stream, scratch, spins, shell, size, n_drawn)
+        if terms.n_varying:
+            count = _list_varying_terms(terms, scratch, shell)
+            size = _bond_varying_terms(terms, stream, scratch, spins, count, size)
+    for unit in scratch.drawn[:n_drawn]:
+        keep_scalar()
+        scratch.outcomes[unit] = UNDRAWN
     return size
+
+
+@inline
+def _give_up(scratch: GrowthScratch, spins: Array, size: int) -> int:
+    """Put the sites of a cluster that holds the ghost outside again, without a flip.
+
+    Returns the size that the cluster had when it took in the ghost, which decided its fate.
+    """
+    size_with_ghost = 0
+    for index in range(size):
+        site = scratch.members[index]
+        if site == len(spins):
+            size_with_ghost = index + 1
+            _put_outside(scratch, site, 1)
+        else:
+            _put_outside(scratch, site, spins[site])
+    return size_with_ghost
 
 
 @inline
 def _decide_and_flip(
     tables: GrowthTables, stream: RandomStream, scratch: GrowthScratch, spins: Array, size: int
 ) -> bool:
-    """Flip the cluster or leave it, keeping P(spins | hidden units). Return whether it flipped."""
-    marks = scratch.site_marks
-    holds_ghost = marks[len(spins)] == scratch.cluster_number[0]
-    if holds_ghost:
-        return False
+    """Flip the cluster or leave it, keeping P(spins | hidden units). Return whether it flipped.
+
+    Afterwards all the sites are outside the cluster again.
+    """
     members = scratch.members[:size]
+    flips = True
     if tables.closure != NOTHING_OPEN:
         gain = 0.0
         for site in members:
             keep_scalar()
-            gain += open_gain(tables.terms, scratch.coefficients, spins, marks, site)
-        if not takes_flip(gain, tables.closure == HEAT_BATH, draw(stream)):
-            return False
+            gain += open_gain(tables.terms, scratch.coefficients, spins, scratch.outside, site)
+        flips = takes_flip(gain, tables.closure == HEAT_BATH, draw(stream))
+    toggle = -2 * flips  # This exchanges +1 and −1, bit by bit.
     for site in members:
         keep_scalar()
-        spins[site] = -spins[site]
-    return True
+        spin = spins[site] ^ toggle
+        spins[site] = spin
+        _put_outside(scratch, site, spin)
+    return flips
 
 
 @kernel
@@ -228,14 +381,20 @@ def flip_single_clusters(
     Returns the numbers of sites grown, of clusters grown and of clusters flipped.
     """
     require_plus_or_minus_one(spins)
+    for site in range(len(spins)):
+        _put_outside(scratch, site, spins[site])
+    _put_outside(scratch, len(spins), 1)  # The ghost is up.
     sites = 0
     clusters = 0
     flipped = 0
     for row in range(len(out)):
         for _ in range(cluster_count(stream, clusters_per_step, thin)):
             size = _grow(tables, stream, scratch, spins)
-            sites += size
             clusters += 1
-            flipped += _decide_and_flip(tables, stream, scratch, spins, size)
+            if _holds_ghost(scratch):
+                sites += _give_up(scratch, spins, size)
+            else:
+                sites += size
+                flipped += _decide_and_flip(tables, stream, scratch, spins, size)
         copy_spins(spins, out, row)
     return sites, clusters, flipped

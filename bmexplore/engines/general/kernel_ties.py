@@ -56,7 +56,7 @@ def _draw_units(
     history: int,
     width: int,
     shift: int,
-    n_outcomes: int,
+    column_bits: int,
 ) -> None:
     """Draw each unit from the row of thresholds for its kind, last outcome and local state."""
     n_units, n_states = group.n_units, group.n_states
@@ -65,7 +65,7 @@ def _draw_units(
         row = chunk.rows[unit] + state
         if history:
             row += (1 + chunk.outcomes[unit]) * n_states
-        chunk.outcomes[unit] = pick_outcome(thresholds, row, n_outcomes, numbers[unit] >> 1)
+        chunk.outcomes[unit] = pick_outcome(thresholds, row, column_bits, numbers[unit] >> 1)
 
 
 @inline
@@ -105,18 +105,18 @@ def _draw_chunk(
     parities: Array,
 ) -> None:
     """Draw the chunk's outcomes. `history` is 1 for an antithetic draw and 0 for a fresh one."""
-    width, shift, n_outcomes = group.width, group.shift, group.n_outcomes
+    width, shift, column_bits = group.width, group.shift, group.column_bits
     # The common shapes are passed as constants, so that each gets its own unrolled loop.
     if width == 2 and shift == 0 and group.n_kinds == 1:
         _draw_equal_links(chunk, group, thresholds, numbers, spins, history, parities)
     elif width == 2 and shift == 0:
-        _draw_units(chunk, group, thresholds, numbers, spins, history, 2, 0, 2)
-    elif width == 4 and shift == 1 and n_outcomes == 2:
-        _draw_units(chunk, group, thresholds, numbers, spins, history, 4, 1, 2)
-    elif width == 4 and shift == 1 and n_outcomes == 4:
-        _draw_units(chunk, group, thresholds, numbers, spins, history, 4, 1, 4)
+        _draw_units(chunk, group, thresholds, numbers, spins, history, 2, 0, 0)
+    elif width == 4 and shift == 1:
+        _draw_units(chunk, group, thresholds, numbers, spins, history, 4, 1, column_bits)
+    elif width == 6 and shift == 1:
+        _draw_units(chunk, group, thresholds, numbers, spins, history, 6, 1, column_bits)
     else:
-        _draw_units(chunk, group, thresholds, numbers, spins, history, width, shift, n_outcomes)
+        _draw_units(chunk, group, thresholds, numbers, spins, history, width, shift, column_bits)
 
 
 @helper

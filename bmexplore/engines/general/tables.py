@@ -6,10 +6,10 @@ from typing import NamedTuple
 import numpy as np
 
 from bmexplore.engines.general.arrays import group_by, joined, row_lengths, rows_by_site, starts
+from bmexplore.engines.general.kernel_aliases import fill_alias_tables
 from bmexplore.engines.general.kernel_tables import (
     EDGE,
     UNIT_GROUP,
-    EdgeTables,
     TermTables,
     UnitTables,
 )
@@ -29,7 +29,7 @@ class _GroupTables(NamedTuple):
 
     sites: Array
     rows: Array
-    thresholds: Array  # (kind, history, local state, outcome but the last)
+    thresholds: Array  # (kind, history, local state, column)
     ties: Array
     edges: Array
 
@@ -49,6 +49,7 @@ def unit_tables(unit_groups: Sequence[UnitGroup], antithetic: float) -> UnitTabl
     groups["n_kinds"] = [part.thresholds.shape[0] for part in parts]
     groups["n_states"] = [part.thresholds.shape[2] for part in parts]
     groups["n_outcomes"] = [len(group.outcomes) for group in unit_groups]
+    groups["column_bits"] = [part.thresholds.shape[3].bit_length() - 1 for part in parts]
     groups["sites_start"] = offsets([part.sites for part in parts])[:-1]
     groups["thresholds_start"] = offsets([part.thresholds for part in parts])[:-1]
     groups["ties_start"] = offsets([part.ties for part in parts])[:-1]
@@ -71,6 +72,8 @@ def _group_tables(group: UnitGroup, antithetic: float) -> _GroupTables:
             f"a unit has {len(group.outcomes)} outcomes; the limit is {MAX_OUTCOMES}"
         )
     table = thresholds(transitions(group, antithetic))
+    if len(group.outcomes) > 2:
+        table = alias_tables(table)
     rows_per_kind = table.shape[1] * table.shape[2]
     edges_of_outcome = [outcome.ties.edges(group.cells.shape[1]) for outcome in group.outcomes]
     edges = sorted(set().union(*edges_of_outcome))
@@ -85,57 +88,14 @@ def _group_tables(group: UnitGroup, antithetic: float) -> _GroupTables:
     )
 
 
-class _Links(NamedTuple):
-    """Plain bonds on links, each seen from one of its ends."""
-
-    site: Array
-    other: Array
-    row: Array
-
-
-class _Edges(NamedTuple):
-    """One edge of all the units of a group, seen from one of its ends."""
-
-    site: Array
-    other: Array
-    unit: Array
-    bit: Array
-
-
-def edge_tables(units: UnitTables, n_spins: int) -> EdgeTables:
-    """Return, for each site, the edges of `units` along which a single cluster may grow."""
-    links: list[_Links] = []
-    edges: list[_Edges] = []
-    for group in units.groups:
-        n_units, width = group["n_units"], group["width"]
-        own_units = group["first_unit"] + np.arange(n_units)
-        own_sites = units.sites[group["sites_start"] :][: width * n_units]
-        sites_at = [*own_sites.reshape(width, n_units), np.full(n_units, n_spins)]
-        are_plain_links = width == 2 and group["shift"] == 0
-        own_edges = units.edges[group["edges_start"] : group["edges_end"]]
-        for bit, (left, right) in enumerate(own_edges.tolist()):
-            # A cluster never grows out of the ghost.
-            directions = [(left, right)] if right == width else [(left, right), (right, left)]
-            for here, there in directions:
-                if are_plain_links:
-                    rows = group["thresholds_start"] + units.rows[own_units]
-                    links.append(_Links(sites_at[here], sites_at[there], rows))
-                else:
-                    bits = np.full(n_units, bit)
-                    edges.append(_Edges(sites_at[here], sites_at[there], own_units, bits))
-    link_start, link_order = group_by(joined((each.site for each in links), np.uint32), n_spins)
-    edge_start, edge_order = group_by(joined((each.site for each in edges), np.uint32), n_spins)
-    group_numbers = np.arange(len(units.groups), dtype=np.uint16)
-    return EdgeTables(
-        link_start=link_start,
-        link_other=joined((each.other for each in links), np.uint32)[link_order],
-        link_row=joined((each.row for each in links), np.uint32)[link_order],
-        start=edge_start,
-        other=joined((each.other for each in edges), np.uint32)[edge_order],
-        unit=joined((each.unit for each in edges), np.uint32)[edge_order],
-        bit=joined((each.bit for each in edges), np.uint32)[edge_order],
-        group_of_unit=np.repeat(group_numbers, units.groups["n_units"]),
-    )
+def alias_tables(cumulative: Array) -> Array:
+    """Turn rows of cumulative thresholds into alias tables that give the very same probabilities."""
+    n_thresholds = cumulative.shape[-1]
+    n_columns = 2 ** n_thresholds.bit_length()
+    rows = np.ascontiguousarray(cumulative).reshape(-1, n_thresholds)
+    tables = np.empty((len(rows), n_columns), np.uint32)
+    fill_alias_tables(rows, np.empty((3, n_columns), np.int64), tables)
+    return tables.reshape(*cumulative.shape[:-1], n_columns)
 
 
 class _Parents(NamedTuple):
@@ -154,19 +114,33 @@ def term_tables(machine: CompiledMachine) -> TermTables:
     orders = row_lengths(site_tables)
     parents = _parents(machine)
     parent_start, by_term = group_by(joined((each.term for each in parents), int), len(orders))
-    site_start, site_terms = rows_by_site(site_tables, machine.n_spins)
+    n_varying = sum(len(terms.sites) for terms in machine.varying_terms)
+    start = starts(orders)
+    sites = joined(site_tables, np.uint32)
+    constant = joined((terms.constant for terms in live), float)
+    bonded = joined((np.full(len(terms.sites), terms.bonded) for terms in live), float)
+
+    # Each site's terms are split into two lists: its links that do not vary, and the rest.
+    all_start, all_terms = rows_by_site(site_tables, machine.n_spins)
+    is_link = (orders[all_terms] == 2) & (all_terms >= n_varying)
+    link_start = starts(is_link)[all_start]
+    links = all_terms[is_link]
+    own_sites = np.repeat(np.arange(machine.n_spins, dtype=np.uint32), np.diff(link_start))
     return TermTables(
-        n_varying=sum(len(terms.sites) for terms in machine.varying_terms),
-        start=starts(orders),
-        sites=joined(site_tables, np.uint32),
-        constant=joined((terms.constant for terms in live), float),
-        bonded=joined((np.full(len(terms.sites), terms.bonded) for terms in live), float),
+        n_varying=n_varying,
+        start=start,
+        sites=sites,
+        constant=constant,
+        bonded=bonded,
         parent_start=parent_start,
         parent_unit=joined((each.unit for each in parents), np.uint32)[by_term],
         parent_row=joined((each.row for each in parents), np.uint32)[by_term],
         changes=joined((each.changes for each in parents), float),
-        site_start=site_start,
-        site_terms=site_terms,
+        link_start=link_start,
+        link_other=sites[start[links]] + sites[start[links] + 1] - own_sites,
+        link_open=((1 - bonded) * constant)[links],
+        site_start=all_start - link_start,
+        site_terms=all_terms[~is_link],
     )
 
 
