@@ -76,12 +76,21 @@ def _put_outside(scratch: GrowthScratch, site: Any, spin: Any) -> None:
 
 
 @inline
-def _add_site(scratch: GrowthScratch, size: int, site: Any, is_tied: bool) -> int:
-    """Add a site to the cluster if it is tied and is no member yet. Return the new size."""
-    outside = scratch.outside[site]
+def _add_site(scratch: GrowthScratch, size: int, site: Any) -> int:
+    """Add a site to the cluster unless it is a member already. Return the cluster's new size."""
+    is_new = scratch.outside[site] != 0
+    scratch.outside[site] = 0
     scratch.members[np.uintp(size)] = site
-    scratch.outside[site] = outside & (is_tied - 1)
-    return size + (is_tied & (outside != 0))
+    return size + is_new
+
+
+@inline
+def _add_listed_sites(scratch: GrowthScratch, count: int, size: int) -> int:
+    """Add the first `count` sites of the list `reached`. Return the cluster's new size."""
+    for index in range(count):
+        keep_scalar()
+        size = _add_site(scratch, size, scratch.reached[index])
+    return size
 
 
 @inline
@@ -104,6 +113,9 @@ def _list_satisfied_links(
 
     A link needs no mark, since it cannot lead out of the cluster from its second end.
     """
+    for site in shell:
+        keep_scalar()
+        prefetch(links.others, _first_link(links, site))
     count = 0
     for site in shell:
         is_down = _is_down(spins[site])
@@ -119,25 +131,25 @@ def _list_satisfied_links(
 
 
 @inline
-def _bond_links(
-    links: LinkTables, stream: RandomStream, scratch: GrowthScratch, count: int, size: int
-) -> int:
-    """Draw the bonds on the `count` listed links. Return the cluster's new size."""
+def _bond_links(links: LinkTables, stream: RandomStream, reached: Array, count: int) -> int:
+    """Draw bonds on the `count` listed links, and list the sites that they lead to in their place.
+
+    Returns the number of those sites.
+    """
     own_threshold = np.uint32(-1 if len(links.thresholds) > 1 else 0)  # a mask on a link's number
+    n_bonded = 0
     done = 0
     while done < count:
         chunk_size = min(CHUNK, count - done)
         first_number = reserve(stream, chunk_size)
         for index in range(chunk_size):
             keep_scalar()
-            link = scratch.reached[np.uintp(done + index)]
+            link = reached[np.uintp(done + index)]
             number = np.uint32(stream.pool[np.uintp(first_number + index)] >> 1)
-            is_bonded = number >= links.thresholds[link & own_threshold]
-            other = np.uint32(links.others[link] >> 1)
-            size = _add_site(scratch, size, other, is_bonded)
-            prefetch(links.others, _first_link(links, other))
+            reached[np.uintp(n_bonded)] = links.others[link] >> 1
+            n_bonded += number >= links.thresholds[link & own_threshold]
         done += chunk_size
-    return size
+    return n_bonded
 
 
 @inline
@@ -200,15 +212,12 @@ def _draw_units(
 
 
 @inline
-def _add_partners(
-    cells: CellTables, group: Any, scratch: GrowthScratch, n_slots: int, size: int
-) -> int:
-    """Add the partner of each listed slot, as its unit's outcome says. Return the new size."""
+def _list_partners(cells: CellTables, group: Any, scratch: GrowthScratch, n_slots: int) -> int:
+    """Replace the listed slots by their partners that are outside the cluster. Count those."""
     sites = cells.sites[np.uintp(group.sites_start) :]
     partners = cells.partners[np.uintp(group.partners_start) :]
     outcomes = scratch.outcomes[np.uintp(group.first_unit) :]
     position_bits = group.position_bits
-    # The partners that are outside the cluster replace the slots in the list.
     n_outside = 0
     for index in range(n_slots):
         keep_scalar()
@@ -219,10 +228,7 @@ def _add_partners(
         site = sites[np.uintp(slot - position + partner)]
         scratch.reached[np.uintp(n_outside)] = site
         n_outside += scratch.outside[site] != 0
-    for index in range(n_outside):
-        keep_scalar()
-        size = _add_site(scratch, size, scratch.reached[index], True)
-    return size
+    return n_outside
 
 
 @inline
@@ -250,7 +256,7 @@ def _follow_cells(
         else:
             width, shift = group.width, group.shift
             _draw_units(cells, group, stream, scratch.outcomes, spins, new, width, shift)
-        size = _add_partners(cells, group, scratch, n_slots, size)
+        size = _add_listed_sites(scratch, _list_partners(cells, group, scratch, n_slots), size)
     return size, n_drawn
 
 
@@ -293,10 +299,10 @@ def _bond_varying_terms(
     for term in scratch.reached[:n_frozen]:
         for entry in range(terms.start[term], terms.start[term + 1]):
             keep_scalar()
-            size = _add_site(scratch, size, terms.sites[entry], True)
+            size = _add_site(scratch, size, terms.sites[entry])
         # A term of odd order is also tied to the ghost.
         if (terms.start[term + 1] - terms.start[term]) & 1:
-            size = _add_site(scratch, size, np.uint32(len(spins)), True)
+            size = _add_site(scratch, size, np.uint32(len(spins)))
     return size
 
 
@@ -305,7 +311,7 @@ def _grow(tables: GrowthTables, stream: RandomStream, scratch: GrowthScratch, sp
     """List the cluster of a random site, and return its size. The ghost ends the growth."""
     links, cells, terms, _ = tables
     scratch.cluster_number[0] += 1
-    size = _add_site(scratch, 0, random_site(stream, len(spins)), True)
+    size = _add_site(scratch, 0, random_site(stream, len(spins)))
     n_done = 0
     n_drawn = 0
     while n_done < size and not _holds_ghost(scratch):
@@ -313,7 +319,8 @@ def _grow(tables: GrowthTables, stream: RandomStream, scratch: GrowthScratch, sp
         n_done = size
         if len(links.others) > 0:
             count = _list_satisfied_links(links, scratch, spins, shell)
-            size = _bond_links(links, stream, scratch, count, size)
+            count = _bond_links(links, stream, scratch.reached, count)
+            size = _add_listed_sites(scratch, count, size)
         size, n_drawn = _follow_cells(cells, stream, scratch, spins, shell, size, n_drawn)
         if terms.n_varying:
             count = _list_varying_terms(terms, scratch, shell)
