@@ -27,7 +27,7 @@ REGISTRY = Registry()
 
 
 class Row(NamedTuple):
-    """The measured and the estimated nanoseconds per site and sweep, and the second over the first."""
+    """The measured and the estimated ns per site and sweep, and the second over the first."""
 
     case: str
     rule: str

@@ -87,7 +87,9 @@ def test_graphs_weighted_for_a_temperature_three_percent_off_are_rejected(monkey
     solve = graphs._solve_kinds
     monkeypatch.setattr(graphs, "_solve_kinds", lambda log_w, *rest: solve(1.03 * log_w, *rest))
     model = small_model("j1-j2", T=3.0)
-    assert not distribution(move_of(MultiCluster(layers=[layer("plaquette")]), model), model).passed
+    move = move_of(MultiCluster(layers=[layer("plaquette")]), model)
+    # The usual 20,000 replicas reject this mistake for only about three seeds in four.
+    assert not distribution(move, model, replicas=60_000).passed
 
 
 @given(st.lists(st.sampled_from([0, 1e-12, 0.1, 0.3, 2]), min_size=6, max_size=6).filter(any))

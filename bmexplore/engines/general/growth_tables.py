@@ -3,7 +3,12 @@
 import numpy as np
 
 from bmexplore.engines.general.arrays import group_by, joined, starts
-from bmexplore.engines.general.kernel_tables import CELL_GROUP, LINKS_PER_BLOCK, CellTables, LinkTables
+from bmexplore.engines.general.kernel_tables import (
+    CELL_GROUP,
+    LINKS_PER_BLOCK,
+    CellTables,
+    LinkTables,
+)
 from bmexplore.engines.general.tables import unit_tables
 from bmexplore.engines.thresholds import thresholds
 from bmexplore.kernels.jit import Array
@@ -28,7 +33,7 @@ def are_plain_links(group: UnitGroup) -> bool:
 
 
 def link_tables(machine: CompiledMachine) -> LinkTables:
-    """Return the plain bonds of a machine, each seen from both its ends but never from the ghost."""
+    """Return the plain bonds of a machine, each seen from all its sites but the ghost."""
     sites, others, link_thresholds = [], [], []
     for group in filter(are_plain_links, machine.unit_groups):
         # A broken link is never bonded, so the lower threshold is that of the satisfied link.

@@ -38,7 +38,7 @@ def _fill_table(widths: Array, short: Array, long: Array, table: Array) -> None:
 
 @kernel
 def fill_alias_tables(cumulative: Array, scratch: Array, tables: Array) -> None:
-    """Fill a row of `tables` for each row of thresholds. `scratch` has three rows of that length."""
+    """Fill a row of `tables` for each row of thresholds. `scratch` has three such rows."""
     widths = scratch[0]
     for row in range(len(tables)):
         start = 0

@@ -38,6 +38,8 @@ from bmexplore.kernels.spins import copy_spins, require_plus_or_minus_one
 
 #: The outcome of a unit that the cluster has not reached. Adding 1 to this byte gives 0.
 UNDRAWN = 255
+#: A table of more entries does not stay in the CPU's cache, so a shell's entries are prefetched.
+_ENTRIES_IN_CACHE = 2**15
 
 
 class GrowthTables(NamedTuple):
@@ -52,12 +54,12 @@ class GrowthTables(NamedTuple):
 class GrowthScratch(NamedTuple):
     """Scratch space for one cluster."""
 
-    #: Two bytes per site, with the ghost last. The first is 1 if the site is outside the cluster and
-    #: up, and the second if it is outside and down. One byte thus tells whether a link may be bonded.
+    #: Two bytes per site, with the ghost last. The first is 1 if the site is outside the cluster
+    #: and up, and the second if it is outside and down. So one byte tells if a link may be bonded.
     outside_with_spin: Array
     outside: Array  # the same memory as one number per site, which is 0 for a member
     members: Array  # the list of the cluster's sites
-    reached: Array  # the list of the links, slots or terms that a shell has reached
+    reached: Array  # the list of the links, slots, terms or sites that a shell has reached
     outcomes: Array  # per unit of the CellTables; all are UNDRAWN between clusters
     drawn: Array  # the list of the units that have been drawn for this cluster
     cluster_number: Array  # one element
@@ -113,9 +115,10 @@ def _list_satisfied_links(
 
     A link needs no mark, since it cannot lead out of the cluster from its second end.
     """
-    for site in shell:
-        keep_scalar()
-        prefetch(links.others, _first_link(links, site))
+    if len(links.others) > _ENTRIES_IN_CACHE:
+        for site in shell:
+            keep_scalar()
+            prefetch(links.others, _first_link(links, site))
     count = 0
     for site in shell:
         is_down = _is_down(spins[site])
@@ -162,9 +165,10 @@ def _list_slots(
     """
     group, start = cells.groups[group_number], cells.start[group_number]
     first_unit, position_bits = group.first_unit, group.position_bits
-    for site in shell:
-        keep_scalar()
-        prefetch(cells.slots, start[site])
+    if len(cells.slots) > _ENTRIES_IN_CACHE:
+        for site in shell:
+            keep_scalar()
+            prefetch(cells.slots, start[site])
     n_slots = 0
     for site in shell:
         for place in range(start[site], start[site + 1]):

@@ -89,7 +89,7 @@ def _group_tables(group: UnitGroup, antithetic: float) -> _GroupTables:
 
 
 def alias_tables(cumulative: Array) -> Array:
-    """Turn rows of cumulative thresholds into alias tables that give the very same probabilities."""
+    """Turn rows of cumulative thresholds into alias tables with the very same probabilities."""
     n_thresholds = cumulative.shape[-1]
     n_columns = 2 ** n_thresholds.bit_length()
     rows = np.ascontiguousarray(cumulative).reshape(-1, n_thresholds)
