@@ -62,6 +62,8 @@ def cases() -> Iterator[tuple[str, Model, dict[str, Any]]]:
     passed_down = {"layers": (Layer(features=LinkSum()),)}
     yield "square", square, {}
     yield "square, L = 256", lattice("ising", 256), {}
+    yield "square, L = 8", lattice("ising", 8), {}
+    yield "square, cold", lattice("ising", T=1.8), {}
     yield "square, hot", lattice("ising", T=4.0), {}
     yield "cubic", lattice("ising", 12, lattice="cubic"), {}
     yield "field", field, {}
@@ -70,6 +72,9 @@ def cases() -> Iterator[tuple[str, Model, dict[str, Any]]]:
     yield "sparse glass", glass(500, 3), {}
     yield "dense glass", dense, {}
     yield "square, graphs", square, graphs("plaquette")
+    yield "square, graphs, hot", lattice("ising", T=4.0), graphs("plaquette")
+    yield "square, packed graphs", square, graphs("plaquette:packed")
+    yield "square glass, graphs", lattice("edwards-anderson", T=1.0), graphs("plaquette")
     yield "square, graphs on pairs", square, graphs("plaquette-pair")
     yield "square, half in graphs", square, graphs("plaquette", share=0.5)
     yield "cubic, graphs", lattice("ising", 12, lattice="cubic"), graphs("plaquette")
@@ -79,11 +84,15 @@ def cases() -> Iterator[tuple[str, Model, dict[str, Any]]]:
     yield "plaquette, graphs, L = 128", lattice("plaquette-ising", 128), graphs("plaquette")
     yield "J1-J2, graphs", j1_j2, graphs("plaquette")
     yield "J1-J2, graphs on pairs", j1_j2, graphs("plaquette-pair")
+    yield "plaquette, K = 1, graphs", lattice("plaquette-ising", K=1.0), graphs("plaquette")
     yield "plaquette, opposite links", plaquette, opposite
     yield "plaquette, passed down", plaquette, passed_down
     yield "plaquette, passed down, heat bath", plaquette, passed_down | {"bonds": 0.8}
     yield "square, heat bath", square, {"bonds": 0.8}
     yield "square, accept", square, {"bonds": 0.95, "closure": "accept"}
+    yield "plaquette, heat bath", plaquette, {"bonds": 0.7}
+    yield "plaquette, accept", plaquette, {"bonds": 0.95, "closure": "accept"}
+    yield "square, no bonds", square, {"bonds": 0.0}
     yield "field, no ghost", field, {"ghost": False}
     yield "J1-J2, heat bath", j1_j2, {"bonds": 0.5}
     yield "dense glass, heat bath", dense, {"bonds": 0.1}

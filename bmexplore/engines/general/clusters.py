@@ -3,6 +3,7 @@
 import numpy as np
 
 from bmexplore.engines.compiled import AllClustersMove, BoundKernel, KernelState, bind
+from bmexplore.engines.general.cluster_prices import single_cluster_price
 from bmexplore.engines.general.growth_tables import cell_tables, link_tables
 from bmexplore.engines.general.kernel_all_clusters import (
     FlipScratch,
@@ -119,7 +120,10 @@ class GeneralSingleClusters(SingleClusterMove):
         )
         pilot = cls(tables, machine.n_spins, task.cost, ONE_CLUSTER)
         rounds = list(pilot_rounds(pilot, task.pilot_spins))
-        return cls(tables, machine.n_spins, task.cost, rounds[-1].step_size())
+        move = cls(tables, machine.n_spins, task.cost, rounds[-1].step_size())
+        cluster_size = machine.n_spins * rounds[-1].sweeps / rounds[-1].clusters
+        move.sweep_price = single_cluster_price(machine, cluster_size)
+        return move
 
     def _bind(self, state: KernelState) -> BoundKernel:
         links, cells, terms, _ = self._tables
