@@ -2,7 +2,8 @@
 
     python studies/benchmarks/general_clusters.py
 
-A search steers by the estimate, `Move.sweep_price`. It takes a minute.
+A search steers by the estimate, `Move.sweep_price`. The clock drifts on a shared computer, so
+the cases should be compared with each other. It takes half a minute.
 """
 
 import dataclasses

@@ -1,4 +1,4 @@
-"""The nanoseconds that a sweep of the general engine's cluster moves takes, from counts of its work.
+"""The nanoseconds for a sweep of the general engine's cluster moves, from counts of its work.
 
 The constants are fitted to the times in studies/benchmarks/general_clusters.py.
 """
@@ -54,12 +54,16 @@ class _ShellWork(NamedTuple):
     surface_reads: float
 
 
-_ALL_SWEEP = _SweepWork(1, 1, 1, 1)
-_ALL_BESIDES = _AllClustersWork(1, 1, 1, 1)
-_ALL_OPEN = _OpenWork(1, 1, 1)
-_SINGLE_SWEEP = _SweepWork(1, 1, 1, 1)
-_SINGLE_SHELLS = _ShellWork(1, 1, 1)
-_SINGLE_OPEN = _OpenWork(1, 1, 1)
+_ALL_SWEEP = _SweepWork(sites=0.7, link_ends=0.5, cell_sites=0.75, varying_reads=4.8)
+_ALL_BESIDES = _AllClustersWork(steps=140, possible_ties=0.75, ties=4.6, accepted_reads=1.9)
+_ALL_OPEN = _OpenWork(sites=11, link_ends=1.8, term_reads=1.0)
+_SINGLE_SWEEP = _SweepWork(sites=7.5, link_ends=0.8, cell_sites=5.2, varying_reads=6.4)
+_SINGLE_SHELLS = _ShellWork(clusters=17, passes=25, surface_reads=3.7)
+_SINGLE_OPEN = _OpenWork(sites=2.8, link_ends=1.9, term_reads=1.4)
+#: A single cluster reads scattered memory. Beyond this many sites its tables leave the CPU's cache,
+#: and each doubling of the sites adds this part of the price.
+_SITES_IN_CACHE = 4096
+_SURCHARGE_PER_DOUBLING = 0.15
 #: To find a term and its coefficient takes as long as to read this many of its sites.
 _READS_TO_START_A_TERM = 3
 
@@ -78,7 +82,8 @@ def single_cluster_price(machine: CompiledMachine, cluster_size: float) -> float
     price = np.dot(_SINGLE_SWEEP, _sweep_work(machine))
     price += np.dot(_SINGLE_SHELLS, _shell_work(machine, cluster_size))
     price += np.dot(_SINGLE_OPEN, _open_work(machine))
-    return float(price)
+    doublings = max(0.0, math.log2(machine.n_spins / _SITES_IN_CACHE))
+    return float(price) * (1 + _SURCHARGE_PER_DOUBLING * doublings)
 
 
 def _sweep_work(machine: CompiledMachine) -> _SweepWork:
