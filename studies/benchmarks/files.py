@@ -2,8 +2,10 @@
 
     python studies/benchmarks/files.py [CASE]...
 
-CASE is a name of CASES. By default all are run, which takes about two minutes. The two samplers
-take turns. A time is the CPU time of a whole call of `Sampler.sample`, with its measuring.
+CASE is a name of CASES. By default all are run, which takes about ten minutes. The two samplers
+take turns. A time is the CPU time of a whole call of `Sampler.sample`, with its measuring. The cost
+of a sample is that of a sweep times τ, from one more run. Where that run is not `ok`, the two
+statuses are shown.
 """
 
 import sys
@@ -24,7 +26,9 @@ from bmexplore_plugins.rules import MultiCluster, SingleCluster
 
 #: The number of timed turns that each sampler takes, and the least seconds of a turn.
 ROUNDS = 5
-SECONDS = 0.1
+SECONDS = 0.15
+BURN_STEPS = 200
+FEWEST_STEPS = 50
 BASELINES = ("swendsen-wang", "wolff", "metropolis")
 
 
@@ -50,9 +54,13 @@ CASES = {
     "triangular": Case("ising", {"L": 60, "lattice": "triangular"}, ("triangle", "triangle")),
     "honeycomb": Case("ising", {"L": 48, "lattice": "honeycomb"}),
     "cubic": Case("ising", {"L": 16, "lattice": "cubic"}, SQUARES, ("", ":packed")),
-    "j1-j2": Case("j1-j2", {"L": 64}, TETRAHEDRA, ("", "-pair:packed"), ("metropolis",)),
+    "j1-j2": Case("j1-j2", {"L": 64}, TETRAHEDRA, ("", ":packed"), ("metropolis",)),
     "plaquette": Case(
-        "plaquette-ising", {"L": 64}, SQUARES, ("", "-pair"), ("hubbard-stratonovich", "metropolis")
+        "plaquette-ising",
+        {"L": 64},
+        SQUARES,
+        ("", ":packed"),
+        ("hubbard-stratonovich", "metropolis"),
     ),
     "fully-frustrated": Case(
         "fully-frustrated", {"L": 64, "T": 0.6}, SQUARES, (":packed",), ("kandel-domany",)
@@ -98,31 +106,31 @@ def algorithms(case: Case) -> dict[str, list[Any]]:
     return pairs
 
 
-def timed(sampler: Sampler, steps: int) -> tuple[float, Any]:
-    """Return the CPU seconds per sweep of one call, and its row of results."""
+def timed(sampler: Sampler, steps: int) -> float:
+    """Return the CPU seconds per sweep of one call."""
     start = time.process_time()
     row = sampler.sample(steps).table.iloc[0]
     seconds = time.process_time() - start
-    return seconds / (row["chains"] * steps * row["sweeps_per_step"]), row
+    return seconds / (row["chains"] * steps * row["sweeps_per_step"])
 
 
-def compare(name: str, label: str, samplers: list[Sampler], n_spins: int) -> Row:
-    steps = max(200, 2**22 // n_spins)
+def compare(name: str, label: str, samplers: list[Sampler]) -> Row:
     for sampler in samplers:
-        timed(sampler, steps)  # This compiles, and reaches equilibrium.
+        sampler.advance(BURN_STEPS)
+        timed(sampler, FEWEST_STEPS)  # This compiles what measuring needs.
     start = time.process_time()
-    timed(samplers[0], steps)
-    steps = max(steps, int(steps * SECONDS / (time.process_time() - start)))
+    samplers[0].advance(FEWEST_STEPS)
+    steps = int(FEWEST_STEPS * max(1, SECONDS / (time.process_time() - start)))
 
-    turns = [[timed(sampler, steps) for sampler in samplers] for _ in range(ROUNDS)]
-    seconds = np.array([[each for each, _ in turn] for turn in turns])
+    seconds = np.array([[timed(sampler, steps) for sampler in samplers] for _ in range(ROUNDS)])
     per_sweep = float(np.median(seconds[:, 1] / seconds[:, 0]))
-    rows = [[row for _, row in turn] for turn in turns]
-    per_sample = "too short"
-    if all(row["status"] == "ok" for turn in rows for row in turn):
-        ratios = [per_sweep * second["tau"] / first["tau"] for first, second in rows]
-        per_sample = with_error(np.mean(ratios), np.std(ratios, ddof=1) / np.sqrt(ROUNDS))
-    engines = ", ".join(row["engine"] for row in rows[0])
+    rows = [sampler.sample().table.iloc[0] for sampler in samplers]
+    per_sample = ", ".join(row["status"] for row in rows)
+    if per_sample == "ok, ok":
+        ratio = per_sweep * rows[1]["tau"] / rows[0]["tau"]
+        relative_errors = [row["tau_err"] / row["tau"] for row in rows]
+        per_sample = with_error(ratio, ratio * np.hypot(*relative_errors))
+    engines = ", ".join(row["engine"] for row in rows)
     of_built_in, of_file = 1e6 * np.median(seconds, axis=0)
     return Row(name, label, engines, of_built_in, of_file, per_sweep, per_sample)
 
@@ -137,11 +145,12 @@ def rows_of(name: str, folder: Path) -> list[Row]:
             Sampler(model, None, algorithm, seed=1, jobs=1)
             for model, algorithm in zip(models, pair, strict=True)
         ]
-        rows.append(compare(name, label, samplers, built_in.n_spins))
+        rows.append(compare(name, label, samplers))
     return rows
 
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder:
-        table = [row for name in sys.argv[1:] or CASES for row in rows_of(name, Path(folder))]
-    print(pd.DataFrame(table).to_string(index=False, float_format="{:.3g}".format))
+        for case_name in sys.argv[1:] or CASES:
+            table = pd.DataFrame(rows_of(case_name, Path(folder)))
+            print(table.to_string(index=False, float_format="{:.3g}".format), flush=True)
