@@ -6,6 +6,8 @@ otherwise it is the column's alias. An entry holds the cut in its high bits and 
 bits. Nothing is rounded, so each outcome is picked by as many numbers as its thresholds give it.
 """
 
+from typing import Any
+
 import numpy as np
 
 from bmexplore.kernels.jit import Array, inline, kernel
@@ -41,7 +43,7 @@ def fill_alias_tables(cumulative: Array, scratch: Array, tables: Array) -> None:
     """Fill a row of `tables` for each row of thresholds. `scratch` has three such rows."""
     widths = scratch[0]
     for row in range(len(tables)):
-        start = 0
+        start: Any = 0
         for outcome in range(len(widths)):
             end = np.int64(cumulative[row, outcome]) if outcome < cumulative.shape[1] else ALWAYS
             widths[outcome] = end - start
