@@ -144,7 +144,8 @@ def _guesses(model: Model, terms: dict[int, Array]) -> Iterator[_Guess]:
     if len(plaquettes) > 0:
         diagonals = pair_keys(plaquettes[:, :2], plaquettes[:, 2:]).ravel()
         sides = side_keys(plaquettes).ravel()
-        links = Graph(np.append(np.setdiff1d(keys, diagonals), sides))
+        other_pairs = pairs.keys[count_in(np.sort(diagonals), pairs.keys) == 0]
+        links = Graph(np.append(other_pairs, sides))
         yield _Guess(links, plaquettes, 3, Graph(np.append(links.keys, diagonals)))
     if len(keys) == 0:
         return
@@ -173,14 +174,16 @@ def _plaquettes(model: Model, pairs: Graph, four_spin_terms: Array) -> Array:
         return blocks
     first, second = np.triu_indices(4, 1)
     pairs_of_blocks = np.sort(pair_keys(blocks[:, first], blocks[:, second]), axis=None)
-    sides_of_squares = np.sort(side_keys(pairs.cycles(4, pairs)), axis=None)
-
     ways = blocks[:, _WAYS_ROUND]  # (block, way round, site)
     sides = side_keys(ways)
     ends = np.stack([ways, np.roll(ways, -1, axis=-1)], axis=-1).reshape(-1, 2)
     strength = np.abs(model.couplings(ends)).reshape(ways.shape).sum(axis=-1)
-    on_squares = count_in(sides_of_squares, sides).sum(axis=-1)
     shared = count_in(pairs_of_blocks, sides).sum(axis=-1)
+    on_squares = np.zeros_like(shared)
+    # The search for squares is slow, so it is left out unless there is a tie to break.
+    if (shared == shared.max(axis=1, keepdims=True)).sum() > len(blocks):
+        sides_of_squares = np.sort(side_keys(pairs.cycles(4, pairs)), axis=None)
+        on_squares = count_in(sides_of_squares, sides).sum(axis=-1)
     best_way = np.lexsort([strength, on_squares, shared])[:, -1]
     return ways[np.arange(len(blocks)), best_way]
 

@@ -33,6 +33,12 @@ def side_keys(cycles: Array) -> Array:
     return pair_keys(cycles, np.roll(cycles, -1, axis=-1))
 
 
+def distinct(keys: Array) -> Array:
+    """Return each key once, in ascending order. `np.unique` takes many times as long."""
+    keys = np.sort(keys)
+    return keys[np.diff(keys, prepend=-1) != 0]
+
+
 def count_in(sorted_keys: Array, keys: Array) -> Array:
     """Return how often each of `keys` occurs in `sorted_keys`."""
     return np.searchsorted(sorted_keys, keys, "right") - np.searchsorted(sorted_keys, keys)
@@ -55,7 +61,7 @@ class Graph:
     """The graph whose links are some pairs of sites, which are given by their keys."""
 
     def __init__(self, keys: Array) -> None:
-        self.keys = np.unique(keys)
+        self.keys = distinct(keys)
         lower, higher = ends_of(self.keys)
         sources = np.concatenate([lower, higher])
         by_source = np.argsort(sources, kind="stable")

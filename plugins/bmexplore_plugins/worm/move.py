@@ -23,9 +23,12 @@ _PATIENCE_STEPS = 10
 _PILOT_SWEEPS = 200
 _PILOT_MOVES = 2**22
 #: Nanoseconds for one move, to start and close one worm, and for a site of a step.
-_MOVE_PRICE = 5.5
+_MOVE_PRICE = 6.0
 _WORM_PRICE = 40.0
 _SITE_PRICE = 2.0
+#: The part of the exit tables that lies beyond this many bytes of cache has a dearer move.
+_CACHE_BYTES = 2**20
+_MISS_PRICE = 50.0
 
 
 class WormMove(Move):
@@ -41,8 +44,9 @@ class WormMove(Move):
         #: The number of worms that close in the right sector in each step.
         self.closings = max(1, round(sweeps / sweeps_per_closing))
         self.sweeps_per_step = self.closings * sweeps_per_closing
+        misses_per_move = max(0, 1 - _CACHE_BYTES / self.tables.thresholds.nbytes)
         self.sweep_price = (
-            _MOVE_PRICE * model.n_spins
+            (_MOVE_PRICE + _MISS_PRICE * misses_per_move) * model.n_spins
             + _WORM_PRICE / sweeps_per_closing
             + _SITE_PRICE * model.n_spins / self.sweeps_per_step
         )

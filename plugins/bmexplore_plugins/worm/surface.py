@@ -17,7 +17,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.sparse import coo_array, csgraph
 
-from bmexplore_plugins.worm.graph import Array, ends_of, pair_keys, row_numbers
+from bmexplore_plugins.worm.graph import Array, distinct, ends_of, pair_keys, row_numbers
 
 #: The search for holes gives up after this many visits for each leg, beside a fixed number.
 _VISITS_PER_LEG = 10
@@ -86,7 +86,7 @@ def join_faces(
     sites, n_sides = _in_one_table(tables)
     keys = pair_keys(sites, np.roll(sites, -1, axis=1))
     is_side = np.arange(sites.shape[1]) < n_sides[:, None]
-    site_order, parents = _breadth_first(np.unique(keys[is_side]), n_spins)
+    site_order, parents = _breadth_first(distinct(keys[is_side]), n_spins)
 
     # Neighbouring faces get nearby numbers, so that a worm finds them in the CPU's cache.
     site_rank = np.argsort(site_order)
@@ -103,7 +103,7 @@ def join_faces(
     is_link = np.diff(key_of_leg[by_key]) == 0
     is_link &= neighbours[:, 0] // stride != neighbours[:, 1] // stride
     links = neighbours[is_link]
-    rim = np.setdiff1d(legs, links)
+    rim = legs[~np.isin(legs, links)]
     # Rims that belong to real faces come first, since their holes are the least ambiguous.
     rim = rim[np.argsort(n_sides[rim // stride] == 2, kind="stable")]
     holes = _holes(rim, key_of_leg, _VISITS_PER_LEG * len(legs) + _FIXED_VISITS)
@@ -211,11 +211,11 @@ def _links_to_parents(link_keys: Array, parents: Array) -> Array:
 
 def _left_by_tree(first: Array, second: Array) -> Array:
     """Return the places of the links that a spanning forest omits, if it prefers early links."""
-    _, distinct = np.unique(pair_keys(first, second), return_index=True)
-    distinct.sort()
+    _, kept = np.unique(pair_keys(first, second), return_index=True)
+    kept.sort()
     size = 1 + int(max(first.max(initial=0), second.max(initial=0)))
-    forest = csgraph.minimum_spanning_tree(_matrix(first[distinct], second[distinct], size))
-    return np.setdiff1d(np.arange(len(first)), distinct[forest.data.astype(np.int64) - 1])
+    forest = csgraph.minimum_spanning_tree(_matrix(first[kept], second[kept], size))
+    return np.delete(np.arange(len(first)), kept[forest.data.astype(np.int64) - 1])
 
 
 def _holes(rim: Array, key_of_leg: Array, most_visits: int) -> list[Array]:
