@@ -27,7 +27,7 @@ class Case(NamedTuple):
 TRIANGULAR = {"lattice": "triangular", "J": -1, "T": 0.5}
 CASES = {
     "triangular-60": Case("ising", {**TRIANGULAR, "L": 60}, 15_000, 100_000),
-    "triangular-120": Case("ising", {**TRIANGULAR, "L": 120}, 15_000, 400_000),
+    "triangular-120": Case("ising", {**TRIANGULAR, "L": 120}, 30_000, 400_000),
     "j1-j2": Case("j1-j2", {"J2": -0.4, "T": 0.866, "L": 32}, 25_000, 500_000),
     "glass": Case("edwards-anderson", {"T": 1, "L": 16}, 25_000, 200_000),
 }
