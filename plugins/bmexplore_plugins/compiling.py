@@ -13,12 +13,17 @@ _OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "_nrt": False
 _NO_WRAPPERS: dict[str, Any] = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
 
 
-def kernel(function: _Function) -> _Function:
-    """Compile a function that Python calls, and cache it on disk if any folder is writable."""
+def cached(function: _Function, **options: Any) -> _Function:
+    """Compile a function with these options, and cache it on disk if any folder is writable."""
     try:
-        return numba.njit(cache=True, **_OPTIONS)(function)
+        return numba.njit(cache=True, **options)(function)
     except RuntimeError:  # This is how numba says that it found no folder for its cache.
-        return numba.njit(**_OPTIONS)(function)
+        return numba.njit(**options)(function)
+
+
+def kernel(function: _Function) -> _Function:
+    """Compile a function that Python calls, and cache it."""
+    return cached(function, **_OPTIONS)
 
 
 def helper(function: _Function) -> _Function:
