@@ -21,7 +21,7 @@ _OF_THREAD = threading.local()
 
 
 class KernelMove(Move):
-    """A move that never rejects, and whose chains carry only a random stream.
+    """A move whose chains carry only a random stream. By default it never rejects.
 
     Args:
         n_spins: The number of sites.
@@ -57,14 +57,18 @@ class KernelMove(Move):
         return self._run(state, spins, thin, out)
 
     def _run(self, stream: RandomStream, spins: Array, thin: int, out: Array) -> Work:
-        if not isinstance(stream, RandomStream):
-            raise InputError("this state was not made by this move")
-        scratch = _scratch(self._scratch_size)
-        sites = self._compile()(*self._tables, scratch, stream, spins, thin, out)
+        sites = self._call(stream, spins, thin, out)
         if sites < 0:
             raise InputError("a move's spins must all be +1 or -1")
         steps = thin * len(out)
         return Work(sweeps=sites / self.n_spins, proposed=steps, accepted=steps)
+
+    def _call(self, stream: RandomStream, spins: Array, thin: int, out: Array) -> Any:
+        """Return what the kernel returns. A move that can reject makes its own `Work` of that."""
+        if not isinstance(stream, RandomStream):
+            raise InputError("this state was not made by this move")
+        scratch = _scratch(self._scratch_size)
+        return self._compile()(*self._tables, scratch, stream, spins, thin, out)
 
     def _compile(self) -> Callable[..., int]:
         """Return the kernel's machine code, which does not check the types of its arguments.

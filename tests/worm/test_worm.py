@@ -81,7 +81,7 @@ def small_torus():
 def test_abandoning_long_steps_keeps_the_distribution():
     model = small_torus()
     move = Worm().build(model)
-    move.most_moves = model.n_spins
+    move.set_step(move.closings, most_moves=model.n_spins)
     work = move.advance(move.start(np.random.default_rng(1)), np.ones(9, np.int8), 1000)
     assert 0.2 < work.accepted / work.proposed < 0.8
     check = distribution(move, model)

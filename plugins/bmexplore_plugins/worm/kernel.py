@@ -18,6 +18,7 @@ from numpy import uint64
 
 from bmexplore import RandomStream, random_index, random_uniform
 from bmexplore_plugins.compiling import helper, inline, kernel
+from bmexplore_plugins.kernel_move import are_spins
 from bmexplore_plugins.worm.graph import Array
 
 #: The columns of a row of `gates`: a leg, the first row and the size of its gate, and its windings.
@@ -227,11 +228,11 @@ def _run_worms(
 @kernel
 def take_steps(
     tables: Tables,
-    stream: RandomStream,
-    words: Array,
-    spins: Array,
     closings: int,
     most_moves: int,
+    scratch: Array,
+    stream: RandomStream,
+    spins: Array,
     thin: int,
     out: Array,
 ) -> tuple[int, int, int]:
@@ -240,11 +241,9 @@ def take_steps(
     Returns the numbers of moves, of closings and of abandoned steps. The moves are −1, and nothing
     is done, if a spin is neither +1 nor −1.
     """
-    strays = 0
-    for site in range(len(spins)):
-        strays |= (spins[site] + 1) & ~2
-    if strays:
+    if not are_spins(spins):
         return -1, 0, 0
+    words = scratch.view(np.uint32)[: len(tables.aligned_words)]
 
     all_moves = all_closed = abandoned = 0
     faces_are_read = False

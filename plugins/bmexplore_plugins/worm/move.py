@@ -6,7 +6,8 @@ enough work is done would favour the states that follow long worms.
 
 import numpy as np
 
-from bmexplore import InputError, Model, Move, NotApplicable, RandomStream, Work
+from bmexplore import InputError, Model, NotApplicable, RandomStream, Work
+from bmexplore_plugins.kernel_move import KernelMove
 from bmexplore_plugins.worm.exits import exit_thresholds
 from bmexplore_plugins.worm.faces import find_surface
 from bmexplore_plugins.worm.graph import Array
@@ -31,18 +32,17 @@ _CACHE_BYTES = 2**20
 _MISS_PRICE = 50.0
 
 
-class WormMove(Move):
+class WormMove(KernelMove):
     """Worms on a model's faces. A chain's state is its random stream. `Worm` has the arguments."""
 
     def __init__(self, model: Model, sweeps: float, straight: float, winding_weight: float) -> None:
-        self.n_spins = model.n_spins
         self.surface = find_surface(model)
         self.tables = _make_tables(model, self.surface, straight, winding_weight)
-        #: A step that would need more moves than this is abandoned.
-        self.most_moves = int((_PATIENCE_SWEEPS + _PATIENCE_STEPS * sweeps) * model.n_spins)
+        super().__init__(model.n_spins, take_steps, (), scratch_size=len(self.surface.sites))
+        most_moves = int((_PATIENCE_SWEEPS + _PATIENCE_STEPS * sweeps) * model.n_spins)
+        self.set_step(1, most_moves)
         sweeps_per_closing = self._pilot(sweeps)
-        #: The number of worms that close in the right sector in each step.
-        self.closings = max(1, round(sweeps / sweeps_per_closing))
+        self.set_step(max(1, round(sweeps / sweeps_per_closing)), most_moves)
         self.sweeps_per_step = self.closings * sweeps_per_closing
         misses_per_move = max(0, 1 - _CACHE_BYTES / self.tables.thresholds.nbytes)
         self.sweep_price = (
@@ -52,54 +52,38 @@ class WormMove(Move):
         )
         self.cost = float(self.surface.n_sides.mean())
 
-    def start(self, rng: np.random.Generator) -> RandomStream:
-        return RandomStream.seeded(rng)
+    def set_step(self, closings: int, most_moves: int) -> None:
+        """Fix the size of a step. This must be done before any chain starts.
 
-    def advance(self, state: RandomStream, spins: Array, steps: int) -> Work:
-        return self.record(state, spins, steps, np.empty((1, self.n_spins), np.int8))
+        Args:
+            closings: The number of worms that must close in the sector that describes spins.
+            most_moves: A step that needs more moves than this is abandoned.
+        """
+        self.closings = closings
+        self.most_moves = most_moves
+        self._tables = (self.tables, closings, most_moves)
 
-    def record(self, state: RandomStream, spins: Array, thin: int, out: Array) -> Work:
-        self._require_spins("spins", spins, 1)
-        self._require_spins("out", out, 2)
-        moves, _, abandoned = self._run(state, spins, self.closings, thin, out)
+    def _run(self, stream: RandomStream, spins: Array, thin: int, out: Array) -> Work:
+        moves, _, abandoned = self._call(stream, spins, thin, out)
+        if moves < 0:
+            raise InputError("a worm's spins must all be +1 or -1")
         steps = thin * len(out)
         return Work(moves / self.n_spins, proposed=steps, accepted=steps - abandoned)
-
-    def _require_spins(self, name: str, array: Array, dimensions: int) -> None:
-        """Refuse an array that the kernel, which checks no bounds, would misread or overrun."""
-        is_int8 = isinstance(array, np.ndarray) and array.dtype == np.int8 and array.flags.carray
-        if not (is_int8 and array.ndim == dimensions and array.shape[-1] == self.n_spins):
-            raise InputError(
-                f"{name} must be a contiguous, writable int8 array with {self.n_spins} sites"
-            )
-
-    def _run(
-        self, stream: RandomStream, spins: Array, closings: int, thin: int, out: Array
-    ) -> tuple[int, int, int]:
-        words = np.empty_like(self.tables.aligned_words)
-        counts = take_steps(
-            self.tables, stream, words, spins, closings, self.most_moves, int(thin), out
-        )
-        if counts[0] < 0:
-            raise InputError("each spin must be +1 or -1")
-        return counts
 
     def _pilot(self, sweeps: float) -> float:
         """Return the mean sweeps of a closing, in the second half of a run with a fixed seed."""
         rng = np.random.default_rng(0)
         spins = rng.choice(np.array([-1, 1], np.int8), self.n_spins)
         stream = self.start(rng)
-        out = np.empty((1, self.n_spins), np.int8)
         enough_moves = min(_PILOT_SWEEPS * self.n_spins, _PILOT_MOVES)
-        closings = 1
         for _ in range(2):
             all_moves = attempts = 0
             while all_moves < enough_moves:
-                moves, closed, abandoned = self._run(stream, spins, closings, 1, out)
+                moves, closed, abandoned = self._call(stream, spins, 1, spins[None])
                 all_moves += moves
                 attempts += closed + abandoned
                 suitable = sweeps * self.n_spins * attempts / max(all_moves, 1)
-                closings = max(1, int(min(suitable, 2 * closings)))
+                self.set_step(max(1, int(min(suitable, 2 * self.closings))), self.most_moves)
         return all_moves / attempts / self.n_spins
 
 
