@@ -5,9 +5,10 @@ import dataclasses
 import numpy as np
 import pytest
 
-from bmexplore import InputError, Model, Sampler, Terms, Work
+from bmexplore import Algorithm, InputError, Model, Sampler, Terms, Work
 from bmexplore.sampling.checks import check_ergodicity
 from bmexplore.sampling.exact import Enumeration
+from bmexplore_plugins.tempering import ParallelTempering
 from bmexplore_plugins.worm import exits
 from bmexplore_plugins.worm.kernel import WINDINGS
 from bmexplore_plugins.worm.move import WormMove
@@ -152,6 +153,16 @@ def test_a_torus_has_kaufmans_energy_and_specific_heat():
     assert row["status"] == "ok"
     assert_close(row, "energy", -1.453064853)
     assert_close(row, "specific_heat", 1.498704959)
+
+
+@pytest.mark.slow
+def test_the_worm_is_exact_inside_parallel_tempering():
+    model = planar_model("square", 4, 4, T=0.7, glass=True)
+    tempering = Algorithm([ParallelTempering(moves=[Worm()], temperatures=[0.7, 1.1, 1.8])])
+    row = one_row(model, None, tempering, steps=5000)
+    exact = Enumeration(model)
+    assert row["status"] == "ok"
+    assert_close(row, "energy", exact.probability @ exact.energy)
 
 
 def test_a_run_does_not_depend_on_how_it_is_split():
