@@ -1,17 +1,20 @@
 """The plugins that come with bmexplore. They are registered by the same hooks as any other."""
 
 from bmexplore import FeatureSet, ModelFamily, NamedAlgorithm, Observable, UpdateRule, hookimpl
-from bmexplore_plugins import algorithms, learned, observables, rules
+from bmexplore_plugins import algorithms, learned, observables, rules, tempering
+from bmexplore_plugins.blocks.rule import BlockGibbs, BlockHeatBath
 from bmexplore_plugins.features.cell_energy import CellEnergy
 from bmexplore_plugins.features.cell_graph import CellGraph
 from bmexplore_plugins.features.conjunction import Conjunction
 from bmexplore_plugins.features.link_sum import LinkSum
 from bmexplore_plugins.features.parity import Parity
+from bmexplore_plugins.held.rule import HeldClusters, HeldClusterUpdate
 from bmexplore_plugins.models.falicov_kimball import FalicovKimball
 from bmexplore_plugins.models.file import File
 from bmexplore_plugins.models.frustrated import J1J2, EdwardsAnderson, FullyFrustrated
 from bmexplore_plugins.models.ising import Ising
 from bmexplore_plugins.models.plaquette import PlaquetteIsing
+from bmexplore_plugins.worm.rule import Worm, Worms
 
 
 @hookimpl
@@ -33,8 +36,13 @@ def register_update_rules() -> list[type[UpdateRule]]:
         rules.MultiCluster,
         rules.SingleCluster,
         rules.Local,
+        BlockHeatBath,
+        HeldClusters,
+        Worm,
         learned.LearnedClusters,
         learned.LearnedGibbs,
+        tempering.ParallelTempering,
+        tempering.ReplicaClusters,
     ]
 
 
@@ -50,8 +58,13 @@ def register_algorithms() -> list[type[NamedAlgorithm]]:
         algorithms.HubbardStratonovich,
         algorithms.KandelDomany,
         algorithms.PartialDecoupling,
+        BlockGibbs,
+        HeldClusterUpdate,
+        Worms,
         learned.SelfLearning,
         learned.Rbm,
+        tempering.Tempering,
+        tempering.Houdayer,
     ]
 
 

@@ -5,6 +5,7 @@ from functools import partial
 
 import numpy as np
 
+from bmexplore.engines.general.cluster_prices import all_clusters_price, single_cluster_price
 from bmexplore.engines.general.clusters import GeneralAllClusters, GeneralSingleClusters
 from bmexplore.engines.general.local_prices import cheapest_local_sweep
 from bmexplore.engines.tasks import (
@@ -19,11 +20,10 @@ from bmexplore.kernels.jit import Array
 from bmexplore.memory import require_memory
 from bmexplore.moves import Move
 
-# Roughly, the nanoseconds per site that a sweep takes for each unit of a move's `cost`.
-_ALL_CLUSTERS_PRICE = 1.8
-_SINGLE_CLUSTER_PRICE = 3.0
 #: Roughly, the nanoseconds per site that it takes to measure a state.
 _SUMS_PRICE = 1.5
+#: The number of sites that an offer supposes a single cluster to have.
+_USUAL_CLUSTER = 100
 #: Roughly, the memory that the tables take while they are built and run.
 _BYTES_PER_READ = 60
 
@@ -32,10 +32,11 @@ def general_offer(task: Task) -> Offer:
     """Return the general engine's offer. No table is built until the offer is taken."""
     match task:
         case AllClustersTask():
-            price = _ALL_CLUSTERS_PRICE * task.cost * task.machine.n_spins
+            price = all_clusters_price(task.machine, task.accept)
             return _move_offer(price, task.machine.reads, partial(GeneralAllClusters, task))
         case SingleClusterTask():
-            price = _SINGLE_CLUSTER_PRICE * task.cost * task.machine.n_spins
+            # Only the move's pilot run tells the size of a cluster. The move then prices itself.
+            price = single_cluster_price(task.machine, min(_USUAL_CLUSTER, task.machine.n_spins))
             build = partial(GeneralSingleClusters.after_pilot_run, task)
             return _move_offer(price, task.machine.reads, build)
         case LocalSweepTask():
