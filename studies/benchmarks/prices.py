@@ -17,14 +17,14 @@ from bmexplore import Algorithm, Layer, Model, UpdateRule
 from bmexplore.model.family import build_model
 from bmexplore.registry import Registry
 from bmexplore_plugins import CellGraph
-from bmexplore_plugins.rules import Metropolis, MultiCluster, SingleCluster
+from bmexplore_plugins.rules import Local, MultiCluster, SingleCluster
 
 ROUNDS = 7
 #: A turn is meant to take this many nanoseconds.
 TURN = 2e7
 REGISTRY = Registry()
 PLAIN: dict[str, UpdateRule] = {
-    "metropolis": Metropolis(),
+    "metropolis": Local(),
     "swendsen-wang": MultiCluster(),
     "wolff": SingleCluster(),
 }
@@ -46,7 +46,7 @@ def cases() -> Iterator[tuple[str, dict[str, Any], dict[str, UpdateRule]]]:
         yield (
             "plaquette-ising",
             {"L": size},
-            {"metropolis": Metropolis()} | graph_rules("plaquette"),
+            {"metropolis": Local()} | graph_rules("plaquette"),
         )
     yield "ising", {"L": 16, "lattice": "cubic"}, with_packings
     for lattice in ("triangular", "honeycomb"):
