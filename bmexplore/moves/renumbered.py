@@ -68,7 +68,8 @@ class RenumberedMove(Move):
         require_spin_rows(out, self._n_spins)
         work = self.inner.record(state.renumbered, inner_spins, thin, out)
         self.layout.outward.states(out, out=out)
-        self.layout.outward.state(inner_spins, out=spins)
+        if len(out) > 0:
+            spins[:] = out[-1]
         return work
 
     def _inward(self, spins: Array) -> Array:

@@ -1,11 +1,10 @@
 """Lattices given as shuffled and gauged files, against the built-in lattices, on one thread.
 
-    python studies/benchmarks/files.py [CASE]...
+    python studies/benchmarks/files.py [--tau] [CASE]...
 
-CASE is a name of CASES. By default all are run, which takes about ten minutes. The two samplers
-take turns. A time is the CPU time of a whole call of `Sampler.sample`, with its measuring. The cost
-of a sample is that of a sweep times τ, from one more run. Where that run is not `ok`, the two
-statuses are shown.
+CASE is a name of CASES. By default all are run, which takes about three minutes. The two samplers
+take turns. A time is the CPU time of a whole call of `Sampler.sample`, with its measuring. With
+--tau, a much longer run of each gives τ, and so the cost of a sample.
 """
 
 import sys
@@ -22,7 +21,7 @@ from bmexplore.model.family import build_model
 from bmexplore.registry import Registry
 from bmexplore.reporting.numbers import with_error
 from bmexplore_plugins import CellGraph
-from bmexplore_plugins.rules import MultiCluster, SingleCluster
+from bmexplore_plugins.rules import Local, MultiCluster, SingleCluster
 
 #: The number of timed turns that each sampler takes, and the least seconds of a turn.
 ROUNDS = 5
@@ -106,6 +105,13 @@ def algorithms(case: Case) -> dict[str, list[Any]]:
     return pairs
 
 
+def warm_states(model: Model) -> Any:
+    """Return a start for each chain. From a random one, single clusters would long stay tiny."""
+    sampler = Sampler(model, None, Algorithm([MultiCluster(), Local()]), seed=2, jobs=1)
+    sampler.advance(BURN_STEPS)
+    return sampler.states
+
+
 def timed(sampler: Sampler, steps: int) -> float:
     """Return the CPU seconds per sweep of one call."""
     start = time.process_time()
@@ -114,43 +120,48 @@ def timed(sampler: Sampler, steps: int) -> float:
     return seconds / (row["chains"] * steps * row["sweeps_per_step"])
 
 
-def compare(name: str, label: str, samplers: list[Sampler]) -> Row:
+def cost_per_sample(samplers: list[Sampler], per_sweep: float) -> str:
+    """Return the ratio of the costs of a sample, or the two statuses if either is not `ok`."""
+    rows = [sampler.sample().table.iloc[0] for sampler in samplers]
+    if any(row["status"] != "ok" for row in rows):
+        return ", ".join(row["status"] for row in rows)
+    ratio = per_sweep * rows[1]["tau"] / rows[0]["tau"]
+    return with_error(ratio, ratio * np.hypot(*(row["tau_err"] / row["tau"] for row in rows)))
+
+
+def compare(name: str, label: str, samplers: list[Sampler], with_tau: bool) -> Row:
     for sampler in samplers:
         sampler.advance(BURN_STEPS)
-        timed(sampler, FEWEST_STEPS)  # This compiles what measuring needs.
+    # These first calls also compile what measuring needs.
+    engines = ", ".join(each.sample(FEWEST_STEPS).table["engine"].iloc[0] for each in samplers)
     start = time.process_time()
     samplers[0].advance(FEWEST_STEPS)
     steps = int(FEWEST_STEPS * max(1, SECONDS / (time.process_time() - start)))
 
     seconds = np.array([[timed(sampler, steps) for sampler in samplers] for _ in range(ROUNDS)])
     per_sweep = float(np.median(seconds[:, 1] / seconds[:, 0]))
-    rows = [sampler.sample().table.iloc[0] for sampler in samplers]
-    per_sample = ", ".join(row["status"] for row in rows)
-    if per_sample == "ok, ok":
-        ratio = per_sweep * rows[1]["tau"] / rows[0]["tau"]
-        relative_errors = [row["tau_err"] / row["tau"] for row in rows]
-        per_sample = with_error(ratio, ratio * np.hypot(*relative_errors))
-    engines = ", ".join(row["engine"] for row in rows)
+    per_sample = cost_per_sample(samplers, per_sweep) if with_tau else ""
     of_built_in, of_file = 1e6 * np.median(seconds, axis=0)
     return Row(name, label, engines, of_built_in, of_file, per_sweep, per_sample)
 
 
-def rows_of(name: str, folder: Path) -> list[Row]:
+def rows_of(name: str, folder: Path, with_tau: bool) -> list[Row]:
     case = CASES[name]
     built_in = build_model(Registry().model(case.model, case.parameters))
     models = [built_in, shuffled_file(built_in, folder / f"{name}.txt")]
+    starts = [warm_states(model) for model in models]
     rows = []
     for label, pair in algorithms(case).items():
         samplers = [
-            Sampler(model, None, algorithm, seed=1, jobs=1)
-            for model, algorithm in zip(models, pair, strict=True)
+            Sampler(model, None, algorithm, seed=1, jobs=1, initial=start)
+            for model, algorithm, start in zip(models, pair, starts, strict=True)
         ]
-        rows.append(compare(name, label, samplers))
+        rows.append(compare(name, label, samplers, with_tau))
     return rows
 
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder:
-        for case_name in sys.argv[1:] or CASES:
-            table = pd.DataFrame(rows_of(case_name, Path(folder)))
+        for case_name in [word for word in sys.argv[1:] if word != "--tau"] or CASES:
+            table = pd.DataFrame(rows_of(case_name, Path(folder), "--tau" in sys.argv))
             print(table.to_string(index=False, float_format="{:.3g}".format), flush=True)
