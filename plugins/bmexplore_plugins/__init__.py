@@ -1,7 +1,7 @@
 """The plugins that come with bmexplore. They are registered by the same hooks as any other."""
 
 from bmexplore import FeatureSet, ModelFamily, NamedAlgorithm, Observable, UpdateRule, hookimpl
-from bmexplore_plugins import algorithms, learned, observables, rules
+from bmexplore_plugins import algorithms, learned, observables, rules, tempering
 from bmexplore_plugins.blocks.rule import BlockGibbs, BlockHeatBath
 from bmexplore_plugins.features.cell_energy import CellEnergy
 from bmexplore_plugins.features.cell_graph import CellGraph
@@ -41,6 +41,8 @@ def register_update_rules() -> list[type[UpdateRule]]:
         Worm,
         learned.LearnedClusters,
         learned.LearnedGibbs,
+        tempering.ParallelTempering,
+        tempering.ReplicaClusters,
     ]
 
 
@@ -61,6 +63,8 @@ def register_algorithms() -> list[type[NamedAlgorithm]]:
         Worms,
         learned.SelfLearning,
         learned.Rbm,
+        tempering.Tempering,
+        tempering.Houdayer,
     ]
 
 
