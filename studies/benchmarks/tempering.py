@@ -134,7 +134,8 @@ def summary(label: str, name: str, moments: Array, seconds: float) -> Row:
     results = {}
     for observable, (values, squares) in {"energy": moments[:2], "q²": moments[2:]}.items():
         estimate = estimate_tau(values[None])
-        squared_error = 2 * estimate.tau * values.var() / len(values)
+        # In a run that is far too short, the estimate of τ can be negative.
+        squared_error = 2 * max(estimate.tau, 0) * values.var() / len(values)
         milliseconds = 1e3 * seconds * squared_error / (squares.mean() - values.mean() ** 2)
         results[observable] = (milliseconds, estimate, math.sqrt(squared_error))
     slowest = max(results, key=lambda observable: results[observable][0])
