@@ -208,7 +208,9 @@ def test_the_engine_follows_the_structure_and_not_the_name():
     assert on_lattice(links, algorithm="wolff")
     assert not on_lattice(links, algorithm="wolff", beta=0.1)
     assert not on_lattice(links, rng.standard_normal(len(links)))
-    assert not on_lattice(rng.permutation(lattice.n_spins)[links])
+    assert on_lattice(rng.permutation(lattice.n_spins)[links])
+    random_links = rng.integers(lattice.n_spins, size=links.shape)
+    assert not on_lattice(random_links[random_links[:, 0] != random_links[:, 1]])
 
 
 def test_a_preferred_engine_wins_at_any_price_and_otherwise_the_cheaper():
