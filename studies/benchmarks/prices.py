@@ -31,7 +31,7 @@ PLAIN: dict[str, UpdateRule] = {
 
 
 def graph_rules(member: str) -> dict[str, UpdateRule]:
-    layers = [Layer(features=CellGraph(), member=member)]
+    layers = (Layer(features=CellGraph(), member=member),)
     return {
         f"all clusters of {member}": MultiCluster(layers=layers),
         f"single clusters of {member}": SingleCluster(layers=layers),

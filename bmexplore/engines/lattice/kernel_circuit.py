@@ -286,7 +286,7 @@ def run_on_words(
 
 @inline
 def run_circuit(
-    circuit: CircuitTables, stream: RandomStream, scratch: CircuitScratch, variant: int
+    circuit: CircuitTables, stream: RandomStream, scratch: CircuitScratch, variant: Any
 ) -> None:
     """Run the stages of one variant of a circuit on all their words."""
     run_on_words(circuit, stream, scratch, np.int64(variant), np.int64(0), circuit.masks.shape[1])

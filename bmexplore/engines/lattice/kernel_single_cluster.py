@@ -173,7 +173,7 @@ def _grow(
     stream: RandomStream,
     scratch: CircuitScratch,
     flood: FloodScratch,
-    site: int,
+    site: Any,
 ) -> tuple[int, int]:
     """Grow a site's cluster. Return the visits, and the number of words in which units were drawn.
 

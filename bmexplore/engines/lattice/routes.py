@@ -44,7 +44,9 @@ def find_routes(tie_planes: Iterable[TiePlane], n_spins: int) -> Routes:
             if not is_within_a_run:
                 tie_hops.append(_TieHop(plane, distance, -hop.words_on, sites))
 
-    common, rare = defaultdict(list), defaultdict(list)  # by the number of words apart
+    # The hops of each route, by the number of words that it spans.
+    common: dict[int, list[_TieHop]] = defaultdict(list)
+    rare: dict[int, list[_TieHop]] = defaultdict(list)
     for tie_hop in tie_hops:
         is_rare = tie_hop.upper_sites.bit_count() < _RARE * n_spins
         (rare if is_rare else common)[tie_hop.words_apart].append(tie_hop)
