@@ -56,10 +56,11 @@ def choose_engine(task: Task, preferred: EngineName | None) -> Offer:
 
 
 def _build_move(task: Task, preferred: EngineName | None) -> Move:
-    """Build a task's move on the chosen engine, and mark the move with that engine's price."""
+    """Build a task's move on the chosen engine, with that engine's price unless it has its own."""
     offer = choose_engine(task, preferred)
     move: Move = offer.build()
-    move.sweep_price = offer.price
+    if move.sweep_price is None:
+        move.sweep_price = offer.price
     return move
 
 
