@@ -11,7 +11,6 @@ import numpy as np
 from bmexplore.engines.lattice.kernel_bits import (
     ONE,
     ZERO,
-    lowest_bit,
     running_parity,
     spread_up,
     straddle,
@@ -19,6 +18,7 @@ from bmexplore.engines.lattice.kernel_bits import (
     without_lowest_bit,
 )
 from bmexplore.engines.lattice.kernel_circuit import (
+    MARGIN,
     SPINS,
     CircuitScratch,
     CircuitTables,
@@ -34,6 +34,7 @@ from bmexplore.engines.lattice.kernel_ties import (
     lengthen_runs,
     straighten_diagonals,
 )
+from bmexplore.engines.lattice.kernel_vectors import deposit, load_as_bits, store_as_bytes
 from bmexplore.kernels.intrinsics import keep_scalar, popcount, select
 from bmexplore.kernels.jit import Array, helper, inline, kernel
 from bmexplore.kernels.random import RandomStream, draw
@@ -66,7 +67,7 @@ class RunScratch(NamedTuple):
     starts: Array  # a plane that is set at the first site of each run
     before: Array  # per word: the number of the last run that starts before the word
     parent: Array  # per run: the forest of clusters
-    flips: Array  # per run: its decision, 0 or −1
+    flips: Array  # a first coin, then each run's decision, 0 or −1, then 64 spare places
     waiting: Array  # RUN_PAIR records
 
 
@@ -152,33 +153,36 @@ def _join_runs(plane: Array, tie: Any, runs: RunScratch, ghost: int, is_first_pl
 
 
 @helper
-def _flip_runs(spins: Array, coins: Array, runs: RunScratch, ghost: int, first_coin: int) -> None:
-    """Give every cluster a decision that does not depend on the spins, and flip the plane `spins`.
+def _decide_runs(coins: Array, runs: RunScratch, n_runs: int, first_coin: int) -> None:
+    """Give every cluster a decision that does not depend on the spins.
 
-    A root takes the opposite decision to the run before it if its first site has a coin. Any other
-    run takes its parent's. Parents come first, so one pass decides all. A decision is a word of
-    zeros or of ones, so that it can act as a mask.
+    Root number r takes the opposite decision to the run before it if bit r of `coins` is set. Any
+    other run takes its parent's. Parents come first, so one pass decides all.
     """
-    parent, flips = runs.parent, runs.flips
-    run = ZERO
-    previous = ZERO - np.uint64(first_coin)
+    parent, flips = runs.parent, runs.flips[1:]
+    # Until a run is decided its place holds its coin, which a root finds as its own parent's.
+    for word in range((n_runs + 63) >> 6):
+        keep_scalar()
+        store_as_bytes(flips, 64 * word, coins[word])
+    runs.flips[0] = -first_coin
+    decision = ZERO - np.uint64(first_coin)
+    for run in range(np.uint64(n_runs)):
+        source = parent[run]
+        decision = np.uint64(flips[source]) ^ select(source == run, decision, ZERO)
+        flips[run] = decision
+
+
+@helper
+def _flip_runs(spins: Array, runs: RunScratch, ghost: int) -> None:
+    """Flip the runs of the plane `spins` that have decided to flip."""
+    parent, flips = runs.parent, runs.flips[1:]
     for word in range(1, len(spins) - 1):
-        remaining = runs.starts[word]
-        coin_bits = coins[word]
-        carried_in = previous
-        toggles = ZERO  # the sites at which the decision changes
-        while remaining:
-            keep_scalar()
-            first_site = lowest_bit(remaining)
-            source = parent[run]
-            as_root = previous ^ (ZERO - np.uint64((coin_bits & first_site) != 0))
-            decision = select(source == run, as_root, np.uint64(flips[source]))
-            flips[run] = decision
-            toggles |= first_site & (decision ^ previous)
-            previous = decision
-            run += ONE
-            remaining ^= first_site
-        spins[word] ^= running_parity(toggles) ^ carried_in
+        keep_scalar()
+        # Bit k of these is the decision of the word's kth new run, and of the run before that.
+        own = load_as_bits(flips, runs.before[word] + 1)
+        previous = load_as_bits(runs.flips, runs.before[word] + 1)
+        toggles = deposit(own ^ previous, runs.starts[word])  # where the decision changes
+        spins[word] ^= running_parity(toggles ^ (previous & ONE))
     # If the ghost's cluster has flipped, flip everything, so that the ghost's cluster stays.
     if parent[ghost] != ghost and flips[parent[ghost]]:
         for word in range(len(spins)):
@@ -210,7 +214,7 @@ def flip_all_clusters(
     require_plus_or_minus_one(spins)
     planes, ties, kept_planes = scratch.planes, tables.ties.planes, tables.kept_planes
     padded = padded_words(scratch)
-    spin_plane, coins = planes[SPINS][padded], planes[tables.coins][padded]
+    spin_plane, coins = planes[SPINS][padded], planes[tables.coins][MARGIN:]
     is_antithetic = len(kept_planes) > 0
     load_spins(scratch, spins)
     for index in range(len(kept_planes)):
@@ -227,7 +231,8 @@ def flip_all_clusters(
             for index in range(1, len(ties)):
                 plane = planes[ties[index].plane][padded]
                 _join_runs(plane, ties[index], runs, ghost, index == 1)
-            _flip_runs(spin_plane, coins, runs, ghost, draw(stream) & 1)
+            _decide_runs(coins, runs, ghost, draw(stream) & 1)
+            _flip_runs(spin_plane, runs, ghost)
         save_spins(scratch, out[row])
     save_last_spins(scratch, spins, out)
     for index in range(len(kept_planes)):

@@ -72,7 +72,7 @@ class LatticeAllClusters(AllClustersMove):
             starts=np.zeros(n_words, np.uint64),
             before=np.zeros(n_words, np.int64),
             parent=np.empty(most_runs, np.uint32),
-            flips=np.empty(most_runs, np.int8),
+            flips=np.zeros(1 + most_runs + 64, np.int8),
             waiting=np.empty(WAITING, RUN_PAIR),
         )
         tables = (self._circuit.tables, self._tables)
