@@ -6,6 +6,7 @@ Every `assert_exact` in the other files runs both engines against enumeration.
 import dataclasses
 import math
 
+import numba
 import numpy as np
 import pytest
 from scipy import sparse, stats
@@ -13,6 +14,7 @@ from scipy.sparse.csgraph import connected_components
 
 from bmexplore import Layer, Model, Terms
 from bmexplore.engines.choice import choose_engine
+from bmexplore.engines.lattice import kernel_runs
 from bmexplore.engines.lattice.circuits import CircuitBuilder
 from bmexplore.engines.lattice.kernel_circuit import count_states
 from bmexplore.engines.single_clusters import ONE_CLUSTER
@@ -82,6 +84,32 @@ def test_the_clusters_are_the_connected_components(name, values):
     # Two sites are in one cluster if and only if all 48 decisions agree.
     found, due = np.unique(flips, axis=1, return_inverse=True)[1], cold_clusters(model, start)
     assert len(set(found)) == len(set(due)) == len(set(zip(found, due, strict=True)))
+
+
+@pytest.mark.parametrize(
+    ("deposit", "list_runs"),
+    [
+        (kernel_runs.deposit, kernel_runs.list_runs),
+        (numba.njit(kernel_runs.plain_deposit), numba.njit(kernel_runs.plain_list_runs)),
+    ],
+    ids=["this CPU", "any CPU"],
+)
+def test_runs_are_listed_and_flipped_alike_with_and_without_special_instructions(
+    deposit, list_runs
+):
+    @numba.njit
+    def both(out, sites, starts):
+        list_runs(out, 3, sites, starts, 1000)
+        return deposit(sites, starts)
+
+    rng = np.random.default_rng(1)
+    for densities in rng.choice([0, 0.1, 0.5, 0.9, 1], (200, 2, 1)):
+        sites, starts = bits = rng.random((2, 64)) < densities
+        out = np.zeros(3 + 64, np.uint32)
+        deposited = both(out, *np.packbits(bits, bitorder="little").view(np.uint64))
+        assert out[: 3 + sites.sum()].tolist() == [0, 0, 0, *(1000 + np.cumsum(starts)[sites])]
+        places = np.flatnonzero(starts)[sites[: starts.sum()]]
+        assert deposited == sum(1 << int(place) for place in places)
 
 
 @pytest.mark.parametrize(("name", "values"), [each for each in SHAPES if "h" not in each[1]])

@@ -14,8 +14,6 @@ from bmexplore.engines.lattice.kernel_bits import (
     running_parity,
     spread_up,
     straddle,
-    up_to_lowest_bit,
-    without_lowest_bit,
 )
 from bmexplore.engines.lattice.kernel_circuit import (
     MARGIN,
@@ -28,13 +26,13 @@ from bmexplore.engines.lattice.kernel_circuit import (
     save_last_spins,
     save_spins,
 )
+from bmexplore.engines.lattice.kernel_runs import deposit, list_runs, load_as_bits, store_as_bytes
 from bmexplore.engines.lattice.kernel_ties import (
     TieTables,
     clear_ties,
     lengthen_runs,
     straighten_diagonals,
 )
-from bmexplore.engines.lattice.kernel_vectors import deposit, load_as_bits, store_as_bytes
 from bmexplore.kernels.intrinsics import keep_scalar, popcount, select
 from bmexplore.kernels.jit import Array, helper, inline, kernel
 from bmexplore.kernels.random import RandomStream, draw
@@ -43,7 +41,6 @@ from bmexplore.kernels.union_find import join_clusters
 
 #: Pairs of runs wait in a list of this length, so that finding and joining them are tight loops.
 WAITING = 1024
-RUN_PAIR = np.dtype([("upper", np.uint32), ("lower", np.uint32)])
 
 
 class ClusterTables(NamedTuple):
@@ -68,7 +65,8 @@ class RunScratch(NamedTuple):
     before: Array  # per word: the number of the last run that starts before the word
     parent: Array  # per run: the forest of clusters
     flips: Array  # a first coin, then each run's decision, 0 or −1, then 64 spare places
-    waiting: Array  # RUN_PAIR records
+    waiting: Array  # two rows: the upper and the lower runs of ties that wait to be joined
+    first_ties: Array  # the same, for ties that are the first of their upper run
 
 
 @inline
@@ -89,16 +87,16 @@ def _number_runs(tied_to_previous: Array, runs: RunScratch, n_spins: int) -> int
     return n_runs
 
 
-@inline
-def _run_at_lowest_bit(bits: Any, starts: Any, run_before: int) -> int:
-    """Return the run that holds the lowest site of `bits`, by counting the starts up to it."""
-    return run_before + popcount(starts & up_to_lowest_bit(bits))
-
-
 @helper
-def _join_waiting(parent: Array, waiting: Array, n_waiting: int) -> None:
+def _join_waiting(runs: RunScratch, n_first_ties: int, n_waiting: int) -> None:
+    """Join the pairs of runs in both lists. The upper run of a first tie is still a root."""
+    parent = runs.parent
+    for index in range(n_first_ties):
+        keep_scalar()
+        parent[runs.first_ties[0, index]] = parent[runs.first_ties[1, index]]
+    uppers, lowers = runs.waiting[0], runs.waiting[1]
     for index in range(n_waiting):
-        join_clusters(parent, waiting[index].upper, waiting[index].lower)
+        join_clusters(parent, uppers[index], lowers[index])
 
 
 @helper
@@ -107,10 +105,10 @@ def _join_runs(plane: Array, tie: Any, runs: RunScratch, ghost: int, is_first_pl
 
     `is_first_plane` says that no runs have been joined yet.
     """
-    parent, starts, waiting = runs.parent, runs.starts, runs.waiting
+    starts, waiting, first_ties = runs.starts, runs.waiting, runs.first_ties
     distance = tie.distance
     words_back, shift = -distance >> 6, np.uint64(-distance & 63)
-    n_waiting = 0
+    n_first_ties, n_waiting = 0, 0
     for word in range(1 + tie.first_word, 1 + tie.end_word):
         here, there = np.uintp(word), np.uintp(word + words_back)
         bits = plane[here]
@@ -131,25 +129,18 @@ def _join_runs(plane: Array, tie: Any, runs: RunScratch, ghost: int, is_first_pl
             # began in an earlier word may have had its first tie there, and is left out.
             inside_runs = ~upper_starts
             after_a_tie = spread_up(((bits << ONE) | ONE) & inside_runs, inside_runs)
-            first_ties = bits & ~after_a_tie
-            bits ^= first_ties
-            while first_ties:
-                keep_scalar()
-                upper = _run_at_lowest_bit(first_ties, upper_starts, upper_before)
-                lower = _run_at_lowest_bit(first_ties, lower_starts, lower_before)
-                parent[np.uintp(upper)] = parent[np.uintp(lower)]
-                first_ties = without_lowest_bit(first_ties)
-        while bits:
-            keep_scalar()
-            pair = waiting[np.uintp(n_waiting)]
-            pair.upper = _run_at_lowest_bit(bits, upper_starts, upper_before)
-            pair.lower = _run_at_lowest_bit(bits, lower_starts, lower_before)
-            n_waiting += 1
-            bits = without_lowest_bit(bits)
-        if n_waiting > WAITING - 64:  # The ties of the next word might not fit.
-            _join_waiting(parent, waiting, n_waiting)
-            n_waiting = 0
-    _join_waiting(parent, waiting, n_waiting)
+            firsts = bits & ~after_a_tie
+            bits ^= firsts
+            list_runs(first_ties[0], n_first_ties, firsts, upper_starts, upper_before)
+            list_runs(first_ties[1], n_first_ties, firsts, lower_starts, lower_before)
+            n_first_ties += popcount(firsts)
+        list_runs(waiting[0], n_waiting, bits, upper_starts, upper_before)
+        list_runs(waiting[1], n_waiting, bits, lower_starts, lower_before)
+        n_waiting += popcount(bits)
+        if max(n_first_ties, n_waiting) > WAITING - 64:  # The next word's ties might not fit.
+            _join_waiting(runs, n_first_ties, n_waiting)
+            n_first_ties, n_waiting = 0, 0
+    _join_waiting(runs, n_first_ties, n_waiting)
 
 
 @helper

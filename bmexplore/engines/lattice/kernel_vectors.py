@@ -23,9 +23,6 @@ from bmexplore.kernels.jit import Array, inline
 VECTOR = 8
 _WORD_TYPE = ir.IntType(64)
 _VECTOR_TYPE = ir.VectorType(_WORD_TYPE, VECTOR)
-# The 64 sites of a word, with a bit each and with a byte each.
-_BITS_TYPE = ir.VectorType(ir.IntType(1), 64)
-_BYTES_TYPE = ir.VectorType(ir.IntType(8), 64)
 
 
 def aligned_zeros(n_rows: int, n_words: int) -> Array:
@@ -157,56 +154,3 @@ def nonzero_words(typing_context: Any, vector: Any) -> Any:
         return builder.zext(builder.bitcast(flags, ir.IntType(VECTOR)), _WORD_TYPE)
 
     return numba.uint64(_vector), emit
-
-
-@intrinsic
-def store_as_bytes(typing_context: Any, flags: Any, start: Any, word: Any) -> Any:
-    """`store_as_bytes(flags, start, word)` writes a word's bits as 64 int8 values, 0 or −1."""
-
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        values = builder.sext(builder.bitcast(arguments[2], _BITS_TYPE), _BYTES_TYPE)
-        address = _address(context, builder, signature, arguments)
-        builder.store(builder.bitcast(values, _VECTOR_TYPE), address, align=1)
-        return context.get_dummy_value()
-
-    return numba.void(flags, numba.int64, numba.uint64), emit
-
-
-@intrinsic
-def load_as_bits(typing_context: Any, flags: Any, start: Any) -> Any:
-    """`load_as_bits(flags, start)` returns a word whose bit i says that `flags[start + i]` < 0."""
-
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        vector = builder.load(_address(context, builder, signature, arguments), align=1)
-        values = builder.bitcast(vector, _BYTES_TYPE)
-        is_negative = builder.icmp_signed("<", values, ir.Constant(_BYTES_TYPE, None))
-        return builder.bitcast(is_negative, _WORD_TYPE)
-
-    return numba.uint64(flags, numba.int64), emit
-
-
-def deposit_bit_by_bit(bits: Any, places: Any) -> Any:
-    """Do what `deposit` does, on a CPU that has no instruction for it."""
-    one, result = np.uint64(1), np.uint64(0)
-    while places:
-        others = places & (places - one)
-        result |= (places ^ others) * (bits & one)
-        bits >>= one
-        places = others
-    return result
-
-
-@intrinsic
-def deposit(typing_context: Any, bits: Any, places: Any) -> Any:
-    """`deposit(bits, places)` moves bit k of `bits` to the kth lowest set bit of `places`."""
-
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        _, _, cpu_features = context.codegen().magic_tuple()
-        if "+bmi2" not in cpu_features:
-            return context.compile_internal(builder, deposit_bit_by_bit, signature, arguments)
-        function_type = ir.FunctionType(_WORD_TYPE, [_WORD_TYPE] * 2)
-        name = "llvm.x86.bmi.pdep.64"
-        instruction = cgutils.get_or_insert_function(builder.module, function_type, name)
-        return builder.call(instruction, arguments)
-
-    return numba.uint64(numba.uint64, numba.uint64), emit

@@ -14,7 +14,6 @@ from bmexplore.engines.compiled import (
 )
 from bmexplore.engines.lattice.assembly import Circuit
 from bmexplore.engines.lattice.kernel_all_clusters import (
-    RUN_PAIR,
     WAITING,
     ClusterTables,
     HiddenPlanes,
@@ -73,7 +72,8 @@ class LatticeAllClusters(AllClustersMove):
             before=np.zeros(n_words, np.int64),
             parent=np.empty(most_runs, np.uint32),
             flips=np.zeros(1 + most_runs + 64, np.int8),
-            waiting=np.empty(WAITING, RUN_PAIR),
+            waiting=np.empty((2, WAITING), np.uint32),
+            first_ties=np.empty((2, WAITING), np.uint32),
         )
         tables = (self._circuit.tables, self._tables)
         scratch = (self._circuit.new_scratch(), runs)

@@ -26,8 +26,8 @@ _DRAW = 30.0
 _UNPACK_SITE = 0.02
 # To decide all clusters: once, for each site, and for each place of a tie between runs.
 _ALL_CLUSTERS = 150.0
-_RUN_SITE = 1.7
-_TIE_SITE = 0.75
+_RUN_SITE = 1.0
+_TIE_SITE = 0.7
 # To grow a single cluster: once, for each site of the lattice, and for each visit to a word.
 _CLUSTER = 150.0
 _CLUSTER_SITE = 0.03
