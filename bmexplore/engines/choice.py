@@ -80,7 +80,8 @@ def single_clusters(machines: Sequence[CompiledMachine], accept: bool = False) -
     if layout := machines[0].layout:
         renumbered = [each for machine in machines if (each := renumbered_machine(machine, layout))]
         if len(renumbered) == len(machines):
-            # All spins up in the layout's own gauge may be a ground state with untypical clusters.
+            # Start with all of the model's spins up. All up in the layout's gauge may instead be a
+            # ground state, whose clusters are not typical.
             all_up = layout.signs.copy()
             moves = _single_clusters(renumbered, accept, all_up)
             return [in_layout(move, layout) for move in moves]

@@ -27,7 +27,7 @@ _MAX_ENTRIES = 2**23
 
 
 class _Cases(NamedTuple):
-    """A group's units, sorted by their old kind, their new order of positions and their gauge."""
+    """A group's units, in cases: sets with one old kind, new order of positions and gauge."""
 
     cells: Array
     #: For each new unit, the index of the old unit and its case.
@@ -101,21 +101,21 @@ def _cases(group: UnitGroup, layout: Layout) -> _Cases | None:
 
     tables = group.probabilities[group.kinds[old_units[examples], None], old_states]
 
-    namesakes = _standard_namesakes(group.outcomes, tables)
-    order_of_case, firsts = number_rows([*positions.T, *namesakes.T])
-    outcomes, new_outcomes = _moved_outcomes(group.outcomes, positions[firsts], namesakes[firsts])
+    labels = _standard_labels(group.outcomes, tables)
+    order_of_case, firsts = number_rows([*positions.T, *labels.T])
+    outcomes, new_outcomes = _moved_outcomes(group.outcomes, positions[firsts], labels[firsts])
     if tables[..., 0].size * len(outcomes) > most_entries:
         return None
     new_outcomes = new_outcomes[order_of_case]
     return _Cases(cells, old_units, case_of_unit, examples, outcomes, new_outcomes, tables)
 
 
-def _standard_namesakes(outcomes: Sequence[Outcome], tables: Array) -> Array:
-    """For each case and outcome, return the outcome whose variant and level it is to take.
+def _standard_labels(outcomes: Sequence[Outcome], tables: Array) -> Array:
+    """For each case and outcome, return the outcome whose label (variant and level) it takes.
 
-    A turn of a cell may exchange its variants, and a gauge may exchange "on" and "off" in a unit
-    that ties nothing. These names change no draw, not even an antithetic one. So they are given in
-    an order that depends only on the probabilities, and cases that differ in no more become equal.
+    Rotating a cell may exchange its variants, and a gauge may exchange "on" and "off" in a unit
+    that ties nothing. These labels change no draw, not even an antithetic one. So they come in
+    an order that depends only on the probabilities, and cases that differ only in labels merge.
     """
     n_cases, n_states, n_outcomes = tables.shape
     n_variants = outcomes[-1].variant + 1
@@ -141,18 +141,18 @@ def _ranks(keys: Array) -> Array:
 
 
 def _moved_outcomes(
-    outcomes: Sequence[Outcome], orders: Array, namesakes: Array
+    outcomes: Sequence[Outcome], orders: Array, labels: Array
 ) -> tuple[list[Outcome], Array]:
     """Return the outcomes in all these orders of positions, and the index of each old one there."""
     new_positions = np.argsort(orders, axis=1).tolist()
     index_of: dict[Outcome, int] = {}
     indices = np.empty((len(orders), len(outcomes)), int)
-    # The new outcomes keep the order of their namesakes, so the first still ties nothing.
-    old_indices = np.argsort(namesakes, axis=1).tolist()
-    for index, namesake in enumerate(outcomes):
+    # The new outcomes keep the order of their labels, so the first still ties nothing.
+    old_indices = np.argsort(labels, axis=1).tolist()
+    for index, label in enumerate(outcomes):
         for order, new_position in enumerate(new_positions):
             old_index = old_indices[order][index]
-            moved = namesake._replace(ties=_moved_ties(outcomes[old_index].ties, new_position))
+            moved = label._replace(ties=_moved_ties(outcomes[old_index].ties, new_position))
             indices[order, old_index] = index_of.setdefault(moved, len(index_of))
     return list(index_of), indices
 

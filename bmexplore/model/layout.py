@@ -105,7 +105,7 @@ class Layout:
         return self.signs[new_sites].prod(axis=1)
 
     def _unwrapped_offsets(self, sites: Array) -> Array:
-        """Return each site's number less that of its row's first site, as if no axis wrapped."""
+        """Return the step from a row's first site to each site, as one number free of wrapping."""
         shape = self.grid.sites.shape
         coordinates = np.unravel_index(sites, shape)
         offsets = np.zeros(sites.shape, np.int64)

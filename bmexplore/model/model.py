@@ -229,7 +229,7 @@ def negative_energy(model: Model) -> Polynomial:
 
 
 def layout_of(model: Model) -> Layout | None:
-    """Return the numbering and the gauge in which the engines run the model, unless its own."""
+    """Return the numbering and gauge in which the engines run a model, or None for its own."""
     if model.preferred_engine == "general":
         return None
     return find_layout(list(model.terms.values()), model.n_spins)

@@ -32,7 +32,8 @@ _PATCH_SITES = 200
 #: many pairs, or more than this many tries in all, is given up.
 _MAX_SEEDS = 9
 _MAX_TRIES = 4000
-#: A translation moves at least this part of the sites to a neighbour.
+#: A map's nearness is the fraction of the sites that it moves to a neighbour. A translation has
+#: at least this much.
 _LEAST_NEARNESS = 0.45
 
 _Seeds = list[tuple[int, int]]

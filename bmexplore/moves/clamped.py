@@ -8,8 +8,9 @@ import numpy as np
 from bmexplore.kernels.jit import Array
 from bmexplore.model.clamping import Clamp, clamped_model, free_sites
 from bmexplore.model.model import Model
+from bmexplore.moves.diagnostic_calls import diagnostics_from, reset_diagnostics_of
 from bmexplore.moves.diagnostics import Diagnostics
-from bmexplore.moves.move import Move, Work
+from bmexplore.moves.move import Move, Work, sweeps_per_step_of
 
 
 class ClampedMove(Move):
@@ -24,7 +25,7 @@ class ClampedMove(Move):
         self._clamped = clamped
         self._clamped_spins = clamped_spins
         self.cost = inner.cost
-        self.sweeps_per_step = inner.sweeps_per_step
+        self.sweeps_per_step = sweeps_per_step_of(inner)
         self.engine = inner.engine
         self.note = inner.note
         self.training_seconds = inner.training_seconds
@@ -36,10 +37,10 @@ class ClampedMove(Move):
         self._inner.forget(state)
 
     def reset_diagnostics(self, state: Any) -> None:
-        self._inner.reset_diagnostics(state)
+        reset_diagnostics_of(self._inner, state)
 
     def diagnostics(self, states: Sequence[Any]) -> Diagnostics:
-        return self._inner.diagnostics(states)
+        return diagnostics_from(self._inner, states)
 
     def advance(self, state: Any, spins: Array, steps: int) -> Work:
         free_spins = spins[self._free]

@@ -9,8 +9,9 @@ import numpy as np
 
 from bmexplore.errors import InputError
 from bmexplore.kernels.jit import Array
+from bmexplore.moves.diagnostic_calls import diagnostics_from, reset_diagnostics_of
 from bmexplore.moves.diagnostics import Diagnostics, joined_diagnostics
-from bmexplore.moves.move import Move, engine_names
+from bmexplore.moves.move import Move, engine_names, sweep_price_of, sweeps_per_step_of
 
 
 @dataclass(eq=False)
@@ -49,7 +50,7 @@ class CompositeMove(Move):
             raise InputError(f"a composite move needs a list of built moves, not {moves!r:.80}")
         self.moves = tuple(moves)
         self.cost = sum(move.cost for move in moves) / len(moves)
-        self.sweeps_per_step = sum(move.sweeps_per_step for move in moves)
+        self.sweeps_per_step = sum(sweeps_per_step_of(move) for move in moves)
         self.sweep_price = _mean_sweep_price(moves)
         self.training_seconds = sum(move.training_seconds for move in moves)
         if any(move.needs_own_burn for move in moves):
@@ -103,7 +104,7 @@ class CompositeMove(Move):
             state: The chain's state, which is changed in place.
         """
         for move, part in zip(self.moves, state.parts, strict=True):
-            move.reset_diagnostics(part)
+            reset_diagnostics_of(move, part)
 
     def diagnostics(self, states: Sequence[CompositeState]) -> Diagnostics:
         """Collect the diagnostics of the wrapped moves.
@@ -115,7 +116,7 @@ class CompositeMove(Move):
             All the moves' notes and curves, and the largest of their shortfalls.
         """
         parts = [
-            move.diagnostics([state.parts[index] for state in states])
+            diagnostics_from(move, [state.parts[index] for state in states])
             for index, move in enumerate(self.moves)
         ]
         return joined_diagnostics(parts)
@@ -125,7 +126,8 @@ def _mean_sweep_price(moves: Sequence[Move]) -> float | None:
     """Return the price of a sweep if the moves take equally many steps, or None if unknown."""
     price = 0.0
     for move in moves:
-        if move.sweep_price is None:
+        own_price = sweep_price_of(move)
+        if own_price is None:
             return None
-        price += move.sweep_price * move.sweeps_per_step
-    return price / sum(move.sweeps_per_step for move in moves)
+        price += own_price * sweeps_per_step_of(move)
+    return price / sum(sweeps_per_step_of(move) for move in moves)

@@ -1,8 +1,10 @@
 """The protocol of a move, and the record of the work that it does."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -148,11 +150,24 @@ class Move(ABC):
         return Diagnostics()
 
 
+def sweeps_per_step_of(move: Move) -> float:
+    """Return the number of sweeps that one step of the move usually comes to."""
+    return move.sweeps_per_step if _is_positive(move.sweeps_per_step) else Move.sweeps_per_step
+
+
+def sweep_price_of(move: Move) -> float | None:
+    """Return the move's `sweep_price`, or None if it has none."""
+    return move.sweep_price if _is_positive(move.sweep_price) else None
+
+
+def _is_positive(value: object) -> bool:
+    # A plugin's move may use the name of such a number for an object of its own.
+    return isinstance(value, Real) and 0 < float(value) < math.inf
+
+
 def estimated_sweep_price(move: Move, n_spins: int) -> float:
     """Return the move's `sweep_price`. For a move that has none, guess it from its `cost`."""
-    if move.sweep_price is None:
-        return _NANOSECONDS_PER_READ * move.cost * n_spins
-    return move.sweep_price
+    return sweep_price_of(move) or _NANOSECONDS_PER_READ * move.cost * n_spins
 
 
 def engine_names(move: Move) -> list[str]:

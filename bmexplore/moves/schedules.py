@@ -72,7 +72,7 @@ class _Sequence(CompositeMove):
 
     @abstractmethod
     def _forgetting_steps(self, order: Array, last_move: int | None) -> Array:
-        """Say for each row of `order` whether its moves must forget their draws first."""
+        """Say for each step in `order` whether its moves must first drop their hidden units."""
 
     def start(self, rng: np.random.Generator) -> CompositeState:
         state = super().start(rng)

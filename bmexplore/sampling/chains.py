@@ -20,6 +20,7 @@ from bmexplore.model.observables import replicas_needed
 from bmexplore.model.user_observables import PreparedObservable
 from bmexplore.moves import Move, Work
 from bmexplore.moves.batched import BatchedMove
+from bmexplore.moves.move import sweeps_per_step_of
 from bmexplore.sampling.observables import Observables
 from bmexplore.sampling.recording import Recording
 from bmexplore.sampling.replica_groups import Replica, ReplicaGroup
@@ -290,7 +291,7 @@ class Chains:
         """The most steps that one call of a move is asked for."""
         n_spins = self.model.n_spins
         price = 1 if self.model.log_weight is None else _OPAQUE_PRICE * n_spins
-        price *= max(1, int(self.moves[0].sweeps_per_step / _SWEEPS_OF_A_PLAIN_STEP))
+        price *= max(1, int(sweeps_per_step_of(self.moves[0]) / _SWEEPS_OF_A_PLAIN_STEP))
         return max(1, _SPINS_PER_CALL // (price * n_spins))
 
     @property

@@ -91,7 +91,7 @@ class Run:
 
     @property
     def needed(self) -> int:
-        """The least number of measurements per chain at which τ and the move could be content."""
+        """The least number of measurements per chain that both τ and the move ask for."""
         for_move = math.ceil(self.length * min(self.diagnostics.shortfall, _LARGEST_SHORTFALL))
         return max([for_move, *(estimate.needed for estimate in self.estimates.values())])
 

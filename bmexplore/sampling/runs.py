@@ -16,6 +16,7 @@ from bmexplore.model.observables import Series
 from bmexplore.model.user_observables import PreparedObservable
 from bmexplore.moves import Move
 from bmexplore.moves.clamped import moves_of_chains
+from bmexplore.moves.move import sweeps_per_step_of
 from bmexplore.sampling.chains import HEAT_BATH_STREAM, Chains, side_seed
 from bmexplore.sampling.move_diagnostics import diagnostics_of, reset_diagnostics
 from bmexplore.sampling.observed import estimate_observed
@@ -93,7 +94,7 @@ def continue_run(
     `position` is kept up to date. If `at_pause` is given, the chains pause a few times per second
     and call it, so that it can save them. The results do not depend on those pauses.
     """
-    longest = plan.longest(chains.model.n_spins, chains.moves[0].sweeps_per_step)
+    longest = plan.longest(chains.model.n_spins, sweeps_per_step_of(chains.moves[0]))
     for steps in _stretches(
         plan.first_burn - position.burnt_steps, chains.steps_per_call, at_pause
     ):

@@ -70,3 +70,42 @@ def test_a_folder_gets_the_curves_and_an_extended_run_keeps_counting():
 def test_a_shortfall_that_would_compare_as_no_veto_is_refused():
     with pytest.raises(bm.InputError, match="shortfall"):
         bm.Diagnostics(shortfall=math.nan)
+
+
+class Older(bm.Move):
+    """A move that was written before `Move` had diagnostics and prices."""
+
+    def advance(self, state, spins, steps):
+        spins[:] = state.choice([-1, 1], len(spins))
+        return bm.Work(steps, steps, steps)
+
+
+def never_called(*arguments):
+    raise AssertionError("this method is the plugin's own")
+
+
+@pytest.mark.parametrize(
+    "own",
+    [
+        {"diagnostics": {}, "reset_diagnostics": True, "sweeps_per_step": None, "sweep_price": "?"},
+        {"diagnostics": lambda self, state: never_called(), "sweep_price": never_called},
+        {
+            "diagnostics": lambda self, verbose=False: never_called(),
+            "reset_diagnostics": lambda self: never_called(),
+            "sweeps_per_step": never_called,
+        },
+    ],
+)
+@pytest.mark.parametrize("clamp", [None, {0: 1}])
+@pytest.mark.parametrize("n_rules", [1, 2])
+def test_an_older_move_may_use_the_new_names_for_its_own_purposes(own, clamp, n_rules):
+    class Rule(bm.UpdateRule):
+        name = "older"
+
+        def build(self, model):
+            return type("OwnNames", (Older,), own)()
+
+    algorithm = bm.Algorithm([Rule()] * n_rules)
+    samples = bm.sample("ising", WARM, algorithm, steps=20, clamp=clamp, seed=1, jobs=1)
+    assert samples.table["sweeps_per_step"].tolist() == [n_rules]
+    assert not samples.diagnostics

@@ -17,7 +17,7 @@ from bmexplore.model.model import negative_energy
 from bmexplore.model.terms import selected
 from bmexplore.moves import Move
 
-# The prices of a `SiteSweep`. A flip is dear because the CPU cannot predict it.
+# The prices of a `SiteSweep`. A flip is slow because the CPU cannot predict it.
 _SWEEP = 60.0
 _VISIT = 3.2
 _FLIP = 22.0
