@@ -8,10 +8,10 @@ from bmexplore.sampling.measurement import Measurement
 from bmexplore.sampling.plan import Plan
 from bmexplore.study.context import SearchContext
 from bmexplore.study.goals import value_to_beat
-from bmexplore.study.race import ROOM_FOR_TUNING
 
 _MOST_STEPS = 80_000
-_FIRST_ROUND = 125
+#: A run that may be pruned is first looked at after this many measurements per chain.
+FIRST_ROUND = 125
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,8 @@ class _Limits:
 
 _TUNING_LIMITS = _Limits(precision=0.07, room=1.05)
 _LIMITS_BY_STAGE = {
-    "structure": _Limits(precision=0.12, room=ROOM_FOR_TUNING),
+    # A structure is compared only with the other structures, since none of them is tuned yet.
+    "structure": _Limits(precision=0.12, room=1.5),
     "corner": _Limits(precision=0.07, room=1.15),
 }
 #: The price of a sweep is only an estimate, so a trial gets this much more room for that goal.
@@ -53,7 +54,7 @@ def effort_for(stage: str, known: Sequence[Measurement], context: SearchContext)
     plan = Plan(
         precision=limits.precision,
         most_steps=_MOST_STEPS,
-        first_round=_FIRST_ROUND,
+        first_round=FIRST_ROUND,
         cutoff=(context.objective, limits.room * value_to_beat(known, context.objective)),
     )
     if "price" not in context.goals:

@@ -15,6 +15,7 @@ from bmexplore.study.bias import checked_for_bias
 from bmexplore.study.confirmation import failure_of, is_level, verification_of
 from bmexplore.study.context import SearchContext
 from bmexplore.study.diagnosis import Diagnosis, with_disputes_noted
+from bmexplore.study.effort import FIRST_ROUND
 from bmexplore.study.finalists import choose_finalists
 from bmexplore.study.finals import MANY_STEPS, USUAL_STEPS, FinalsResult
 from bmexplore.study.follow_up import FollowUpRunner, RunRequest
@@ -29,6 +30,8 @@ _FINAL_PRECISION = 0.045
 #: A run is given up if it is clearly this many times slower than one before it. The runs are not
 #: timed in turns, so this leaves room for the drift of the clock.
 _ROOM_FOR_DRIFT = 1.5
+#: A finalist that seems this many times slower than another is not worth timing in turns.
+_OUT_OF_CONTENTION = 4
 #: This many of the first in the ranking are measured at the size asked for.
 _LEADERS = 3
 #: A slow chain is thinned until its τ is about this many measurements. A cheap sweep would
@@ -114,11 +117,13 @@ class ClockFinals:
         newcomers = [trial for trial in finalists if trial not in self._ranking_runs]
         self._run_finalists("first runs of the fast finalists", newcomers, _HEAT_PRECISION)
 
-        contenders = [
-            trial
+        sound = {
+            trial: run
             for trial, run in self._ranking_runs.items()
             if run.status in ("ok", "too-short") and trial not in self._first.disqualified
-        ]
+        }
+        reach = _OUT_OF_CONTENTION * value_to_beat(sound.values(), "seconds")
+        contenders = [trial for trial, run in sound.items() if score(run, "seconds") <= reach]
         requests = [self._request(trial, family, Plan()) for trial in contenders]
         times = self._runner.time_in_turns(requests)
         self._apply_times(times)
@@ -267,6 +272,6 @@ def _plan_after(earlier: Measurement, precision: float, cutoff: float) -> Plan:
         precision=precision,
         thin=thin,
         most_steps=min(USUAL_STEPS, MANY_STEPS // thin),
-        first_round=125,
+        first_round=FIRST_ROUND,
         cutoff=("seconds", cutoff),
     )

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from bmexplore.machine.features import FeatureSet
 from bmexplore.study.choices import tuned_values
 from bmexplore.study.context import SearchContext
-from bmexplore.study.goals import Goal, promise
+from bmexplore.study.goals import Goal, is_resolved, least_plausible, promise
 from bmexplore.study.trials import Trial
 from bmexplore.updates.algorithm import Algorithm
 from bmexplore.updates.update_rule import layers_of
@@ -14,6 +14,8 @@ from bmexplore.updates.update_rule import layers_of
 _MOST_FINALISTS = 6
 #: This many places go to the best trials that have only exact values, and no tuned ones.
 _PLACES_FOR_EXACT_VALUES = 3
+#: A sweep is far dearer than another if its price is this many times as high.
+_FAR_DEARER = 10
 
 
 @dataclass(frozen=True)
@@ -52,7 +54,20 @@ def choose_finalists(
     best_of_each_structure = _first_of_each(distinct, lambda trial: structure_of(algorithms[trial]))
 
     chosen = baselines[:1] + at_exact_values[:_PLACES_FOR_EXACT_VALUES] + best_of_each_structure
-    return _first_of_each(chosen, lambda trial: algorithms[trial])[:_MOST_FINALISTS]
+    finalists = _first_of_each(chosen, lambda trial: algorithms[trial])[:_MOST_FINALISTS]
+    return [trial for trial in finalists if not _is_outclassed(trial, ranked[0])]
+
+
+def _is_outclassed(trial: Trial, leader: Trial) -> bool:
+    """Return whether a trial clearly has a larger τ than the leader, and a far dearer sweep too.
+
+    Such a trial could hardly win, yet its runs would take most of the finals' time.
+    """
+    run, lead = trial.measurement, leader.measurement
+    if trial.is_baseline or not is_resolved(lead):
+        return False
+    is_behind = least_plausible(run.tau) > lead.tau.value
+    return is_behind and run.sweep_price > _FAR_DEARER * lead.sweep_price
 
 
 def _first_of_each(trials: Sequence[Trial], key: Callable[[Trial], object]) -> list[Trial]:

@@ -24,7 +24,7 @@ from bmexplore.updates.algorithm import Algorithm
 #: The steps per chain in each round.
 _ROUND_STEPS = (125, 500, 2000, 8000)
 #: A structure has yet to be tuned, so it stays in the race if it is at most this many times behind.
-ROOM_FOR_TUNING = 3.0
+_ROOM_FOR_TUNING = 3.0
 #: While no run resolves its τ, this part of the structures goes on to the next round, and so do a
 #: few that may be the fastest on the clock.
 _KEPT_FRACTION = 2 / 3
@@ -35,7 +35,10 @@ _FEW = 3
 
 @dataclass(frozen=True)
 class RaceResult:
-    """The last result of each structure that dropped out, by its number, and all the last runs."""
+    """The last result of each structure that dropped out, by its number, and all the last runs.
+
+    For a structure that is a baseline in disguise, the last run is that baseline's trial.
+    """
 
     dropped: Mapping[int, TrialResult | Duplicate | Failure]
     measurements: Sequence[Measurement]
@@ -73,8 +76,14 @@ class Race:
             running = {number: running[number] for number in self._better_part(hopeful)}
 
         dropped = {number: each for number, each in self._latest.items() if number not in running}
-        results = [each for each in self._latest.values() if isinstance(each, TrialResult)]
-        return RaceResult(dropped, [result.measurement for result in results])
+        last_runs = []
+        for result in self._latest.values():
+            if isinstance(result, TrialResult):
+                last_runs.append(result.measurement)
+            elif isinstance(result, Duplicate):
+                twins = [trial for trial in self._baselines if trial.form == result.form]
+                last_runs += [twin.measurement for twin in twins]
+        return RaceResult(dropped, last_runs)
 
     def _run_round(
         self, algorithms: Mapping[int, Algorithm], round_number: int, steps: int
@@ -131,6 +140,6 @@ def _is_far_behind(measurement: Measurement, to_beat: Mapping[Goal, float]) -> b
         if value == math.inf:
             return False
         # A frozen run has no value, and compares as behind.
-        if least_plausible(value_for(measurement, goal)) <= ROOM_FOR_TUNING * value:
+        if least_plausible(value_for(measurement, goal)) <= _ROOM_FOR_TUNING * value:
             return False
     return True

@@ -187,16 +187,16 @@ class TrialRunner:
         It does not depend on how many trials were asked for, so a study can be extended.
         """
         context = self.context
+        baselines = [trial for trial in self._trials if trial.is_baseline]
         if context.model.log_weight is not None:
             # Even a short run is dear with an opaque weight, and a learned rule would train twice.
-            return RaceResult({}, [])
+            return RaceResult({}, [trial.measurement for trial in baselines])
         algorithms = {}
         for number, point in enumerate(context.space.structures(), start=len(context.baselines)):
             try:
                 algorithms[number] = context.space.algorithm_at(point)
             except InputError:
                 continue  # A rule refuses its plainest values, and the proposal will be skipped.
-        baselines = [trial for trial in self._trials if trial.is_baseline]
         return Race(baselines, context, self._pool, self._progress).run(algorithms)
 
     def _submit(
@@ -207,7 +207,7 @@ class TrialRunner:
         if proposal.stage == "structure":
             if number in self._race.dropped:
                 return ready(self._race.dropped[number])
-            known += self._race.measurements
+            known = list(self._race.measurements)
         effort = effort_for(proposal.stage, known, context)
         job = make_job(
             context.registry,
@@ -248,9 +248,8 @@ class TrialRunner:
             return answer
         if isinstance(answer, Failure):
             if answer.status == "not-applicable" and proposal.baseline is None:
-                if proposal.stage == "structure" and answer.note not in self._reasons_told:
-                    self._reasons_told.add(answer.note)
-                    _log.info("left out of the scan, as it does not apply: %s", answer.note)
+                if proposal.stage == "structure":
+                    self._tell_why_left_out(point, answer.note)
                 return _Skip(None)
             family = self.context.family
             answer = TrialResult(answer.as_measurement(proposal.label, family, self.context.seed))
@@ -273,6 +272,17 @@ class TrialRunner:
             form=answer.form,
             skips_before=tuple(self._skips_since_last_trial),
         )
+
+    def _tell_why_left_out(self, point: Point, reason: str) -> None:
+        """Tell the author of a plugin, once, why a structure that uses it makes no trial."""
+        registry = self.context.registry
+        is_built_in = registry.is_built_in("update rule", point["rule"])
+        if "layer1.member" in point:
+            feature_set = point["layer1.member"].split()[0]
+            is_built_in = is_built_in and registry.is_built_in("feature set", feature_set)
+        if not is_built_in and reason not in self._reasons_told:
+            self._reasons_told.add(reason)
+            _log.warning("left out of the scan, as it does not apply: %s", reason)
 
     def _twin(self, form: str, point: Point) -> int | None:
         """Return the number of the trial that has this form, or that this point has led to."""

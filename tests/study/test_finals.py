@@ -117,8 +117,8 @@ def test_trials_are_rated_and_pruned_by_the_objective(objective, best):
     study = optuna.create_study()
     TrialRunner(study, context_for(objective), Pool(1, answer), lambda *_: None).run(8)
     assert study.best_value == pytest.approx(math.log(best))
-    # The last trial is a structure, which may be three times slower than the best.
-    assert cutoffs[-1] == (objective, pytest.approx(3 * best))
+    # The last trial is a structure, which may be 1.5 times slower than the best structure.
+    assert cutoffs[-1] == (objective, pytest.approx(1.5 * best))
 
 
 @pytest.mark.parametrize(
