@@ -51,7 +51,8 @@ def price_figure(trials: pd.DataFrame, answers: Mapping[str, int]) -> Figure:
     points(axes, measured[is_baseline], "ns_per_spin", "tau", label="baselines", color="C1", ls="")
     for row in measured[is_baseline].to_dict("records"):
         place = (row["ns_per_spin"], row["tau"])
-        axes.annotate(row["algorithm"], place, (5, 4), textcoords="offset points", fontsize=8)
+        name = axes.annotate(row["algorithm"], place, (7, 5), textcoords="offset points", size=8)
+        name.set_bbox({"facecolor": "white", "alpha": 0.8, "linewidth": 0, "pad": 1})
     for (label, number), marker, colour in zip(answers.items(), "sD", ("C2", "C3"), strict=False):
         answer = measured[measured["trial"] == number]
         style: dict[str, Any] = {"ms": 11, "mfc": "none", "mew": 2, "color": colour}
