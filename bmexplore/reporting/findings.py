@@ -97,7 +97,7 @@ def _finalists_frame(finalists: Sequence[Finalist]) -> pd.DataFrame:
     measurements = [finalist.measurement for finalist in finalists]
     finalist_columns: dict[str, Sequence[Any]] = {
         "trial": [finalist.trial for finalist in finalists],
-        "file": [file_of(finalist) for finalist in finalists],
+        "algorithm_file": [file_of(finalist) for finalist in finalists],
         "description": [finalist.description for finalist in finalists],
     }
     return measurements_frame(measurements, finalist_columns)

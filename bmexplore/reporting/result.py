@@ -32,7 +32,7 @@ class SearchResult:
         recipe: `best` spelt out, with every probability of a step.
         comparison: A table with the rows `best` and `fastest`, and then the baselines.
         finalists: A table of the rankings that chose those two, with each finalist's `trial`, its
-            algorithm `file` within the folder, and its `description`.
+            `algorithm_file` within the folder, and its `description`.
         diagnostics: The rows of `comparison` and of the winner without each of its parts, with the
             sizes of their clusters.
         scaling: The rows of `comparison`, and the same algorithms at larger sizes.

@@ -144,8 +144,8 @@ def _title(found: Findings) -> str:
 
 def _finalists_cells(found: Findings, size_columns: list[str]) -> pd.DataFrame:
     cells = _without_averages(readable(found.finalists, size_columns))
-    if found.finalists["file"].any():
-        cells["file"] = found.finalists["file"]
+    if found.finalists["algorithm_file"].any():
+        cells["algorithm file"] = found.finalists["algorithm_file"]
     return cells
 
 

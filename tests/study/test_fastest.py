@@ -179,7 +179,7 @@ def test_a_search_gives_both_answers_on_one_screen_and_a_file_for_each_finalist(
     assert "τ against the price of a sweep" in Path("study/report.html").read_text(encoding="utf-8")
 
     for finalist in result.finalists.to_dict("records"):
-        file = Path("study", finalist["file"])
+        file = Path("study", finalist["algorithm_file"])
         assert bmexplore.load_algorithm(file).moves
         assert tomllib.loads(file.read_text("utf-8"))["about"]["trial"] == finalist["trial"]
 
