@@ -313,6 +313,16 @@ def test_wrong_spins_are_refused(spins):
         move.advance(move.start(np.random.default_rng(1)), spins, 1)
 
 
+@pytest.mark.parametrize("moves", [(Local(),), pytest.param(TWO_SWEEPS, marks=slow)])
+def test_the_state_of_another_ladder_is_refused(moves):
+    model = model_of("edwards-anderson", **GLASS)
+    shorter = ParallelTempering(moves=moves, temperatures=[2]).build(model)
+    longer = ParallelTempering(moves=moves, temperatures=[2, 3, 4]).build(model)
+    state = shorter.start(np.random.default_rng(1))
+    with pytest.raises(bm.InputError, match="not made by this move"):
+        longer.advance(state, np.ones(model.n_spins, np.int8), 1)
+
+
 @slow
 def test_a_glass_of_16_by_16_agrees_with_the_transfer_matrix():
     glass = OpenGlass.random(16, "gaussian", seed=1)

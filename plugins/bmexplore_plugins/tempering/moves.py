@@ -68,6 +68,15 @@ class Ladder:
         if out is not None and not _are_spins(out, 2, self.n_sites):
             raise InputError(f"out must be a writable int8 array with rows of {self.n_sites} sites")
 
+    def check_replicas(self, replicas: object, shape_of_spins: tuple[int, ...]) -> None:
+        """Refuse the replicas of another ladder, which the kernels would overrun."""
+        if not (
+            isinstance(replicas, Replicas)
+            and replicas.spins.shape == shape_of_spins
+            and replicas.traffic.replica_at.shape == self.shape
+        ):
+            raise InputError("this state was not made by this move, or by one with such a ladder")
+
 
 def _are_spins(array: object, axes: int, n_sites: int) -> bool:
     if not isinstance(array, np.ndarray):
@@ -124,6 +133,7 @@ class LaneTempering(Move):
 
     def record(self, state: Replicas, spins: Array, thin: int, out: Array) -> Work:
         self._ladder.check(spins, out)
+        self._ladder.check_replicas(state, (self._ladder.shape[0], self._ladder.n_sites + 1))
         before = _swaps_so_far(state.traffic)
         self._run(state, spins, thin, out)
         return _work(self.sweeps_per_step * thin * len(out), state.traffic, before)
@@ -185,6 +195,7 @@ class WrappedTempering(CompositeMove):
 
     def advance(self, state: Any, spins: Array, steps: int) -> Work:
         self._ladder.check(spins)
+        self._ladder.check_replicas(state.extra, (*self._ladder.shape, self._ladder.n_sites))
         tables, settings = self._ladder.tables, self._ladder.settings
         replicas, traffic = state.extra
         has_clusters = len(replicas) == 2
