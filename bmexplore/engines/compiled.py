@@ -60,15 +60,18 @@ _COMPILED: dict[Hashable, Callable[..., Any]] = {}
 _SOURCES: dict[Callable[..., Any], tuple[Any, tuple[Any, ...]]] = {}
 
 
-def bind(kernel: Any, *arguments: Any) -> BoundKernel:
+def bind(
+    kernel: Any, *arguments: Any, last_types: tuple[Any, ...] = _TYPES_OF_SPINS_THIN_OUT
+) -> Callable[..., Any]:
     """Return a kernel of `(*arguments, spins, thin, out)` as a function of its last three.
 
     On a small model, numba takes longer to work out the arguments' types than to make a sweep. So
     the types are worked out once, here. The function that is returned does not check its arguments.
+    A kernel whose last arguments are other than those three gives their types as `last_types`.
     """
     key = (kernel, _type_key(arguments))
     if key not in _COMPILED:
-        types = (*(numba.typeof(argument) for argument in arguments), *_TYPES_OF_SPINS_THIN_OUT)
+        types = (*(numba.typeof(argument) for argument in arguments), *last_types)
         code = kernel.compile(types)
         _SOURCES[code] = (kernel, types)
         _COMPILED[key] = code

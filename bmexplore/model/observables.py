@@ -168,7 +168,8 @@ def _spin_pairs(model: Model) -> RecordedValue:
 
     def measure(batch: StateBatch) -> Array:
         spins = batch.replicas[0]
-        return (spins[:, pairs[:, 0]] * spins[:, pairs[:, 1]]).T
+        both_ends = spins.take(pairs.T, axis=1)
+        return (both_ends[:, 0] * both_ends[:, 1]).T
 
     return RecordedValue("pairs", measure, component_name="pair")
 

@@ -24,7 +24,7 @@ class KernelCall(NamedTuple):
     address: int  # of the kernel's machine code
     arguments: Any  # the kernel's arguments before `spins, thin, out`
     example_counts: Any  # a value of the type that the kernel returns
-    totals: Array  # the sums of the counts that the kernel has returned
+    totals: Array  # the sums of the counts that the kernel has returned, and then the steps
     is_current: Array  # one element, which is cleared to make the move forget its draws
 
 
@@ -101,18 +101,19 @@ def pack_call(memory: Array, call: KernelCall) -> None:
     _store(memory, call)
 
 
-def take_packed_step(memory: Any, forgets: bool, spins: Array, same_spins: Array) -> bool:
+def take_packed_step(memory: Any, forgets: bool, spins: Array, spare_row: Array) -> bool:
     """Take one step of the call in `memory`. It is compiled once for each kernel, as `pack_call`.
 
-    `same_spins` is `spins[None]`, the one row that the kernel fills. The result is always True.
+    `spare_row` is the one row of `out` that the kernel fills. The result is always True.
     """
     call = _load(memory)
     if forgets:
         call.is_current[0] = False
-    arguments = (*call.arguments, spins, numba.int64(1), same_spins)
+    arguments = (*call.arguments, spins, numba.int64(1), spare_row)
     counts = _as_tuple(_call(call.address, arguments, call.example_counts))
     for index in range(len(counts)):
         call.totals[index] += counts[index]
+    call.totals[len(counts)] += 1
     return True
 
 
@@ -122,7 +123,7 @@ def take_steps(
     order: Array,
     forgets: Array,
     spins: Array,
-    same_spins: Array,
+    spare_row: Array,
     steps_done: int,
     thin: int,
     out: Array,
@@ -139,7 +140,7 @@ def take_steps(
         for turn in range(order.shape[1]):
             move = order[step, turn]
             memory = _as_pointer(addresses[move, MEMORY])
-            _call(addresses[move, FUNCTION], (memory, forgets[step], spins, same_spins), True)
+            _call(addresses[move, FUNCTION], (memory, forgets[step], spins, spare_row), True)
         steps_to_row -= 1
         if steps_to_row == 0:
             copy_spins(spins, out, row)

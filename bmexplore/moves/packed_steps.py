@@ -107,7 +107,7 @@ class PackedStep:
         work: Callable[[Any, int], Work],
     ) -> None:
         adapter = _adapter(move_kernel, kernel_types)
-        totals = np.zeros(np.size(adapter.example_counts))
+        totals = np.zeros(np.size(adapter.example_counts) + 1)
         # The memory points into the call's arrays, so the call must live as long as the memory.
         self._call = KernelCall(
             adapter.kernel_address, arguments, adapter.example_counts, totals, is_current
@@ -121,11 +121,11 @@ class PackedStep:
         """Drop the counts of earlier steps."""
         self._call.totals.fill(0)
 
-    def work(self, steps: int) -> Work:
-        """Return the work of the `steps` steps that were taken since `start_counting`."""
-        totals = self._call.totals.tolist()
+    def work(self) -> Work:
+        """Return the work of the steps that were taken since `start_counting`."""
+        *totals, steps = self._call.totals.tolist()
         has_many_counts = isinstance(self._call.example_counts, tuple)
-        return self._work(tuple(totals) if has_many_counts else totals[0], steps)
+        return self._work(tuple(totals) if has_many_counts else totals[0], int(steps))
 
 
 class PackableMove(Move):

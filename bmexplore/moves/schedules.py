@@ -31,10 +31,10 @@ class _Turn(NamedTuple):
     #: The state of the mixture that chooses among the candidates, if there is one.
     mixture_state: CompositeState | None = None
 
-    def choices(self, steps: int) -> Array:
+    def choices(self, steps: int) -> Array | int:
         """Return the candidate for each of the next steps, as `Mixture._step` would draw them."""
         if self.mixture_state is None:
-            return np.zeros(steps, np.uint32)
+            return 0
         choices = (self.mixture_state.rng.random(steps) * len(self.candidates)).astype(np.uint32)
         self.mixture_state.extra = int(choices[-1])
         return choices
@@ -108,17 +108,16 @@ class _Sequence(CompositeMove):
         addresses = np.array([step.addresses for step in packed_steps], np.int64)
         for step in packed_steps:
             step.start_counting()
-        steps_taken = np.zeros(len(packed_steps), np.int64)
         total = thin * len(out)
+        # Kernels would copy the spins onto themselves byte by byte, so they get a row apart.
+        spare_row = np.empty((1, len(spins)), np.int8)
         steps_per_call = max(1, _SPINS_PER_CALL // (len(spins) * len(turns)))
         for done in range(0, total, steps_per_call):
             last_move = state.extra
             order = _draw_order(turns, min(steps_per_call, total - done))
             forgets = self._forgetting_steps(order, last_move)
-            take_steps(addresses, order, forgets, spins, spins[None], done, int(thin), out)
-            steps_taken += np.bincount(order.ravel(), minlength=len(packed_steps))
-        works = map(PackedStep.work, packed_steps, steps_taken.tolist())
-        return sum(works, Work())
+            take_steps(addresses, order, forgets, spins, spare_row, done, int(thin), out)
+        return sum((step.work() for step in packed_steps), Work())
 
 
 def _draw_order(turns: list[_Turn], steps: int) -> Array:

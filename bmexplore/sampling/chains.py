@@ -20,6 +20,7 @@ from bmexplore.model.observables import replicas_needed
 from bmexplore.model.user_observables import PreparedObservable
 from bmexplore.moves import Move, Work
 from bmexplore.moves.batched import BatchedMove
+from bmexplore.moves.packed_steps import PackableMove
 from bmexplore.sampling.observables import Observables
 from bmexplore.sampling.recording import Recording
 from bmexplore.sampling.replica_groups import Replica, ReplicaGroup
@@ -377,6 +378,11 @@ class Chains:
         self, function: Callable[[ReplicaGroup], None], groups: Sequence[ReplicaGroup]
     ) -> None:
         self._stop.clear()
+        # A thread shields a step in Python from Ctrl-C. A compiled step needs no such shield.
+        if min(self.threads, len(groups)) == 1 and isinstance(self.moves[0], PackableMove):
+            for group in groups:
+                function(group)
+            return
         with ThreadPoolExecutor(self.threads) as pool:
             try:
                 list(pool.map(function, groups))

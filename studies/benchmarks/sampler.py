@@ -41,8 +41,10 @@ def print_ratio(
     """Let the two functions take turns, and print their median times and their median ratio."""
     our_times: list[float] = []
     reference_times: list[float] = []
-    for _ in range(turns):
-        for function, times in ((ours, our_times), (reference, reference_times)):
+    sides = [(ours, our_times), (reference, reference_times)]
+    for turn in range(turns):
+        # Each side goes first in every other turn, so that a drift in speed favours neither.
+        for function, times in sides if turn % 2 == 0 else reversed(sides):
             start = clock()
             for _ in range(calls_per_turn):
                 function()
@@ -146,7 +148,7 @@ def print_checkpoints(seconds: float) -> None:
 
     # Waiting for the disk takes no CPU time, so this needs the wall clock and an idle machine.
     without = partial(run, steps=steps)
-    print_ratio(f"{steps:,} steps", run_with_checkpoints, without, turns=7, clock=time.perf_counter)
+    print_ratio(f"{steps:,} steps", run_with_checkpoints, without, turns=8, clock=time.perf_counter)
 
 
 def print_memory(total_steps: int) -> None:

@@ -23,8 +23,6 @@ from bmexplore.engines.lattice.site_sets import SiteSet, as_words, word_count
 Register = int
 #: The register that is zero at every site. A gate that has no result names it as its result.
 FALSE = 0
-#: Spins pass through this many spare words on their way to and from a plane.
-_SPARE_WORDS = 8 * SPAN
 
 
 def plane_length(n_spins: int) -> int:
@@ -67,7 +65,7 @@ class Circuit:
             planes=aligned_zeros(self.n_planes, plane_length(self.n_spins)),
             registers=aligned_zeros(1 + int(gates["result"].max(initial=0)), SPAN),
             counters=np.zeros(1 + int(gates["counter"].max(initial=0)), np.int64),
-            spare=aligned_zeros(1, _SPARE_WORDS)[0],
+            spare=aligned_zeros(1, SPAN)[0],
             n_words=n_words,
         )
 

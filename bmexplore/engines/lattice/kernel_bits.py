@@ -4,16 +4,13 @@ from typing import Any
 
 import numpy as np
 
-from bmexplore.kernels.intrinsics import popcount
-from bmexplore.kernels.jit import Array, helper, inline
+from bmexplore.engines.lattice.kernel_vectors import load_signs, store_signs
+from bmexplore.kernels.intrinsics import keep_scalar, popcount
+from bmexplore.kernels.jit import Array, inline
 
 ZERO = np.uint64(0)
 ONE = np.uint64(1)
 TOP_BIT = np.uint64(63)
-#: Bit 0 of each of a word's eight bytes.
-_BIT_0_OF_EACH_BYTE = np.uint64(0x0101010101010101)
-#: Bit j of byte j.
-_BIT_J_OF_BYTE_J = np.uint64(0x8040201008040201)
 
 
 @inline
@@ -71,41 +68,30 @@ def running_parity(toggles: Any) -> Any:
     return toggles
 
 
-@helper
-def pack(spins: Array, plane: Array, staging: Array) -> None:
-    """Write int8 spins into a plane, eight at a time.
-
-    A row of spins may start at any address, so it cannot be read as words where it is. It passes
-    piece by piece through the words `staging`.
-    """
-    plane_bytes = plane.view(np.uint8)
-    staged_spins = staging.view(np.int8)
-    for start in range(0, len(spins), len(staged_spins)):
-        piece = spins[start : start + len(staged_spins)]
-        target = plane_bytes[start // 8 :]
-        staging[(len(piece) - 1) // 8] = 0  # The piece may not fill its last word.
-        for site in range(len(piece)):
-            staged_spins[site] = piece[site]
-        for index in range((len(piece) + 7) // 8):
-            # Bit 1 of a byte is set in −1 and not in +1. Three shifts bring the eight such bits
-            # of a word together in its lowest byte, which is all that the assignment keeps.
-            word = (staging[index] >> ONE) & _BIT_0_OF_EACH_BYTE
-            word |= word >> np.uint64(7)
-            word |= word >> np.uint64(14)
-            word |= word >> np.uint64(28)
-            target[index] = word
+@inline
+def pack(spins: Array, plane: Array) -> None:
+    """Write int8 spins into a plane. The bits past the last site become zero."""
+    whole_words = len(spins) >> 6
+    for word in range(whole_words):
+        keep_scalar()
+        plane[word] = load_signs(spins, 64 * word)
+    rest = spins[64 * whole_words :]
+    if len(rest) > 0:
+        bits = ZERO
+        for place in range(len(rest)):
+            bits |= np.uint64(rest[place] < 0) << np.uint64(place)
+        plane[whole_words] = bits
 
 
-@helper
-def unpack(plane: Array, spins: Array, staging: Array) -> None:
+@inline
+def unpack(plane: Array, spins: Array) -> None:
     """Read int8 spins from a plane. This is the inverse of `pack`."""
-    plane_bytes = plane.view(np.uint8)
-    staged_bits = staging.view(np.int8)
-    for start in range(0, len(spins), len(staged_bits)):
-        piece = spins[start : start + len(staged_bits)]
-        source = plane_bytes[start // 8 :]
-        for index in range((len(piece) + 7) // 8):
-            # The product copies a byte into all eight bytes, of which each then keeps one bit.
-            staging[index] = (source[index] * _BIT_0_OF_EACH_BYTE) & _BIT_J_OF_BYTE_J
-        for site in range(len(piece)):
-            piece[site] = np.int8(-1) if staged_bits[site] else np.int8(1)
+    whole_words = len(spins) >> 6
+    for word in range(whole_words):
+        keep_scalar()
+        store_signs(spins, 64 * word, plane[word])
+    rest = spins[64 * whole_words :]
+    if len(rest) > 0:
+        bits = plane[whole_words]
+        for place in range(len(rest)):
+            rest[place] = -1 if (bits >> np.uint64(place)) & ONE else 1

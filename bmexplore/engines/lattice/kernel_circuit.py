@@ -109,7 +109,7 @@ class CircuitScratch(NamedTuple):
     planes: Array  # (plane, word)
     registers: Array  # (register, word). Register 0 is always zero.
     counters: Array
-    spare: Array  # at least SPAN words, for use within one pass
+    spare: Array  # SPAN words, for use within one pass
     n_words: int  # the number of words that hold sites
 
 
@@ -295,13 +295,13 @@ def run_circuit(
 @inline
 def load_spins(scratch: CircuitScratch, spins: Array) -> None:
     """Put int8 spins into the plane SPINS."""
-    pack(spins, scratch.planes[SPINS][MARGIN:], scratch.spare)
+    pack(spins, scratch.planes[SPINS][MARGIN:])
 
 
 @inline
 def save_spins(scratch: CircuitScratch, spins: Array) -> None:
     """Fill int8 spins from the plane SPINS."""
-    unpack(scratch.planes[SPINS][MARGIN:], spins, scratch.spare)
+    unpack(scratch.planes[SPINS][MARGIN:], spins)
 
 
 @inline

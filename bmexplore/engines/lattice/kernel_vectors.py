@@ -23,6 +23,8 @@ from bmexplore.kernels.jit import Array, inline
 VECTOR = 8
 _WORD_TYPE = ir.IntType(64)
 _VECTOR_TYPE = ir.VectorType(_WORD_TYPE, VECTOR)
+#: The int8 spins of one word's sites.
+_SPINS_TYPE = ir.VectorType(ir.IntType(8), 64)
 
 
 def aligned_zeros(n_rows: int, n_words: int) -> Array:
@@ -66,10 +68,12 @@ _define_operator(operator.or_, "or_")
 _define_operator(operator.xor, "xor")
 
 
-def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+def _address(
+    context: Any, builder: Any, signature: Any, arguments: Any, pointee: Any = _VECTOR_TYPE
+) -> Any:
     """Return the address of `words[start]`, where these are the first two arguments."""
     words = context.make_array(signature.args[0])(context, builder, arguments[0])
-    return builder.bitcast(builder.gep(words.data, [arguments[1]]), _VECTOR_TYPE.as_pointer())
+    return builder.bitcast(builder.gep(words.data, [arguments[1]]), pointee.as_pointer())
 
 
 @intrinsic
@@ -91,6 +95,33 @@ def store(typing_context: Any, words: Any, start: Any, vector: Any) -> Any:
         return context.get_dummy_value()
 
     return numba.void(words, numba.int64, _vector), emit
+
+
+@intrinsic
+def load_signs(typing_context: Any, spins: Any, start: Any) -> Any:
+    """`load_signs(spins, start)` returns a word whose bit i is set if spin `start + i` is down."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        address = _address(context, builder, signature, arguments, _SPINS_TYPE)
+        is_down = builder.icmp_signed("<", builder.load(address, align=1), _SPINS_TYPE(None))
+        return builder.bitcast(is_down, _WORD_TYPE)
+
+    return numba.uint64(spins, numba.int64), emit
+
+
+@intrinsic
+def store_signs(typing_context: Any, spins: Any, start: Any, word: Any) -> Any:
+    """`store_signs(spins, start, word)` writes 64 int8 spins. It is the inverse of `load_signs`."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        is_down = builder.bitcast(arguments[2], ir.VectorType(ir.IntType(1), 64))
+        values = builder.select(is_down, _SPINS_TYPE([-1] * 64), _SPINS_TYPE([1] * 64))
+        builder.store(
+            values, _address(context, builder, signature, arguments, _SPINS_TYPE), align=1
+        )
+        return context.get_dummy_value()
+
+    return numba.void(spins, numba.int64, numba.uint64), emit
 
 
 @intrinsic

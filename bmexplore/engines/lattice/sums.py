@@ -1,18 +1,24 @@
 """Evaluating polynomials on many states, by counting the terms whose product is −1."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
+import numba
 import numpy as np
 
+from bmexplore.engines.compiled import bind
 from bmexplore.engines.lattice.assembly import Circuit, Register
 from bmexplore.engines.lattice.circuits import CircuitBuilder
-from bmexplore.engines.lattice.kernel_circuit import SPINS, count_states
+from bmexplore.engines.lattice.kernel_circuit import SPINS, CircuitScratch, count_states
 from bmexplore.engines.lattice.stencils import Stencil, anchors_by_kind, find_stencils
 from bmexplore.kernels.jit import Array
 from bmexplore.kernels.random import RandomStream
 from bmexplore.model.terms import Polynomial, number_rows
+
+#: The circuit draws nothing, but the kernel that runs circuits needs a stream.
+_UNUSED_STREAM = RandomStream.seeded(np.random.default_rng(0))
+_TYPES_OF_STATES_AND_COUNTS = (numba.int8[:, ::1], numba.int64[:, ::1])
 
 
 class _Counter(NamedTuple):
@@ -30,13 +36,19 @@ class LatticeSums:
     circuit: Circuit
     counters: Sequence[_Counter]
     n_rows: int
+    #: Several threads may call at once. So each call takes a scratch space out, and puts it back.
+    idle_scratch: list[CircuitScratch] = field(default_factory=list)
 
     def __call__(self, states: Array) -> Array:
+        states = np.ascontiguousarray(states, np.int8)  # The kernel reads 64 spins at once.
         counts = np.empty((len(states), len(self.counters)), np.int64)
-        # The circuit draws nothing, but the kernel that runs circuits needs a stream.
-        stream = RandomStream.seeded(np.random.default_rng(0))
-        # Each call has its own scratch space, because several threads may call at once.
-        count_states(self.circuit.tables, stream, self.circuit.new_scratch(), states, counts)
+        try:
+            scratch = self.idle_scratch.pop()
+        except IndexError:
+            scratch = self.circuit.new_scratch()
+        arguments = (self.circuit.tables, _UNUSED_STREAM, scratch)
+        bind(count_states, *arguments, last_types=_TYPES_OF_STATES_AND_COUNTS)(states, counts)
+        self.idle_scratch.append(scratch)
         values = np.zeros((self.n_rows, len(states)))
         for counter, n_negative in zip(self.counters, counts.T, strict=True):
             values[counter.row] += counter.coupling * (counter.n_terms - 2 * n_negative)
