@@ -84,6 +84,7 @@ def test_results_do_not_depend_on_how_a_run_is_cut_into_pieces(monkeypatch):
 
     whole = states()
     monkeypatch.setattr(chains, "_SPINS_PER_CALL", 64)
+    monkeypatch.setattr(chains, "_LATTICE_FACTOR", 1)
     assert np.array_equal(whole, states())
 
 
