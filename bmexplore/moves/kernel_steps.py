@@ -106,14 +106,16 @@ def take_packed_step(memory: Any, forgets: bool, spins: Array, spare_row: Array)
 
     `spare_row` is the one row of `out` that the kernel fills. The result is always True.
     """
-    call = _load(memory)
+    # Each use loads the call anew. Otherwise all of it would be copied aside before the store.
     if forgets:
-        call.is_current[0] = False
+        _load(memory).is_current[0] = False
+    call = _load(memory)
     arguments = (*call.arguments, spins, numba.int64(1), spare_row)
     counts = _as_tuple(_call(call.address, arguments, call.example_counts))
+    totals = _load(memory).totals
     for index in range(len(counts)):
-        call.totals[index] += counts[index]
-    call.totals[len(counts)] += 1
+        totals[index] += counts[index]
+    totals[len(counts)] += 1
     return True
 
 
