@@ -21,6 +21,7 @@ from bmexplore.model.user_observables import PreparedObservable
 from bmexplore.moves import Move, Work
 from bmexplore.moves.batched import BatchedMove
 from bmexplore.moves.move import sweeps_per_step_of
+from bmexplore.moves.packed_steps import PackableMove
 from bmexplore.sampling.observables import Observables
 from bmexplore.sampling.recording import Recording
 from bmexplore.sampling.replica_groups import Replica, ReplicaGroup
@@ -28,6 +29,9 @@ from bmexplore.sampling.replica_groups import Replica, ReplicaGroup
 #: Ctrl-C has to wait until a kernel returns. So one call updates at most this many spins of a
 #: chain, unless a single step has more.
 _SPINS_PER_CALL = 2**21
+#: The lattice engine's moves are so fast that Python's work between such calls would count. So
+#: their calls and their batches of states are this many times longer.
+_LATTICE_FACTOR = 4
 #: A step of more sweeps than this counts as several steps there.
 _SWEEPS_OF_A_PLAIN_STEP = 8
 #: A guess at the price of evaluating an opaque weight, in sweeps of a polynomial.
@@ -292,16 +296,27 @@ class Chains:
         n_spins = self.model.n_spins
         price = 1 if self.model.log_weight is None else _OPAQUE_PRICE * n_spins
         price *= max(1, int(sweeps_per_step_of(self.moves[0]) / _SWEEPS_OF_A_PLAIN_STEP))
-        return max(1, _SPINS_PER_CALL // (price * n_spins))
+        return max(1, self._length_factor * _SPINS_PER_CALL // (price * n_spins))
+
+    @property
+    def _length_factor(self) -> int:
+        move = self.moves[0]
+        is_on_bits = isinstance(move, PackableMove) and move.engine == "lattice"
+        return _LATTICE_FACTOR if is_on_bits else 1
 
     @property
     def states_per_batch(self) -> int:
         """The number of states that are measured at once."""
         fitting_cache = _BATCH_BYTES // self.model.n_spins
         count = min(max(fitting_cache, _FEWEST_STATES_PER_BATCH), _MOST_STATES_PER_BATCH)
+        most_steps = self.steps_per_call
+        if self._observed:  # A user's observable may need much room for each state.
+            most_steps //= self._length_factor
+        else:
+            count = max(count, self._length_factor * _FEWEST_STATES_PER_BATCH)
         for observable in self._observed:
             count = min(count, _OBSERVED_NUMBERS_PER_BATCH // math.prod(observable.shape))
-        return max(1, min(count, self.steps_per_call // self.thin))
+        return max(1, min(count, most_steps // self.thin))
 
     def _random_start(
         self, move: Move, seed: np.random.SeedSequence, replicas: int
@@ -378,6 +393,11 @@ class Chains:
         self, function: Callable[[ReplicaGroup], None], groups: Sequence[ReplicaGroup]
     ) -> None:
         self._stop.clear()
+        # A thread shields a step in Python from Ctrl-C. A compiled step needs no such shield.
+        if min(self.threads, len(groups)) == 1 and isinstance(self.moves[0], PackableMove):
+            for group in groups:
+                function(group)
+            return
         with ThreadPoolExecutor(self.threads) as pool:
             try:
                 list(pool.map(function, groups))

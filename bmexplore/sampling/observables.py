@@ -45,6 +45,13 @@ class Observables:
                 if polynomial not in self._polynomials:
                     self._polynomials.append(polynomial)
         self._sums = polynomial_sums(self._polynomials, model)
+        #: For each observable, the rows of the sums that hold its polynomials.
+        self._rows = {
+            observable.name: np.array(
+                [1 + self._polynomials.index(each) for each in observable.polynomials], np.intp
+            )
+            for observable in self.definitions.observables
+        }
 
     def measure(self, states: Array) -> dict[str, Array]:
         """Return each observable's values on `states`, which is shaped (replica, state, site).
@@ -58,8 +65,7 @@ class Observables:
         for observable in self.definitions.observables:
             if observable.replicas > len(states):
                 continue
-            rows = [1 + self._polynomials.index(each) for each in observable.polynomials]
-            batch = StateBatch(states, total_spin, all_sums[rows])
+            batch = StateBatch(states, total_spin, all_sums[self._rows[observable.name]])
             values[observable.name] = observable.measure(batch)
         return values
 

@@ -1,11 +1,14 @@
 """Evaluating polynomials on many states, by counting the terms whose product is −1."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
+from weakref import WeakKeyDictionary
 
+import numba
 import numpy as np
 
+from bmexplore.engines.compiled import bind
 from bmexplore.engines.lattice.assembly import Circuit, Register
 from bmexplore.engines.lattice.circuits import CircuitBuilder
 from bmexplore.engines.lattice.kernel_circuit import SPINS, count_states
@@ -13,6 +16,13 @@ from bmexplore.engines.lattice.stencils import Stencil, anchors_by_kind, find_st
 from bmexplore.kernels.jit import Array
 from bmexplore.kernels.random import RandomStream
 from bmexplore.model.terms import Polynomial, number_rows
+
+#: The circuit draws nothing, but the kernel that runs circuits needs a stream.
+_UNUSED_STREAM = RandomStream.seeded(np.random.default_rng(0))
+_TYPES_OF_STATES_AND_COUNTS = (numba.int8[:, ::1], numba.int64[:, ::1])
+#: For each live function, its kernels, each bound to a scratch space of its own. Several threads
+#: may call at once, so a call takes a kernel out of the list, and then puts it back.
+_IDLE_KERNELS: WeakKeyDictionary["LatticeSums", list[Callable[..., None]]] = WeakKeyDictionary()
 
 
 class _Counter(NamedTuple):
@@ -32,11 +42,16 @@ class LatticeSums:
     n_rows: int
 
     def __call__(self, states: Array) -> Array:
+        states = np.ascontiguousarray(states, np.int8)  # The kernel reads 64 spins at once.
         counts = np.empty((len(states), len(self.counters)), np.int64)
-        # The circuit draws nothing, but the kernel that runs circuits needs a stream.
-        stream = RandomStream.seeded(np.random.default_rng(0))
-        # Each call has its own scratch space, because several threads may call at once.
-        count_states(self.circuit.tables, stream, self.circuit.new_scratch(), states, counts)
+        idle_kernels = _IDLE_KERNELS.setdefault(self, [])
+        try:
+            count = idle_kernels.pop()
+        except IndexError:
+            arguments = (self.circuit.tables, _UNUSED_STREAM, self.circuit.new_scratch())
+            count = bind(count_states, *arguments, last_types=_TYPES_OF_STATES_AND_COUNTS)
+        count(states, counts)
+        idle_kernels.append(count)
         values = np.zeros((self.n_rows, len(states)))
         for counter, n_negative in zip(self.counters, counts.T, strict=True):
             values[counter.row] += counter.coupling * (counter.n_terms - 2 * n_negative)
