@@ -14,7 +14,7 @@ from scipy.sparse.csgraph import connected_components
 
 from bmexplore import Layer, Model, Terms
 from bmexplore.engines.choice import choose_engine
-from bmexplore.engines.lattice import kernel_runs
+from bmexplore.engines.lattice import kernel_runs, prices
 from bmexplore.engines.lattice.circuits import CircuitBuilder
 from bmexplore.engines.lattice.kernel_circuit import count_states
 from bmexplore.engines.single_clusters import ONE_CLUSTER
@@ -87,29 +87,35 @@ def test_the_clusters_are_the_connected_components(name, values):
 
 
 @pytest.mark.parametrize(
-    ("deposit", "list_runs"),
+    ("deposit", "list_runs", "whole_runs"),
     [
-        (kernel_runs.deposit, kernel_runs.list_runs),
-        (numba.njit(kernel_runs.plain_deposit), numba.njit(kernel_runs.plain_list_runs)),
+        (kernel_runs.deposit, kernel_runs.list_runs, kernel_runs.whole_runs),
+        (
+            numba.njit(kernel_runs.plain_deposit),
+            numba.njit(kernel_runs.plain_list_runs),
+            numba.njit(kernel_runs.plain_whole_runs),
+        ),
     ],
     ids=["this CPU", "any CPU"],
 )
 def test_runs_are_listed_and_flipped_alike_with_and_without_special_instructions(
-    deposit, list_runs
+    deposit, list_runs, whole_runs
 ):
     @numba.njit
-    def both(out, sites, starts):
+    def all_three(out, sites, starts):
         list_runs(out, 3, sites, starts, 1000)
-        return deposit(sites, starts)
+        return deposit(sites, starts), whole_runs(sites, ~starts)
 
     rng = np.random.default_rng(1)
     for densities in rng.choice([0, 0.1, 0.5, 0.9, 1], (200, 2, 1)):
         sites, starts = bits = rng.random((2, 64)) < densities
         out = np.zeros(3 + 64, np.uint32)
-        deposited = both(out, *np.packbits(bits, bitorder="little").view(np.uint64))
+        deposited, filled = all_three(out, *np.packbits(bits, bitorder="little").view(np.uint64))
         assert out[: 3 + sites.sum()].tolist() == [0, 0, 0, *(1000 + np.cumsum(starts)[sites])]
         places = np.flatnonzero(starts)[sites[: starts.sum()]]
         assert deposited == sum(1 << int(place) for place in places)
+        places = np.flatnonzero(np.isin(np.cumsum(starts), np.cumsum(starts)[sites]))
+        assert filled == sum(1 << int(place) for place in places)
 
 
 @pytest.mark.parametrize(("name", "values"), [each for each in SHAPES if "h" not in each[1]])
@@ -131,8 +137,9 @@ def test_a_single_cluster_is_one_whole_component(name, values):
     ("name", "values"),
     [("ising", {"L": 150}), ("j1-j2", {"L": 128}), ("ising", {"L": 40, "lattice": "cubic"})],
 )
-def test_a_cluster_of_any_size_is_whole_where_a_window_is_drawn_first(name, values):
+def test_a_cluster_of_any_size_is_whole_where_a_window_is_drawn_first(name, values, monkeypatch):
     """Stripes of random widths give clusters that end inside, at and beyond the window's edge."""
+    monkeypatch.setattr(prices, "window_pays", lambda circuit, part_drawn: True)
     model, rng = model_of(name, T=1e-3, **values), np.random.default_rng(1)
     move = built("wolff", model, "lattice")
     move.step_size = ONE_CLUSTER

@@ -1,6 +1,6 @@
 """Going between the 64 sites of a word and the runs that hold them, without a loop over bits.
 
-A CPU cannot predict the end of such a loop. Two of these intrinsics use instructions that only some
+A CPU cannot predict the end of such a loop. Three of these intrinsics use instructions that only some
 CPUs have. Any other CPU runs a plain function, which gives the same result.
 
 Intrinsics are written as in kernel_vectors.py.
@@ -18,6 +18,8 @@ from bmexplore.engines.lattice.kernel_bits import (
     ONE,
     ZERO,
     lowest_bit,
+    spread_down,
+    spread_up,
     up_to_lowest_bit,
     without_lowest_bit,
 )
@@ -31,6 +33,12 @@ _BITS, _BYTES = ir.VectorType(ir.IntType(1), 64), ir.VectorType(_BYTE, 64)
 def _cpu_has(context: Any, *features: str) -> bool:
     _, _, all_features = context.codegen().magic_tuple()
     return all(f"+{feature}" in all_features.split(",") for feature in features)
+
+
+def _has_fast_deposit(context: Any) -> bool:
+    """Return whether the CPU has pdep and pext. The first Zen CPUs only imitate them, slowly."""
+    _, name, _ = context.codegen().magic_tuple()
+    return _cpu_has(context, "bmi2") and name not in ("znver1", "znver2")
 
 
 def _call(builder: Any, name: str, result_type: Any, *operands: Any) -> Any:
@@ -95,9 +103,36 @@ def deposit(typing_context: Any, bits: Any, places: Any) -> Any:
     """`deposit(bits, places)` moves bit k of `bits` to the kth lowest set bit of `places`."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        if not _cpu_has(context, "bmi2"):
+        if not _has_fast_deposit(context):
             return context.compile_internal(builder, plain_deposit, signature, arguments)
         return _call(builder, "llvm.x86.bmi.pdep.64", _WORD, *arguments)
+
+    return numba.uint64(numba.uint64, numba.uint64), emit
+
+
+def plain_whole_runs(sites: Any, tied: Any) -> Any:
+    """Do what `whole_runs` does, by shifts and an addition."""
+    return spread_down(sites, tied >> ONE) | spread_up((sites << ONE) & tied, tied)
+
+
+@intrinsic
+def whole_runs(typing_context: Any, sites: Any, tied: Any) -> Any:
+    """`whole_runs(sites, tied)` returns all the sites of a word that share a run with `sites`.
+
+    A bit of `tied` ties its site to the one before.
+    """
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        if not _has_fast_deposit(context):
+            return context.compile_internal(builder, plain_whole_runs, signature, arguments)
+        seeds, ties = arguments
+        goes_on = builder.lshr(ties, _WORD(1))
+        starts, ends = builder.or_(builder.not_(ties), _WORD(1)), builder.not_(goes_on)
+        # The carry of the addition runs from any seed to the end of its run.
+        reached = builder.or_(builder.add(builder.and_(seeds, goes_on), goes_on), seeds)
+        by_run = _call(builder, "llvm.x86.bmi.pext.64", _WORD, reached, ends)
+        first_sites = _call(builder, "llvm.x86.bmi.pdep.64", _WORD, by_run, starts)
+        return builder.sub(builder.shl(builder.and_(reached, ends), _WORD(1)), first_sites)
 
     return numba.uint64(numba.uint64, numba.uint64), emit
 

@@ -1,6 +1,6 @@
 """A single cluster: draw the ties, flood them from a random site, and flip what is flooded.
 
-Many clusters are small. So on a large lattice the units are at first drawn only in a window around
+Many clusters are small. So, where it saves time, the units are at first drawn only in a window around
 the site, and the other units only if the cluster comes near the window's edge.
 
 The flood takes a word of 64 sites at a time. Words are numbered with the planes' margin. The
@@ -19,8 +19,6 @@ from bmexplore.engines.lattice.kernel_bits import (
     TOP_BIT,
     ZERO,
     lowest_place,
-    spread_down,
-    spread_up,
 )
 from bmexplore.engines.lattice.kernel_circuit import (
     MARGIN,
@@ -32,6 +30,7 @@ from bmexplore.engines.lattice.kernel_circuit import (
     save_last_spins,
     save_spins,
 )
+from bmexplore.engines.lattice.kernel_runs import whole_runs
 from bmexplore.engines.lattice.kernel_ties import TieTables, clear_ties, lengthen_runs
 from bmexplore.engines.lattice.kernel_vectors import VECTOR, highest_place, rotate_down, rotate_up
 from bmexplore.kernels.decisions import cluster_count, random_site
@@ -107,8 +106,7 @@ def _follow(
 def _visit(planes: Array, links: Array, routes: Routes, flood: FloodScratch, word: Any) -> None:
     """Follow all the ties of a word's pending sites."""
     # Ties of distance 1 spread the pending sites along their whole runs within the word.
-    pending, tied = flood.pending[word], links[word]
-    new = spread_down(pending, tied >> ONE) | spread_up((pending << ONE) & tied, tied)
+    new = whole_runs(flood.pending[word], links[word])
     flood.cluster[word] |= new
     flood.pending[word] = ZERO
     for route in routes.common:

@@ -13,7 +13,7 @@ from bmexplore.engines.lattice.moves import (
     LatticeLocalSweep,
     LatticeSingleClusters,
 )
-from bmexplore.engines.lattice.routes import choose_window, find_routes
+from bmexplore.engines.lattice.routes import choose_window, find_routes, whole_lattice
 from bmexplore.engines.lattice.sums import sums_circuit
 from bmexplore.engines.lattice.ties import TieCircuit, tie_circuit
 from bmexplore.engines.single_clusters import ONE_CLUSTER, pilot_rounds
@@ -77,16 +77,19 @@ def _single_cluster_offer(task: SingleClusterTask, price_to_beat: float) -> Offe
         return None
     routes = find_routes(builder.tie_planes(), circuit.n_spins)
     plan = FloodPlan(builder.tie_tables(), routes, choose_window(builder.reach, circuit.n_spins))
-    move_with_step = partial(LatticeSingleClusters, circuit, plan, burn_in.build())
-    pilot = move_with_step(ONE_CLUSTER)
+    all_clusters = burn_in.build()
+    pilot = LatticeSingleClusters(circuit, plan, all_clusters, ONE_CLUSTER)
     for pilot_round in pilot_rounds(pilot, task.pilot_spins):
         clusters_per_sweep = pilot_round.clusters / pilot_round.sweeps
         if least_per_cluster * clusters_per_sweep >= price_to_beat:
             return None
     visits_per_sweep, part_drawn = pilot.count_work(task.pilot_spins, pilot_round.clusters // 2)
+    if not prices.window_pays(circuit, part_drawn):
+        plan, part_drawn = plan._replace(window=whole_lattice(circuit.n_spins)), 1.0
     price = clusters_per_sweep * prices.cluster_price(circuit, part_drawn)
     price += visits_per_sweep * prices.visit_price(routes)
-    return Offer("lattice", price, partial(move_with_step, pilot_round.step_size()))
+    build = partial(LatticeSingleClusters, circuit, plan, all_clusters, pilot_round.step_size())
+    return Offer("lattice", price, build)
 
 
 def _local_sweep_offer(task: LocalSweepTask) -> Offer | None:

@@ -26,12 +26,14 @@ _DRAW = 30.0
 _UNPACK_SITE = 0.02
 # To decide all clusters: once, for each site, and for each place of a tie between runs.
 _ALL_CLUSTERS = 150.0
-_RUN_SITE = 1.0
-_TIE_SITE = 0.7
+_RUN_SITE = 1.05
+_TIE_SITE = 0.8
 # To grow a single cluster: once, for each site of the lattice, and for each visit to a word.
 _CLUSTER = 150.0
 _CLUSTER_SITE = 0.03
-_VISIT = 19.0
+#: For a cluster that leaves its window, to start again.
+_RESTART = 450.0
+_VISIT = 14.0
 _VISIT_PER_ROUTE = 9.0
 _VISIT_PER_HOP = 2.0
 
@@ -68,6 +70,12 @@ def all_clusters_price(circuit: Circuit, tie_planes: Sequence[TiePlane]) -> floa
 def cluster_price(circuit: Circuit, part_drawn: float) -> float:
     """Return the price of a single cluster without its flood, given the part of the units drawn."""
     return part_drawn * circuit_price(circuit) + _CLUSTER + _CLUSTER_SITE * circuit.n_spins
+
+
+def window_pays(circuit: Circuit, part_drawn: float) -> bool:
+    """Return whether a window saves time, given the part of the units that clusters then draw."""
+    restart = _RESTART + _GATE * len(circuit.tables.gates)
+    return (1 - part_drawn) * circuit_price(circuit) > part_drawn * restart
 
 
 def visit_price(routes: Routes) -> float:

@@ -27,12 +27,17 @@ class _TieHop(NamedTuple):
     upper_sites: SiteSet
 
 
+def whole_lattice(n_spins: int) -> Window:
+    """Return the window that draws all the units at once."""
+    return Window(whole_vectors(word_count(n_spins)), reach=0)
+
+
 def choose_window(reach: int, n_spins: int) -> Window:
     """Return the window for units whose sites lie at most `reach` sites from their anchors."""
-    all_words = whole_vectors(word_count(n_spins))
+    whole = whole_lattice(n_spins)
     reach_in_words = word_count(reach)
-    n_words = whole_vectors(max(all_words // 8, 8 * reach_in_words))
-    return Window(n_words if n_words <= all_words // 4 else all_words, reach_in_words)
+    n_words = whole_vectors(max(whole.n_words // 8, 8 * reach_in_words))
+    return Window(n_words, reach_in_words) if n_words <= whole.n_words // 4 else whole
 
 
 def find_routes(tie_planes: Iterable[TiePlane], n_spins: int) -> Routes:
