@@ -1,7 +1,7 @@
 """Going between the 64 sites of a word and the runs that hold them, without a loop over bits.
 
-A CPU cannot predict the end of such a loop. Three of these intrinsics use instructions that only some
-CPUs have. Any other CPU runs a plain function, which gives the same result.
+A CPU cannot predict the end of such a loop. Three of these intrinsics use instructions that only
+some CPUs have. Any other CPU runs a plain function, which gives the same result.
 
 Intrinsics are written as in kernel_vectors.py.
 """

@@ -1,7 +1,7 @@
 """A single cluster: draw the ties, flood them from a random site, and flip what is flooded.
 
-Many clusters are small. So, where it saves time, the units are at first drawn only in a window around
-the site, and the other units only if the cluster comes near the window's edge.
+Many clusters are small. So, where it saves time, the units are at first drawn only in a window
+around the site, and the other units only if the cluster comes near the window's edge.
 
 The flood takes a word of 64 sites at a time. Words are numbered with the planes' margin. The
 machine has no ties to the ghost, so every cluster flips.
