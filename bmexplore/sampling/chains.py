@@ -115,6 +115,7 @@ class Chains:
         self.restarts = 0
         self.allows_overlaps = replicas_needed(model, observed) > 1
         self._stop = threading.Event()
+        self._idle_buffers: list[Array] = []
 
         counts = self._replica_counts(self.moves)
         self.spins = np.ones((count, max(counts), model.n_spins), np.int8)
@@ -369,7 +370,7 @@ class Chains:
         return _replicas(chain, self.move_states[chain], self.spins[chain])
 
     def _group(self, move: Move, replicas: Sequence[Replica]) -> ReplicaGroup:
-        return ReplicaGroup(move, replicas, self.steps_per_call, self._stop)
+        return ReplicaGroup(move, replicas, self.steps_per_call, self._stop, self._idle_buffers)
 
     def _groups(self, threads: int, width: int = 1, most: float = math.inf) -> list[ReplicaGroup]:
         """Share all the replicas among groups, which hold whole pairs if `width` is 2.

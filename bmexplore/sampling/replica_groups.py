@@ -33,10 +33,16 @@ class ReplicaGroup:
         replicas: The replicas. Two whose overlap is measured follow each other.
         steps_per_call: The most steps that one call of the move is asked for.
         stop: Once this is set, the group's methods return early.
+        idle_buffers: Room for batches, which groups take out and put back. New memory is slow.
     """
 
     def __init__(
-        self, move: Move, replicas: Sequence[Replica], steps_per_call: int, stop: threading.Event
+        self,
+        move: Move,
+        replicas: Sequence[Replica],
+        steps_per_call: int,
+        stop: threading.Event,
+        idle_buffers: list[Array],
     ) -> None:
         self.replicas = replicas
         self._n_chains = sum(not replica.is_partner for replica in replicas)
@@ -44,6 +50,7 @@ class ReplicaGroup:
         self._states = [replica.state for replica in replicas]
         self._steps_per_call = steps_per_call
         self._stop = stop
+        self._idle_buffers = idle_buffers
 
     def advance(self, steps: int, on_steps: Callable[[int], None], is_burn_in: bool) -> None:
         """Advance every replica by `steps`, and tell `on_steps` of the steps that chains make."""
@@ -69,8 +76,7 @@ class ReplicaGroup:
         """
         n_replicas, n_spins = len(self.replicas), len(self.replicas[0].spins)
         batch_size = min(batch_size, measurements)
-        # Filling the buffer makes the system provide its memory now, and not while it is timed.
-        buffer = np.ones(n_replicas * batch_size * n_spins, np.int8)
+        buffer = self._take_buffer(n_replicas * batch_size * n_spins)
         for count in self._pieces(measurements, batch_size):
             batch = buffer[: n_replicas * count * n_spins].reshape(n_replicas, count, n_spins)
             # If one measurement takes several calls, the batch has a single state.
@@ -79,6 +85,15 @@ class ReplicaGroup:
                 for recording, work in zip(recordings, works, strict=True):
                     recording.work += work
             yield batch
+        self._idle_buffers.append(buffer)
+
+    def _take_buffer(self, size: int) -> Array:
+        try:
+            buffer = self._idle_buffers.pop()
+        except IndexError:
+            buffer = np.empty(0, np.int8)
+        # Filling a new buffer makes the system provide its memory now, and not while it is timed.
+        return buffer if len(buffer) >= size else np.ones(size, np.int8)
 
     def _fill(self, batch: Array, thin: int, stopwatches: list[Stopwatch]) -> list[Work]:
         move = self._move
