@@ -16,7 +16,7 @@ from bmexplore.study.confirmation import failure_of, is_level, verification_of
 from bmexplore.study.context import SearchContext
 from bmexplore.study.diagnosis import Diagnosis, with_disputes_noted
 from bmexplore.study.effort import FIRST_ROUND
-from bmexplore.study.finalists import choose_finalists
+from bmexplore.study.finalists import choose_finalists, structure_of
 from bmexplore.study.finals import MANY_STEPS, USUAL_STEPS, FinalsResult
 from bmexplore.study.follow_up import FollowUpRunner, RunRequest
 from bmexplore.study.goals import is_resolved, least_plausible, score, value_to_beat
@@ -74,6 +74,10 @@ class ClockFinals:
         self._runner = runner
         #: The latest measurement of each finalist on the model on which they are ranked.
         self._ranking_runs = dict(first.finalists)
+        for trial, run in first.finalists.items():
+            if run.status == "beaten" and context.objective == "sweeps":
+                # A baseline has a lower τ, which says nothing about the clock.
+                self._ranking_runs[trial] = replace(run, status="ok", note="")
 
         best_row, *baseline_rows = first.comparison
         trial_by_name = {trial.label: trial for trial in trials if trial.is_baseline}
@@ -89,11 +93,16 @@ class ClockFinals:
         self._time_rows()
 
         rivals = sorted({self._best.label, *self._trusted_baselines()}, key=self._seconds)
+        wrong_structures = []
         for leader in leaders:
-            if self._is_confirmed(leader, quickest_rival=rivals[0]):
-                verified = self._verify(leader)
-                if verified is not None:
-                    return self._result(leader, verified)
+            # An algorithm that fails verify is likely to be wrong at other values too.
+            structure = structure_of(leader.algorithm(self._context))
+            if structure in wrong_structures or not self._is_confirmed(leader, rivals[0]):
+                continue
+            verified = self._verify(leader)
+            if verified is not None:
+                return self._result(leader, verified)
+            wrong_structures.append(structure)
 
         # No leader is as fast as the table's other rows at this size, so the fastest of them wins.
         for label in rivals[: rivals.index(self._best.label)]:
@@ -215,8 +224,9 @@ class ClockFinals:
     def _is_confirmed(self, leader: Trial, quickest_rival: str) -> bool:
         """Return whether the leader is `ok` at the size asked for, and no slower than the rival."""
         run = self._rows[leader.label].measurement
-        if leader.is_baseline and leader.label not in self._trusted_baselines():
-            return False
+        best = self._rows[self._best.label].measurement
+        if run.is_ok and (difference := disagreement(run, best)):
+            run = replace(run, status="biased", note=difference)
         if run.status not in ("ok", "too-short"):
             self._mark(leader, run)
             return False
@@ -254,7 +264,11 @@ class ClockFinals:
             self._rows[winner.label].labelled(FASTEST_LABEL),
         ]
         comparison += [self._rows[name] for name in self._context.baselines]
-        return ClockResult(winner, verified, with_disputes_noted(comparison), self._ranking_runs)
+        finalists = dict(self._ranking_runs)
+        for trial, run in self._first.finalists.items():
+            if run.status == "beaten" and trial is not winner and finalists[trial].is_ok:
+                finalists[trial] = replace(finalists[trial], status=run.status, note=run.note)
+        return ClockResult(winner, verified, with_disputes_noted(comparison), finalists)
 
 
 def _is_precise(run: Measurement) -> bool:

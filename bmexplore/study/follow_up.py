@@ -1,6 +1,7 @@
 """The runs that follow a search's trials. Each has random numbers that no other run has used."""
 
 import hashlib
+import logging
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future, as_completed
 from dataclasses import asdict, dataclass, replace
@@ -20,6 +21,8 @@ from bmexplore.study.diagnosis import Diagnosis
 from bmexplore.study.kept_results import KeptResults
 from bmexplore.study.timing import time_in_turns
 from bmexplore.updates.algorithm import Algorithm, NamedAlgorithm
+
+_log = logging.getLogger("bmexplore")
 
 #: These runs are longer and larger than trials, so they get this many times a trial's timeout.
 _TIMEOUT_FACTOR = 10
@@ -107,6 +110,9 @@ class FollowUpRunner:
         times = self._result_of(submitted)
         self._progress("timing in turns", 1, 1)
         if isinstance(times, Failure):
+            _log.warning(
+                "the times are those of separate runs, as timing in turns failed: %s", times.note
+            )
             return {}
         return {
             request.label: Quantity(*time) for request, time in zip(requests, times, strict=True)

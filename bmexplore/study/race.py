@@ -7,7 +7,7 @@ run four times as long. Those that are left in the end get a whole trial.
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 from bmexplore.execution.batches import wait_for
@@ -15,8 +15,16 @@ from bmexplore.execution.jobs import Failure, Progress, attempt_in_search, make_
 from bmexplore.execution.workers import Pool
 from bmexplore.sampling.measurement import Measurement
 from bmexplore.sampling.plan import Plan
+from bmexplore.study.bias import checked_for_bias
 from bmexplore.study.context import RACE_STREAM, SearchContext
-from bmexplore.study.goals import Goal, least_plausible, score, value_for, value_to_beat
+from bmexplore.study.goals import (
+    Goal,
+    is_resolved,
+    least_plausible,
+    score,
+    value_for,
+    value_to_beat,
+)
 from bmexplore.study.trial_job import Duplicate, TrialResult, run_trial
 from bmexplore.study.trials import Trial
 from bmexplore.updates.algorithm import Algorithm
@@ -63,14 +71,15 @@ class Race:
             if len(running) <= _FEW:
                 break
             measured = self._run_round(running, round_number, steps)
-            pace = [trial.measurement for trial in self._baselines] + list(measured.values())
+            trusted = [run for run in measured.values() if self._seems_exact(run)]
+            pace = [trial.measurement for trial in self._baselines] + trusted
             to_beat = {goal: value_to_beat(pace, goal) for goal in self._context.goals}
             hopeful = {
                 number: measurement
                 for number, measurement in measured.items()
                 if not _is_far_behind(measurement, to_beat)
             }
-            if value_to_beat(measured.values(), "sweeps") < math.inf:
+            if value_to_beat(trusted, "sweeps") < math.inf:
                 running = {number: running[number] for number in hopeful}
                 break
             running = {number: running[number] for number in self._better_part(hopeful)}
@@ -83,7 +92,14 @@ class Race:
             elif isinstance(result, Duplicate):
                 twins = [trial for trial in self._baselines if trial.form == result.form]
                 last_runs += [twin.measurement for twin in twins]
-        return RaceResult(dropped, last_runs)
+        return RaceResult(dropped, [run for run in last_runs if self._seems_exact(run)])
+
+    def _seems_exact(self, run: Measurement) -> bool:
+        """Return False if the run's averages are not the baselines'. It must not set the pace."""
+        if not is_resolved(run):
+            return True
+        baselines = [trial.measurement for trial in self._baselines]
+        return checked_for_bias(replace(run, status="ok"), baselines).is_ok
 
     def _run_round(
         self, algorithms: Mapping[int, Algorithm], round_number: int, steps: int

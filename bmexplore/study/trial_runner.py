@@ -132,7 +132,8 @@ class TrialRunner:
         experimental = optuna.exceptions.ExperimentalWarning
         with warnings.catch_warnings(action="ignore", category=experimental):
             if not fixed:
-                return optuna.samplers.TPESampler(seed=seed, group=True)
+                # With a constant liar, TPE would see more of a running trial than of its replay.
+                return optuna.samplers.TPESampler(seed=seed, group=True, constant_liar=False)
             return optuna.samplers.PartialFixedSampler(fixed, optuna.samplers.RandomSampler(seed))
 
     def _needs_another_proposal(self) -> bool:

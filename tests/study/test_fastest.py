@@ -150,6 +150,12 @@ def test_a_leader_that_fails_verify_or_has_other_averages_is_not_the_fastest():
     assert hold_both_finals(ROWS, wrong=[0, 2, 3]).winner.number == 1
 
 
+def test_a_finalist_that_a_baseline_beats_in_tau_may_be_the_fastest():
+    larger = [row(3, 10), row(1, 50), row(0.5, 2), row(4, 5)]
+    result = hold_both_finals(larger, asked=ROWS)
+    assert (result.winner.number, status_of(2, result)) == (2, "ok")
+
+
 def test_a_baseline_that_is_stuck_unnoticed_is_not_the_fastest():
     stuck = row(3, 0.1, energy=-1.1, status="unmixed")
     assert hold_both_finals([stuck, *ROWS[1:]]).winner.number == 2

@@ -23,10 +23,10 @@ from helpers import REGISTRY
 FAMILY = REGISTRY.model("ising", {"L": 4, "T": 3.0})
 
 
-def context_without(*names):
+def context_without(*names, seed=1):
     model = build_model(FAMILY)
     space = Space(REGISTRY, model, names)
-    return SearchContext(REGISTRY, FAMILY, model, space, {}, "sweeps", seed=1, timeout=1)
+    return SearchContext(REGISTRY, FAMILY, model, space, {}, "sweeps", seed=seed, timeout=1)
 
 
 def run_of(tau, steps, price=1000.0, status="too-short"):
@@ -104,14 +104,15 @@ def trials_after(totals, context):
 
 
 def test_no_trial_is_a_duplicate_or_does_not_apply_and_a_resumed_study_makes_the_same_trials():
-    context = context_without()
+    context = context_without(seed=2)
     unbroken = trials_after([45], context)
     assert len({trial.form for trial in unbroken}) == 45
     assert {trial.stage for trial in unbroken} == {"structure", "corner", "neighbour", "tpe"}
     skips = [twin for trial in unbroken for twin in trial.skips_before]
     assert None in skips and any(twin is not None for twin in skips)
 
-    resumed = trials_after([1, 6, 20, 31, 32, 45], context)
+    after_tpe_trials = [trial.number + 1 for trial in unbroken if trial.stage == "tpe"]
+    resumed = trials_after([1, 6, *after_tpe_trials[:5], 45], context)
     for trial, again in zip(unbroken, resumed, strict=True):
         assert (trial.stage, trial.point, trial.form) == (again.stage, again.point, again.form)
         assert trial.measurement.status == again.measurement.status

@@ -159,7 +159,7 @@ def _flip_classes(
 def _flip_threshold(gain: float, heat_bath: bool) -> int:
     """Return ALWAYS times the probability of a flip that adds `gain` to log π.
 
-    As in the general engine, no flip is impossible, and a free flip is a coin toss.
+    No flip is impossible, and a free flip is a coin toss.
     """
     if heat_bath or abs(gain) < NEGLIGIBLE_GAIN:
         return min(max(round(expit(gain) * ALWAYS), 1), ALWAYS - 1)
