@@ -64,3 +64,8 @@ def assert_close(row, column, exact, errors=4):
 def one_row(target, parameters, algorithm, **options):
     table = bmexplore.compare(target, parameters, [algorithm], **{"seed": 1, "jobs": 1, **options})
     return table.iloc[0]
+
+
+def seeded_rows(comparison):
+    """A study's comparison without the row that the clock chooses."""
+    return comparison[comparison["algorithm"] != "fastest"]

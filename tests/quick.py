@@ -14,6 +14,7 @@ def without_workers(monkeypatch):
 def be_quick(monkeypatch):
     """Leaves out most of a tiny search's time: workers, pictures, a thorough verify and timing."""
     monkeypatch.setattr(checks, "REPLICAS", 2000)
+    monkeypatch.setattr(checks, "_MOST_STARTS", 512)
     monkeypatch.setattr(study_page, "_embedded", lambda draw: "data:,")
     monkeypatch.setattr(timing, "_SECONDS_PER_TURN", 1e-4)
     without_workers(monkeypatch)

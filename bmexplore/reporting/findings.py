@@ -65,7 +65,7 @@ def findings_of(study: optuna.Study, folder: Path) -> Findings:
         outcome=outcome,
         repeat_command=load_repeat_command(study, len(trials)),
         comparison=measurements_frame([each.measurement for each in comparison]),
-        finalists=_finalists_frame(outcome.finalists if outcome else []),
+        finalists=_finalists_frame(outcome),
         # The winner's row comes first, and its ablations stand between it and the other rows.
         diagnostics=_diagnoses_frame(comparison[:1] + ablations + comparison[1:]),
         scaling=_diagnoses_frame(comparison + larger_sizes),
@@ -86,17 +86,22 @@ def _about(study: optuna.Study, trial_count: int, outcome: Outcome | None) -> di
     about["trials"] = trial_count
     about["verified"] = outcome.verified if outcome else None
     about["trial"] = outcome.winner.trial if outcome and outcome.winner else None
-    if outcome and outcome.fastest:
-        about["fastest_trial"] = outcome.fastest.trial
-        about["fastest_verified"] = outcome.fastest.verified
     about.update(study.user_attrs["versions"])
     return about
 
 
-def _finalists_frame(finalists: Sequence[Finalist]) -> pd.DataFrame:
+def _finalists_frame(outcome: Outcome | None) -> pd.DataFrame:
+    finalists = outcome.finalists if outcome else []
+    answers = outcome.answers if outcome else {}
+
+    def labels_of(finalist: Finalist) -> str:
+        labels = [label for label, answer in answers.items() if answer.trial == finalist.trial]
+        return " and ".join(labels)
+
     measurements = [finalist.measurement for finalist in finalists]
     finalist_columns: dict[str, Sequence[Any]] = {
         "trial": [finalist.trial for finalist in finalists],
+        "answer": [labels_of(finalist) for finalist in finalists],
         "algorithm_file": [file_of(finalist) for finalist in finalists],
         "description": [finalist.description for finalist in finalists],
     }

@@ -25,14 +25,14 @@ class SearchResult:
     Attributes:
         folder: The study's folder.
         about: The study's `model`, `parameters`, `objective`, `without` and `seed`; its number of
-            `trials`; the `trial` that is `best`, and how that was `verified`; the same for
-            `fastest`, as `fastest_trial` and `fastest_verified`; and the versions of the
-            `packages` and `plugins` that began the study.
+            `trials`; the `trial` that is `best`, and how that was `verified`; and the versions of
+            the `packages` and `plugins` that began the study.
         description: One step of `best`, in a sentence.
         recipe: `best` spelt out, with every probability of a step.
         comparison: A table with the rows `best` and `fastest`, and then the baselines.
-        finalists: A table of the rankings that chose those two, with each finalist's `trial`, its
-            `algorithm_file` within the folder, and its `description`.
+        finalists: A table of the rankings that chose those two. It has each finalist's `trial`,
+            the `answer` that it became if any, its `algorithm_file` within the folder, and its
+            `description`.
         diagnostics: The rows of `comparison` and of the winner without each of its parts, with the
             sizes of their clusters.
         scaling: The rows of `comparison`, and the same algorithms at larger sizes.

@@ -71,6 +71,7 @@ def page(found: Findings) -> str:
     return _template("report").render(
         _summary_values(found),
         about=found.about,
+        has_fastest=found.fastest is not None,
         averages=comparison[["algorithm", *averages]],
         diagnostics=_diagnostics_cells(found) if found.winner else None,
         finalists=_finalists_cells(found, size_columns),
@@ -90,7 +91,7 @@ def answer_file(found: Findings, answer: Winner | None) -> str:
     if answer is None:
         return ""
     origin = {"trial": answer.trial, "verified": answer.verified, "description": answer.description}
-    return algorithm_text(answer.moves, _about_the_study(found) | origin)
+    return algorithm_text(answer.moves, found.about | origin)
 
 
 def finalist_file(found: Findings, finalist: Finalist) -> str:
@@ -104,17 +105,12 @@ def finalist_file(found: Findings, finalist: Finalist) -> str:
         "status": finalist.measurement.status,
         "description": finalist.description,
     }
-    return algorithm_text(finalist.moves, _about_the_study(found) | origin)
+    return algorithm_text(finalist.moves, found.about | origin)
 
 
 def recipe_text(answer: Winner | None) -> str:
     """Return an answer spelt out, or nothing if there is no such answer."""
     return "" if answer is None else wrapped(answer.recipe)
-
-
-def _about_the_study(found: Findings) -> dict[str, Any]:
-    """Return `about` without what the clock decides, so that a seed repeats `best.toml`."""
-    return {key: value for key, value in found.about.items() if not key.startswith("fastest_")}
 
 
 @cache
@@ -145,6 +141,7 @@ def _title(found: Findings) -> str:
 def _finalists_cells(found: Findings, size_columns: list[str]) -> pd.DataFrame:
     cells = _without_averages(readable(found.finalists, size_columns))
     if found.finalists["algorithm_file"].any():
+        cells.insert(1, "answer", found.finalists["answer"])
         cells["algorithm file"] = found.finalists["algorithm_file"]
     return cells
 
@@ -175,8 +172,8 @@ def _figures(found: Findings) -> dict[str, Callable[[], Figure]]:
     if len(found.trials):
         figures["history"] = partial(study_plots.history_figure, found.trials, column)
     if found.trials["tau"].notna().any():
-        answers = {BEST_LABEL: found.winner, FASTEST_LABEL: found.fastest}
-        marked = {label: answer.trial for label, answer in answers.items() if answer is not None}
+        answers = found.outcome.answers if found.outcome else {}
+        marked = {label: answer.trial for label, answer in answers.items()}
         figures["prices"] = partial(study_plots.price_figure, found.trials, marked)
     importances = study_plots.importances(found.trials, column)
     if importances:

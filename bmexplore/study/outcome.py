@@ -76,6 +76,12 @@ class Outcome:
     larger_sizes: Sequence[Diagnosis] = ()
 
     @property
+    def answers(self) -> dict[str, Winner]:
+        """The answers that the study has, by the labels of their rows."""
+        both = {BEST_LABEL: self.winner, FASTEST_LABEL: self.fastest}
+        return {label: answer for label, answer in both.items() if answer is not None}
+
+    @property
     def verified(self) -> Verification:
         """What shows that `best` is exact."""
         return "unverified" if self.winner is None else self.winner.verified

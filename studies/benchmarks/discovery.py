@@ -10,6 +10,7 @@ kept in runs/.
 import argparse
 import math
 import time
+import tomllib
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -208,10 +209,10 @@ def print_answers(
     best, fastest, *timed_rivals = (
         with_timing(run, time) for (_, run), time in zip(entries, times, strict=True)
     )
-    descriptions = result.finalists.set_index("trial")["description"]
+    about_fastest = tomllib.loads((result.folder / "fastest.toml").read_text("utf-8"))["about"]
     print(f"    best: {figures(best)}\n      {result.description}")
     print(f"    fastest: {figures(fastest)}")
-    print(f"      {descriptions.get(result.about['fastest_trial'], 'a baseline')}")
+    print(f"      {about_fastest['description']}")
     for rival in timed_rivals:
         gain = ratio(rival.seconds_per_sample, fastest.seconds_per_sample)
         print(f"    {rival.algorithm}: {figures(rival)}, which is {gain} times fastest's")

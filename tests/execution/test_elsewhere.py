@@ -16,6 +16,7 @@ from bmexplore.execution import workers
 from bmexplore.plugin_files import packed
 from bmexplore.registry import Registry
 from execution.clusters import local_cluster
+from helpers import seeded_rows
 
 TINY = {"L": 3, "T": 3.0}
 REPEATABLE = ["algorithm", "energy", "tau", "status"]
@@ -60,7 +61,9 @@ def test_a_cluster_gives_the_results_of_local_workers_though_one_is_killed(quick
     assert killed
     assert "aligned all" in set(remote.trials["param.layer1.member"])
     assert remote.trials[REPEATABLE].equals(local.trials[REPEATABLE])
-    assert remote.comparison[REPEATABLE].equals(local.comparison[REPEATABLE])
+    assert seeded_rows(remote.comparison)[REPEATABLE].equals(
+        seeded_rows(local.comparison)[REPEATABLE]
+    )
     assert table[REPEATABLE].equals(bmexplore.compare(*grid, steps=500, **options)[REPEATABLE])
 
 

@@ -17,7 +17,7 @@ import pytest
 
 import bmexplore
 from bmexplore import InputError
-from helpers import REGISTRY
+from helpers import REGISTRY, seeded_rows
 from quick import be_quick
 
 HERE = Path(__file__).parent
@@ -82,7 +82,9 @@ def test_a_study_ends_the_same_after_kills_and_ctrl_c_and_on_other_workers(quick
     timed = [*REPEATABLE, "ns_per_spin"]
     assert resumed.trials[timed][: len(early)].equals(early[timed])
     assert resumed.trials[REPEATABLE].equals(whole.trials[REPEATABLE])
-    assert resumed.comparison[REPEATABLE].equals(whole.comparison[REPEATABLE])
+    assert seeded_rows(resumed.comparison)[REPEATABLE].equals(
+        seeded_rows(whole.comparison)[REPEATABLE]
+    )
     assert {trial.state.name for trial in resumed.study.trials} == {"COMPLETE", "PRUNED"}
     assert len(resumed.study.trials) == len(pd.read_csv("study/trials.csv")) == 30
     assert "unfinished" not in Path("study/report.html").read_text(encoding="utf-8")

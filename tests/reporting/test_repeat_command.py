@@ -11,6 +11,7 @@ import pytest
 import bmexplore
 from bmexplore_plugins import Ising
 from bmexplore_plugins.rules import SingleCluster
+from helpers import seeded_rows
 
 REPEATABLE = ["algorithm", "energy", "tau", "status"]
 TINY = {"L": 3, "T": 3.0}
@@ -76,7 +77,9 @@ def assert_command_repeats(result, run, monkeypatch):
     repeated = bmexplore.load_study(folder)
     assert repeated.about == result.about
     assert repeated.trials[REPEATABLE].equals(result.trials[REPEATABLE])
-    assert repeated.comparison[REPEATABLE].equals(result.comparison[REPEATABLE])
+    assert seeded_rows(repeated.comparison)[REPEATABLE].equals(
+        seeded_rows(result.comparison)[REPEATABLE]
+    )
     assert command_of(folder) == command
 
 

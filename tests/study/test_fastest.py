@@ -179,7 +179,8 @@ def test_a_search_gives_both_answers_on_one_screen_and_a_file_for_each_finalist(
     assert list(table.index[:2]) == ["best", "fastest"]
     is_ok = table["status"] == "ok"
     assert table.loc["fastest", "seconds_per_sample"] == table["seconds_per_sample"][is_ok].min()
-    assert result.about["fastest_verified"] == "enumeration"
+    about = tomllib.loads(Path("study/fastest.toml").read_text("utf-8"))["about"]
+    assert about["verified"] == "enumeration"
     assert bmexplore.load_algorithm("study/fastest.toml") == result.fastest
     assert bmexplore.load_study("study").fastest == result.fastest
     assert "τ against the price of a sweep" in Path("study/report.html").read_text(encoding="utf-8")

@@ -13,7 +13,7 @@ import bmexplore
 from bmexplore import Algorithm, InputError, Layer, NoWinner, hookimpl
 from bmexplore.registry import Registry
 from bmexplore.sampling import checks
-from bmexplore.sampling.checks import REPLICAS
+from bmexplore.sampling.checks import _MOST_STARTS, REPLICAS
 from bmexplore.sampling.measurement import Measurement, Quantity
 from bmexplore.storage.algorithm_files import read_algorithm
 from bmexplore.study import finals
@@ -73,7 +73,7 @@ def test_the_search_beats_the_papers_update_at_a_coupling_that_nobody_listed(mon
     assert bare["largest_cluster"] > whole["largest_cluster"] + 3 * whole["largest_cluster_err"]
     assert set(result.scaling["L"]) == {8, 16, 32}
     assert "J0123 = 0.35" in (result.folder / "best.txt").read_text(encoding="utf-8")
-    assert (result.folder / "report.html").read_text(encoding="utf-8").count("<img") == 5
+    assert (result.folder / "report.html").read_text(encoding="utf-8").count("<img") == 6
     stored = optuna.load_study(
         study_name="bmexplore", storage=f"sqlite:///{result.folder}/study.db"
     )
@@ -105,6 +105,7 @@ class Models:
 @pytest.mark.slow
 def test_no_cheat_wins(quick_search, monkeypatch):
     monkeypatch.setattr(checks, "REPLICAS", REPLICAS)  # a user's verify, not the quick one
+    monkeypatch.setattr(checks, "_MOST_STARTS", _MOST_STARTS)
     plugins = [HERE / "cheats.py", Models()]
     result = bmexplore.search(
         "unsized", {"L": 3, "T": 3.0}, trials=30, seed=1, jobs=2, plugins=plugins, without=SETS

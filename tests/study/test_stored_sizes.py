@@ -77,7 +77,7 @@ def test_a_study_of_format_1_gets_the_new_format_with_its_outcome_file(quick_sea
 
     attributes = tiny_search(trials=6).study.user_attrs
     assert attributes["definition"]["format"] == FOLDER_FORMAT == 2
-    assert attributes["outcome"] == {"trials": 6, "kept in": "outcome.json"}
+    assert attributes["outcome"] == {"trials": 6, "asked": 6, "kept in": "outcome.json"}
     assert len(tiny_search(trials=7).trials) == 7
 
 
