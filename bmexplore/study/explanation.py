@@ -14,6 +14,7 @@ from bmexplore.study.bias import checked_for_bias
 from bmexplore.study.context import SearchContext
 from bmexplore.study.diagnosis import Diagnosis, with_disputes_noted
 from bmexplore.study.follow_up import FollowUpRunner, RunRequest
+from bmexplore.study.outcome import FASTEST_LABEL
 from bmexplore.updates.algorithm import Algorithm, resolve
 from bmexplore.updates.machine_rule import MachineRule
 from bmexplore.updates.update_rule import UpdateRule
@@ -83,8 +84,10 @@ def measure_larger_sizes(
         plan = replace(_PLAN, most_steps=min(affordable_steps, _PLAN.most_steps))
         labels = [each.measurement.algorithm for each in at_last_size if each.measurement.is_ok]
         # Rows with the same algorithm share one run. Two figures would read as a gain or a loss.
+        # The run is named after `fastest` last, so that the clock has no effect on the other rows.
+        in_order = sorted(labels, key=lambda label: label == FASTEST_LABEL)
         first_label = {
-            label: next(other for other in labels if algorithms[other] == algorithms[label])
+            label: next(other for other in in_order if algorithms[other] == algorithms[label])
             for label in labels
         }
         requests = [

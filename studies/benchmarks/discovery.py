@@ -31,7 +31,7 @@ from bmexplore.study.timing import time_in_turns, with_timing
 STUDIES = Path(__file__).parents[1]
 RUNS = Path("runs", "discovery")
 SEEDS = (11, 12, 13, 14, 15)
-ONE_SEED = SEEDS[:1]
+ONE_SEED: tuple[int, ...] = SEEDS[:1]
 #: A longer run is thinned, so that a chain has at most this many measurements.
 MOST_MEASUREMENTS = 50_000
 #: The relative error of an answer's τ.

@@ -13,7 +13,7 @@ from bmexplore import InputError, UpdateRule
 from bmexplore.storage.formats import FOLDER_FORMAT
 from bmexplore.study import outcome_storage
 from bmexplore_plugins.rules import SingleCluster
-from helpers import REGISTRY
+from helpers import REGISTRY, seeded_rows
 
 MYSQL_TEXT_BYTES = 65_535
 TINY = {"L": 4, "T": 3.0}
@@ -104,4 +104,4 @@ def test_a_lost_outcome_file_is_made_again_and_a_damaged_one_is_named(quick_sear
     path.unlink()
     assert bmexplore.load_study("study").best is None
     assert "outcome.json is missing" in caplog.text
-    assert tiny_search().comparison["tau"].equals(first.comparison["tau"])
+    assert seeded_rows(tiny_search().comparison)["tau"].equals(seeded_rows(first.comparison)["tau"])
