@@ -49,7 +49,7 @@ def choose_finalists(
     algorithms = {trial: trial.algorithm(context) for trial in trials}
     ranked = sorted(trials, key=lambda trial: promise(trial.measurement, goal or context.objective))
     baselines = [trial for trial in ranked if trial.is_baseline]
-    distinct = _first_of_each(ranked, lambda trial: algorithms[trial])
+    distinct = _first_of_each(ranked, lambda trial: trial.form or algorithms[trial])
     at_exact_values = [trial for trial in distinct if tuned_values(trial.point) == 0]
     best_of_each_structure = _first_of_each(distinct, lambda trial: structure_of(algorithms[trial]))
 

@@ -29,6 +29,7 @@ class Duplicate:
     """
 
     form: str = ""
+    reason: str = "it repeats an earlier candidate"
 
 
 def run_trial(
@@ -48,7 +49,9 @@ def run_trial(
         model = build_model(inputs.family)
         algorithm = resolve(inputs.algorithm, model)
         form = canonical_form(algorithm, model)
-        if not is_baseline and (form.digest in known_forms or form.idle_part is not None):
+        if not is_baseline and form.idle_part is not None:
+            return Duplicate(form.digest, form.idle_part)
+        if not is_baseline and form.digest in known_forms:
             return Duplicate(form.digest)
         move = algorithm.build(model)
 

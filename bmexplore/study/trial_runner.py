@@ -78,7 +78,6 @@ class TrialRunner:
         self._progress = progress
         self._at_once = TRIALS_AT_ONCE if pool.size <= TRIALS_AT_ONCE else 2 * pool.size
         self._total = 0
-        self._reasons_told: set[str] = set()
 
         self._to_replay: list[Trial | _Skip] = []
         for trial in finished_trials(study):
@@ -247,21 +246,21 @@ class TrialRunner:
         answer = wait_for(started.answer)
         if isinstance(answer, Trial | _Skip):
             return answer
+        if proposal.baseline is None:
+            is_run = isinstance(answer, TrialResult)
+            twin = self._twin("" if isinstance(answer, Failure) else answer.form, point)
+            has_failed = isinstance(answer, Failure) and answer.status == "failed"
+            if not has_failed and (twin is not None or not is_run):
+                if not self._is_users_structure(proposal):
+                    return _Skip(twin)
+                answer = self._explained(answer, twin)
+
         if isinstance(answer, Failure):
-            if answer.status == "not-applicable" and proposal.baseline is None:
-                if proposal.stage == "structure":
-                    self._tell_why_left_out(point, answer.note)
-                return _Skip(None)
             family = self.context.family
             answer = TrialResult(answer.as_measurement(proposal.label, family, self.context.seed))
-        if isinstance(answer, Duplicate):
-            return _Skip(self._twin(answer.form, point))
-
+        assert isinstance(answer, TrialResult)
         measurement = answer.measurement
         if proposal.baseline is None:
-            twin = self._twin(answer.form, point)
-            if twin is not None:
-                return _Skip(twin)
             baselines = [trial.measurement for trial in self._trials if trial.is_baseline]
             measurement = checked_for_bias(measurement, baselines)
         return Trial(
@@ -274,16 +273,33 @@ class TrialRunner:
             skips_before=tuple(self._skips_since_last_trial),
         )
 
-    def _tell_why_left_out(self, point: Point, reason: str) -> None:
-        """Tell the author of a plugin, once, why a structure that uses it makes no trial."""
+    def _is_users_structure(self, proposal: Proposal) -> bool:
+        """Return whether the proposal is a structure with a plugin that is not built in.
+
+        Such a structure always gets a row, so that its author can see what became of it.
+        """
+        if proposal.stage != "structure":
+            return False
         registry = self.context.registry
-        is_built_in = registry.is_built_in("update rule", point["rule"])
-        if "layer1.member" in point:
-            feature_set = point["layer1.member"].split()[0]
-            is_built_in = is_built_in and registry.is_built_in("feature set", feature_set)
-        if not is_built_in and reason not in self._reasons_told:
-            self._reasons_told.add(reason)
-            _log.warning("left out of the scan, as it does not apply: %s", reason)
+        if not registry.is_built_in("update rule", proposal.point["rule"]):
+            return True
+        member = proposal.point.get("layer1.member")
+        return member is not None and not registry.is_built_in("feature set", member.split()[0])
+
+    def _explained(
+        self, answer: TrialResult | Duplicate | Failure, twin: int | None
+    ) -> TrialResult | Failure:
+        """Return the row of a proposal that needs no run: its twin's row, or else the reason."""
+        if twin is not None:
+            trial = self._trials[twin]
+            note = f"the same as trial {twin}"
+            if trial.measurement.note:
+                note += f": {trial.measurement.note}"
+            measurement = replace(trial.measurement, algorithm="trial", note=note)
+            return TrialResult(measurement, trial.description, trial.form)
+        if isinstance(answer, Duplicate):
+            return Failure("not-applicable", answer.reason)
+        return answer
 
     def _twin(self, form: str, point: Point) -> int | None:
         """Return the number of the trial that has this form, or that this point has led to."""

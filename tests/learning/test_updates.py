@@ -122,11 +122,9 @@ def test_a_search_tunes_fitted_machines_for_a_weight_in_plain_python(quick_searc
     monkeypatch.setattr(explanation, "ablations", lambda *_: ())
     ring = Model(5, 1.0, {}, log_weight=lambda s: 0.3 * (s[1:] @ s[:-1] + s[0] * s[-1]))
     result = bmexplore.search(ring, trials=6, seed=1, jobs=1)
-    assert set(result.trials["param.rule"].dropna()) == {
-        "local",
-        "learned-clusters",
-        "learned-gibbs",
-    }
+    # The rule `local` is tried as the baseline metropolis, which its structure would only repeat.
+    assert "metropolis" in set(result.trials["algorithm"])
+    assert {"learned-clusters", "learned-gibbs"} <= set(result.trials["param.rule"])
     assert {"param.learned-clusters.reach", "param.learned-gibbs.hidden"} <= set(result.trials)
     assert result.best.moves[0].name.startswith("learned")
     assert result.about["verified"] == "enumeration"

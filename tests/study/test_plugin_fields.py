@@ -77,14 +77,13 @@ def test_a_required_field_that_is_marked_search_gets_a_value_even_where_it_has_n
         assert space.algorithm_at(point).moves[0] == Searchable(width=2, height=5)
 
 
-def test_values_that_a_rule_refuses_cost_no_trial_and_the_search_says_why(quick_search, caplog):
+def test_values_that_a_rule_refuses_cost_only_their_own_trial(quick_search):
     without = SETS + BUILT_IN_RULES
     result = bmexplore.search(
         "ising", TINY, trials=5, seed=1, jobs=1, without=without, plugins=[Refusing]
     )
     trials = result.trials.set_index("param.refusing.width")
-    assert "0" not in trials.index
-    assert "left out of the scan, as it does not apply" in caplog.text
+    assert trials.loc["0", "status"] == "not-applicable"
     assert trials.loc["1", "tau"] > 0
 
 

@@ -42,7 +42,7 @@ def circuit_price(circuit: Circuit) -> float:
     """Return the price of one run of a circuit's last variant, which is the usual one."""
     stages = circuit.tables.stages
     price = 0.0
-    for stage in stages[stages["variant"] == stages["variant"].max()]:
+    for stage in stages[stages["variant"] == stages["variant"].max(initial=0)]:
         gates = circuit.tables.gates[stage["first_gate"] : stage["end_gate"]]
         n_vectors = stage["n_words"] / VECTOR
         is_hop = gates["code"] & (codes.GATHER | codes.SCATTER | codes.TOGGLE) != 0
