@@ -108,7 +108,7 @@ def write_bare_model(name: str, parameters: dict[str, Any]) -> BareModel:
         gauged_couplings = terms.couplings * gauge[terms.sites].prod(axis=1)
         for sites, coupling in zip(terms.sites, gauged_couplings, strict=True):
             labels = [f"s{new_numbers[site]}" for site in rng.permutation(sites)]
-            lines.append(" ".join([*labels, f"{coupling:.1f}"]))
+            lines.append(" ".join([*labels, f"{coupling:g}"]))
     path = RUNS / f"{name}-{model.n_spins}.txt"
     path.write_text("\n".join(rng.permutation(lines)))
 
