@@ -23,6 +23,8 @@ class Confirmation:
 
     best: Diagnosis
     verified: Verification = "unverified"
+    #: The row of the baseline that has beaten the leader, if one has.
+    beaten_by: Measurement | None = None
 
 
 def confirm(
@@ -42,9 +44,10 @@ def confirm(
         return _refused(best, "failed", failure)
 
     rivals = _agreeing_baselines(leader, best.measurement, baselines)
-    for rival in rivals:
+    for rival in sorted(rivals, key=context.score):
         if not is_level(context.objective_of(best.measurement), context.objective_of(rival), 1):
-            return _refused(best, "beaten", f"at the size asked for, {rival.algorithm} is faster")
+            note = f"at the size asked for, {rival.algorithm} is faster"
+            return replace(_refused(best, "beaten", note), beaten_by=rival)
     return Confirmation(best, verification_of(checks, agrees_with_a_baseline=bool(rivals)))
 
 

@@ -9,7 +9,7 @@ from bmexplore.sampling.measurement import Measurement
 from bmexplore.sampling.plan import Plan
 from bmexplore.study.bias import checked_for_bias
 from bmexplore.study.choices import tuned_values
-from bmexplore.study.confirmation import confirm, is_level
+from bmexplore.study.confirmation import Confirmation, confirm, is_level
 from bmexplore.study.context import SearchContext
 from bmexplore.study.diagnosis import Diagnosis
 from bmexplore.study.finalists import choose_finalists, structure_of
@@ -141,7 +141,7 @@ class Finals:
                 if confirmation.best.measurement.is_ok:
                     comparison = [confirmation.best, *baselines]
                     return self._result(leader, confirmation.verified, comparison, conditions)
-                eliminated = self._reject(leader, confirmation.best.measurement, candidates)
+                eliminated = self._reject(leader, confirmation, candidates)
             self._disqualified.update(trial for trial in eliminated if self._is_wrong(trial))
             candidates = [trial for trial in candidates if trial not in eliminated]
         return self._result(None, "unverified", baselines, conditions)
@@ -158,13 +158,26 @@ class Finals:
         names = [each.measurement.algorithm for each in baselines if each.measurement.is_ok]
         return [trial for trial in self._trials if trial.is_baseline and trial.label in names]
 
-    def _reject(self, leader: Trial, refusal: Measurement, candidates: list[Trial]) -> list[Trial]:
+    def _reject(
+        self, leader: Trial, confirmation: Confirmation, candidates: list[Trial]
+    ) -> list[Trial]:
         """Record why the leader was not confirmed, and return the candidates that drop out."""
-        self._results[leader] = replace(
-            self._results[leader], status=refusal.status, note=refusal.note
-        )
+        refusal = confirmation.best.measurement
+        losers = [leader]
+        if confirmation.beaten_by is not None:
+            # The trials ran at the size asked for too. One that was clearly behind this baseline
+            # would be beaten in its turn, after a long run and a verify of its own.
+            rival = self._context.objective_of(confirmation.beaten_by)
+            for trial in candidates:
+                own = self._context.objective_of(trial.measurement)
+                if not trial.is_baseline and not is_level(own, rival, errors=2):
+                    losers.append(trial)
+        for trial in losers:
+            if trial is leader or (trial in self._results and self._results[trial].is_ok):
+                result = self._results[trial]
+                self._results[trial] = replace(result, status=refusal.status, note=refusal.note)
         if refusal.status != "failed":
-            return [leader]
+            return losers
         # An algorithm that fails verify is likely to be wrong at other values too, perhaps by less.
         wrong_structure = structure_of(leader.algorithm(self._context))
         relatives = [
@@ -173,13 +186,12 @@ class Finals:
             if not trial.is_baseline
             and structure_of(trial.algorithm(self._context)) == wrong_structure
         ]
+        self._disqualified.update(relatives)
         return [leader, *relatives]
 
     def _is_wrong(self, eliminated: Trial) -> bool:
         """Return whether a trial dropped out for being wrong, rather than for being slow."""
-        if eliminated not in self._results:
-            return True  # it never raced, so it dropped out as the relative of a wrong trial
-        return self._results[eliminated].status in _WRONG_STATUSES
+        return eliminated in self._results and self._results[eliminated].status in _WRONG_STATUSES
 
     def _race(self, finalists: list[Trial], conditions: _Conditions) -> None:
         """Give each new finalist a short heat, and a long run if it may be the best."""

@@ -160,3 +160,10 @@ def test_the_baseline_wins_when_it_beats_every_trial():
     result = hold_finals("sweeps", doubled, asked=[row(0.6, 1e-3), *doubled[1:]])
     assert result.winner.label == "wolff"
     assert statuses(result) == {0: "ok", 1: "beaten", 2: "beaten"}
+
+
+def test_once_a_baseline_has_won_a_trial_that_was_clearly_behind_it_gets_no_turn():
+    """Trial 2 would win if it were measured again, but its trial was far behind wolff's 0.6."""
+    doubled = [row(3, 3e-3), row(1, 1e-3), row(2, 2e-3)]
+    result = hold_finals("sweeps", doubled, asked=[row(0.6, 1e-3), doubled[1], row(0.1, 1e-3)])
+    assert result.winner.label == "wolff"
