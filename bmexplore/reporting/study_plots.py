@@ -1,5 +1,6 @@
 """The figures of a study's page."""
 
+import itertools
 import math
 import warnings
 from collections.abc import Mapping, Sequence
@@ -48,12 +49,11 @@ def price_figure(trials: pd.DataFrame, answers: Mapping[str, int]) -> Figure:
     measured = trials[(trials["tau"] > 0) & (trials["ns_per_spin"] > 0)]
     is_baseline = measured["stage"] == "baseline"
     points(axes, measured[~is_baseline], "ns_per_spin", "tau", label="trials", color="C0", ls="")
-    points(axes, measured[is_baseline], "ns_per_spin", "tau", label="baselines", color="C1", ls="")
-    for row in measured[is_baseline].to_dict("records"):
-        place = (row["ns_per_spin"], row["tau"])
-        name = axes.annotate(row["algorithm"], place, (7, 5), textcoords="offset points", size=8)
-        name.set_bbox({"facecolor": "white", "alpha": 0.8, "linewidth": 0, "pad": 1})
-    for (label, number), marker, colour in zip(answers.items(), "sD", ("C2", "C3"), strict=False):
+    baselines = measured[is_baseline].groupby("algorithm", sort=False)
+    baseline_colours = itertools.cycle(["C1", "k", "C6", "C5", "C8", "C4"])
+    for (name, row), colour in zip(baselines, baseline_colours, strict=False):
+        points(axes, row, "ns_per_spin", "tau", "s", label=name, color=colour, ls="", zorder=2.5)
+    for (label, number), marker, colour in zip(answers.items(), "oD", ("C2", "C3"), strict=False):
         answer = measured[measured["trial"] == number]
         style: dict[str, Any] = {"ms": 11, "mfc": "none", "mew": 2, "color": colour}
         axes.plot(answer["ns_per_spin"], answer["tau"], marker, label=label, **style)
