@@ -44,6 +44,7 @@ if TYPE_CHECKING:
     from bmexplore.model.hamiltonian import Hamiltonian as Hamiltonian
     from bmexplore.model.lattice import Lattice as Lattice
     from bmexplore.model.model import Model as Model
+    from bmexplore.model.tables import Tables as Tables
     from bmexplore.model.terms import Terms as Terms
     from bmexplore.model.user_observables import FunctionOfMeans as FunctionOfMeans
     from bmexplore.model.user_observables import Observable as Observable
@@ -95,6 +96,7 @@ _MODULE_OF = {
     "Hamiltonian": "bmexplore.model.hamiltonian",
     "Lattice": "bmexplore.model.lattice",
     "Model": "bmexplore.model.model",
+    "Tables": "bmexplore.model.tables",
     "Terms": "bmexplore.model.terms",
     "FunctionOfMeans": "bmexplore.model.user_observables",
     "Observable": "bmexplore.model.user_observables",

@@ -15,8 +15,16 @@ from bmexplore.kernels.jit import Array
 from bmexplore.model.deferred_cells import DeferredCells
 from bmexplore.model.layout import Layout, find_layout
 from bmexplore.model.packings import pack
+from bmexplore.model.table_expansion import split_tables
+from bmexplore.model.tables import (
+    Tables,
+    flat_energies,
+    forbids_states,
+    largest_energy,
+    summed_energies,
+)
 from bmexplore.model.terms import Polynomial, Terms, find_terms, number_rows, site_table, strongest
-from bmexplore.model.values import SITE_VALUES, SiteValues, Vartype
+from bmexplore.model.values import SITE_VALUES, SiteValues, Vartype, checked_values
 
 MAX_SPINS = 2**26
 MAX_CELL_WIDTH = 8
@@ -40,7 +48,7 @@ Positions = tuple[int, ...]
 
 @dataclass(frozen=True, eq=False)
 class Model:
-    """The distribution π ∝ e^(−βH) of some spins, with H = `constant` − Σ J Π s.
+    """The distribution π ∝ e^(−βH) of some spins, with H = `constant` − Σ J Π s + Σ tables.
 
     Args:
         n_spins: The number of sites. They are numbered from 0.
@@ -58,6 +66,14 @@ class Model:
         energy: The opaque weight's part of H. By default it is −log_weight(s)/β.
         preferred_engine: "general", "lattice" or "matrix", to run the built-in moves on that engine
             wherever it can run them. By default each move runs on the cheapest engine.
+        tables: More terms of H, in named groups of tables, which may forbid states. In a model of
+            two values, the finite energies of the group NAME move into `constant` and into the
+            `terms` NAME-1, NAME-2 and so on. Only the forbidden states then stay in `tables`.
+        values: The values that a site takes, if they are more than two: up to 16 integers, such as
+            (−1, 0, 1). All of H is then in `tables`, and a move sees each site's index in `values`.
+        draw_start: A function that takes a NumPy generator and returns an allowed state, in the
+            user's values. Its states should differ as widely as the allowed states do. A model
+            with forbidden states gives it if a start is hard to find.
 
     Raises:
         InputError: If an argument is past a limit, or the arguments do not fit together.
@@ -75,6 +91,9 @@ class Model:
     log_weight: Callable[[Array], float] | None = None
     energy: Callable[[Array], float] | None = None
     preferred_engine: EngineName | None = field(default=None, kw_only=True)
+    tables: Mapping[str, Tables] = field(default_factory=dict, kw_only=True)
+    values: Sequence[int] | None = field(default=None, kw_only=True)
+    draw_start: Callable[[np.random.Generator], Array] | None = field(default=None, kw_only=True)
 
     def __post_init__(self) -> None:
         if not 1 <= self.n_spins <= MAX_SPINS:
@@ -85,6 +104,10 @@ class Model:
             )
         if not isinstance(self.cells, DeferredCells):
             self._check_cells()
+        self._check_values()
+        self._check_tables()
+        if self.tables and self.n_values == 2:
+            self._move_energies_into_terms()
         for name, terms in self.terms.items():
             self._check_sites(name, terms.sites)
             self._check_strength(name, terms)
@@ -95,6 +118,45 @@ class Model:
         object.__setattr__(self, "cells", cells)  # the way to set a field of a frozen dataclass
         for name, table in cells.items():
             self._check_sites(name, table)
+
+    def _check_values(self) -> None:
+        if self.values is None:
+            return
+        values = checked_values(self.values)
+        if len(values) == 2:
+            object.__setattr__(self, "vartype", "binary" if values == (0, 1) else "spin")
+            object.__setattr__(self, "values", None)
+            return
+        object.__setattr__(self, "values", values)
+        if self.terms or self.log_weight is not None:
+            raise InputError(
+                f"terms and log_weight are functions of spins; a model of {len(values)} values "
+                "gives all of H as tables"
+            )
+
+    def _check_tables(self) -> None:
+        for name, tables in self.tables.items():
+            if not isinstance(tables, Tables):
+                raise InputError(f"the tables {name!r} must be a Tables, not {tables!r:.80}")
+            if tables.n_values != self.n_values:
+                raise InputError(
+                    f"the tables {name!r} are for sites of {tables.n_values} values, but the "
+                    f"model's sites take {self.n_values}; list them in the model's values"
+                )
+            self._check_sites(name, tables.sites)
+            strength = self.beta * largest_energy(tables)
+            if strength > MAX_STRENGTH:
+                raise InputError(
+                    f"beta times an energy of the tables {name!r} is {strength:.3g}, past the "
+                    f"limit of {MAX_STRENGTH:g}; raise T, or forbid the state with inf"
+                )
+
+    def _move_energies_into_terms(self) -> None:
+        """Leave only constraints in `tables`. A second call would change nothing."""
+        split = split_tables(self.tables, set(self.terms))
+        object.__setattr__(self, "terms", {**self.terms, **split.terms})
+        object.__setattr__(self, "constant", self.constant + split.constant)
+        object.__setattr__(self, "tables", split.constraints)
 
     def _check_sites(self, name: str, table: Array) -> None:
         if table.max(initial=0) >= self.n_spins:
@@ -144,14 +206,30 @@ class Model:
         return {}
 
     @property
+    def n_values(self) -> int:
+        """The number of values that a site takes."""
+        return 2 if self.values is None else len(self.values)
+
+    @property
+    def has_forbidden_states(self) -> bool:
+        """Whether any of the model's tables gives some state the weight zero."""
+        return any(forbids_states(tables) for tables in self.tables.values())
+
+    @property
     def has_odd_terms(self) -> bool:
         """Whether flipping all spins can change the weight of a state.
 
         That is so with a field or another term of odd order, and it may be so with an opaque
-        weight.
+        weight. It is also so if the flip can turn an allowed state into a forbidden one. Sites
+        with more than two values have no such flip, and the answer is then True.
         """
-        if self.log_weight is not None:
+        if self.log_weight is not None or self.n_values > 2:
             return True
+        for constraints in self.tables.values():
+            # Reversing the order of a table's entries flips all its spins.
+            entries = flat_energies(constraints)
+            if (entries != entries[:, ::-1]).any():
+                return True
         return any(terms.order % 2 == 1 and terms.couplings.any() for terms in self._polynomial)
 
     def couplings(self, sites: Array) -> Array:
@@ -220,7 +298,9 @@ def _holds_term(cells: Array, positions: Positions, terms: Terms) -> bool:
 
 def site_values(model: Model) -> SiteValues:
     """Return the values that the model's sites take."""
-    return SITE_VALUES[model.vartype]
+    if model.values is None:
+        return SITE_VALUES[model.vartype]
+    return SiteValues(internal=tuple(range(model.n_values)), shown=tuple(model.values))
 
 
 def negative_energy(model: Model) -> Polynomial:
@@ -260,13 +340,22 @@ def warn_if_frozen(model: Model) -> bool:
 
 
 def log_weights(model: Model, states: Array) -> Array:
-    """Return log π, up to a constant, for each row of `states`."""
+    """Return log π, up to a constant, for each row of `states`. It is −inf if forbidden."""
     values = np.zeros(len(states))
     if has_couplings(model):
         values = model.beta * negative_energy(model).evaluate(np.ascontiguousarray(states.T))
+    if model.tables:
+        values -= model.beta * table_energies(model, states)
     if model.log_weight is not None:
-        values += [_checked_call(model.log_weight, "log_weight", spins) for spins in states]
+        # The user's function need not be defined on a forbidden state.
+        for index in np.flatnonzero(values > -np.inf):
+            values[index] += _checked_call(model.log_weight, "log_weight", states[index])
     return values
+
+
+def table_energies(model: Model, states: Array) -> Array:
+    """Return the tables' part of H for each row of `states`. It is inf for a forbidden state."""
+    return summed_energies(model.tables.values(), site_values(model).table_indices(states))
 
 
 def opaque_energies(model: Model, states: Array) -> Array:

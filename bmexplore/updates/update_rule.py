@@ -21,10 +21,20 @@ class UpdateRule(Plugin):
         companion: If true, a search tries this rule after each other rule, as well as alone.
         opaque: Whether the rule's move honours a model's `log_weight`. A rule that does not is
             never run on a model that has one.
+        honours_forbidden_states: Whether the rule's move never enters a state that the model's
+            `tables` forbid. A rule that does not say so is never run on such a model.
+        handles_many_values: Whether the rule's move works on sites with more than two values.
+            Its array of spins then holds each site's index in the model's `values`. A rule that
+            does not say so is only ever given spins of ±1.
+
+    A subclass that defines its own `build` does not inherit the last two attributes. It must set
+    them again, because they are promises about that method.
     """
 
     companion: ClassVar[bool] = False
     opaque: ClassVar[bool] = False
+    honours_forbidden_states: ClassVar[bool] = False
+    handles_many_values: ClassVar[bool] = False
 
     @abstractmethod
     def build(self, model: Model) -> Move:
@@ -48,9 +58,10 @@ class UpdateRule(Plugin):
             model: The model of the search.
 
         Returns:
-            By default True, unless the model has an opaque weight that the rule does not honour.
+            By default True, unless the model has an opaque weight, forbidden states or many values
+            that the rule does not handle.
         """
-        return model.log_weight is None or cls.opaque
+        return unsupported_trait(cls, model) is None
 
     def describe(self, model: Model) -> str:
         """Say what one step of the rule's move does.
@@ -96,10 +107,32 @@ def layers_of(rule: UpdateRule) -> list[Layer]:
     return layers
 
 
+def unsupported_trait(rule: type[UpdateRule], model: Model) -> str | None:
+    """Return why a rule's attributes bar it from a model, as the end of a sentence, or None."""
+    if model.log_weight is not None and not rule.opaque:
+        return "does not say that it handles an opaque weight"
+    if model.n_values > 2 and not _promises(rule, "handles_many_values"):
+        return f"is written for two values, and this model's sites take {model.n_values}"
+    if model.has_forbidden_states and not _promises(rule, "honours_forbidden_states"):
+        return "does not say that it honours forbidden states, which this model has"
+    return None
+
+
+def _promises(rule: type[UpdateRule], attribute: str) -> bool:
+    """Return whether the attribute is set by the class that defines `build`, or by a subclass."""
+    for base in rule.__mro__:
+        if attribute in vars(base):
+            return vars(base)[attribute] is True
+        if "build" in vars(base):
+            break
+    return False
+
+
 def build_move(rule: UpdateRule, model: Model) -> Move:
     """Return the rule's move on a model. Raise FaultyPlugin if the rule's code misbehaves."""
-    if model.log_weight is not None and not rule.opaque:
-        raise NotApplicable(f"the rule {rule.name} does not say that it handles an opaque weight")
+    reason = unsupported_trait(type(rule), model)
+    if reason is not None:
+        raise NotApplicable(f"{rule_label(rule)} {reason}")
     with reporting_faults(rule_label(rule)):
         move = rule.build(model)
     if not isinstance(move, Move):
