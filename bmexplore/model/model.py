@@ -15,6 +15,7 @@ from bmexplore.kernels.jit import Array
 from bmexplore.model.deferred_cells import DeferredCells
 from bmexplore.model.layout import Layout, find_layout
 from bmexplore.model.packings import pack
+from bmexplore.model.symmetries import checked_symmetries
 from bmexplore.model.table_expansion import split_tables
 from bmexplore.model.tables import (
     Tables,
@@ -74,6 +75,9 @@ class Model:
         draw_start: A function that takes a NumPy generator and returns an allowed state, in the
             user's values. Its states should differ as widely as the allowed states do. A model
             with forbidden states gives it if a start is hard to find.
+        symmetries: Permutations of more than two `values` that change no interaction between
+            sites, each as a list of places in `values`. Cluster updates reflect sites by those that
+            are their own inverse, and find any others that they need from the tables.
 
     Raises:
         InputError: If an argument is past a limit, or the arguments do not fit together.
@@ -94,6 +98,7 @@ class Model:
     tables: Mapping[str, Tables] = field(default_factory=dict, kw_only=True)
     values: Sequence[int] | None = field(default=None, kw_only=True)
     draw_start: Callable[[np.random.Generator], Array] | None = field(default=None, kw_only=True)
+    symmetries: Sequence[Sequence[int]] | None = field(default=None, kw_only=True)
 
     def __post_init__(self) -> None:
         if not 1 <= self.n_spins <= MAX_SPINS:
@@ -106,6 +111,9 @@ class Model:
             self._check_cells()
         self._check_values()
         self._check_tables()
+        if self.symmetries is not None:
+            symmetries = checked_symmetries(self.symmetries, self.tables, self.n_values)
+            object.__setattr__(self, "symmetries", symmetries)
         if self.tables and self.n_values == 2:
             self._move_energies_into_terms()
         for name, terms in self.terms.items():
