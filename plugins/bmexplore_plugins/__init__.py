@@ -9,18 +9,21 @@ from bmexplore_plugins.features.conjunction import Conjunction
 from bmexplore_plugins.features.link_sum import LinkSum
 from bmexplore_plugins.features.parity import Parity
 from bmexplore_plugins.held.rule import HeldClusters, HeldClusterUpdate
+from bmexplore_plugins.models.ashkin_teller import AshkinTeller
+from bmexplore_plugins.models.blume_capel import BlumeCapel
 from bmexplore_plugins.models.falicov_kimball import FalicovKimball
 from bmexplore_plugins.models.file import File
 from bmexplore_plugins.models.frustrated import J1J2, EdwardsAnderson, FullyFrustrated
 from bmexplore_plugins.models.ising import Ising
 from bmexplore_plugins.models.plaquette import PlaquetteIsing
+from bmexplore_plugins.models.potts import Clock, Potts
 from bmexplore_plugins.worm.rule import Worm, Worms
 
 
 @hookimpl
 def register_models() -> list[type[ModelFamily]]:
     """Return the built-in models."""
-    return [Ising, PlaquetteIsing, FullyFrustrated, J1J2, EdwardsAnderson, FalicovKimball, File]
+    return [Ising, PlaquetteIsing, FullyFrustrated, J1J2, EdwardsAnderson, FalicovKimball, Potts, Clock, BlumeCapel, AshkinTeller, File,]
 
 
 @hookimpl

@@ -1,13 +1,10 @@
 """The Ising model with nearest-neighbour couplings and a field."""
 
-from typing import Any
-
 import numpy as np
-from numpy.typing import NDArray
 
 from bmexplore import Model, Terms
 from bmexplore_plugins.models.couplings import has_ratio
-from bmexplore_plugins.models.lattices import LatticeName, OnLattice
+from bmexplore_plugins.models.lattices import LatticeName, OnLattice, ising_tc
 
 
 class Ising(OnLattice):
@@ -31,22 +28,8 @@ class Ising(OnLattice):
         if self.h != 0:
             every_site = np.arange(self.grid().n_sites).reshape(-1, 1)
             terms["field"] = Terms(every_site, self.h)
-        return self.assemble(beta, terms, self._order_parameter())
-
-    def _order_parameter(self) -> NDArray[Any] | None:
-        """Return the weights that measure an antiferromagnet's order, or None for m."""
-        if self.J >= 0:
-            return None
-        if self.lattice == "triangular":
-            x, y, _ = self.grid().coordinates()
-            return self.sublattices((x + y) % 3)
-        return self.staggered()
+        return self.assemble(beta, terms, self.antiferromagnetic_order() if self.J < 0 else None)
 
     def critical_temperature(self) -> float | None:
         """Return Tc, or None in a field, on a chain and for the triangular antiferromagnet."""
-        tc = self.geometry().ising_tc
-        is_frustrated = self.J < 0 and self.lattice == "triangular"
-        has_field = not has_ratio(self.h, 0, self.J)
-        if tc is None or is_frustrated or has_field or self.J == 0:
-            return None
-        return tc * abs(self.J)
+        return ising_tc(self.lattice, self.J) if has_ratio(self.h, 0, self.J) else None

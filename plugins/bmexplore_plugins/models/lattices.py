@@ -85,6 +85,15 @@ GEOMETRIES = {
 SQUARE = GEOMETRIES["square"]
 
 
+def ising_tc(lattice: str, coupling: float) -> float | None:
+    """Return Tc without a field, or None on a chain and for the triangular antiferromagnet."""
+    tc = GEOMETRIES[lattice].ising_tc
+    is_frustrated = coupling < 0 and lattice == "triangular"
+    if tc is None or is_frustrated or coupling == 0:
+        return None
+    return tc * abs(coupling)
+
+
 class OnLattice(ModelFamily):
     """A model on a periodic lattice of linear size L; square unless it has a `lattice` field."""
 
@@ -118,20 +127,30 @@ class OnLattice(ModelFamily):
         """Return a row of two sites for each link. The links of one direction come together."""
         return self.grid().place(*self.geometry().links)
 
-    def assemble(self, beta: float, terms: Mapping[str, Terms], order: Any = None) -> Model:
+    def assemble(
+        self, beta: float, terms: Mapping[str, Terms], order: Any = None, **others: Any
+    ) -> Model:
         """Make a model on this lattice.
 
         Args:
             beta: The inverse temperature.
             terms: The terms of H, by name.
             order: The order parameter, as `Model` takes it. By default it is the magnetisation.
+            **others: Further keyword arguments of `Model`, such as `tables`.
 
         Returns:
             The model, with the cells and the shape of the lattice.
         """
         grid = self.grid()
         cells = {name: grid.place(*patterns) for name, patterns in self.geometry().cells.items()}
-        return Model(grid.n_sites, beta, terms, cells, order, grid.shape)
+        return Model(grid.n_sites, beta, terms, cells, order, grid.shape, **others)
+
+    def antiferromagnetic_order(self) -> NDArray[Any]:
+        """Return the weights that measure order on two sublattices, or on three if triangular."""
+        if getattr(self, "lattice", None) == "triangular":
+            x, y, _ = self.grid().coordinates()
+            return self.sublattices((x + y) % 3)
+        return self.staggered()
 
     def staggered(self) -> NDArray[Any]:
         """Return the order parameter of an antiferromagnet: one row of weights ±1/N."""
