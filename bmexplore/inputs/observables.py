@@ -18,7 +18,7 @@ GivenObservables = Mapping[str, OneObservable] | Sequence[OneObservable] | OneOb
 #: The names that the tables of results and of series use already, beside COLUMNS.
 _OTHER_NAMES = (
     *("algorithm", "model", "samples", "chain", "step"),
-    *("magnetization", "order_components", "pairs", "states"),
+    *("magnetization", "order_components", "pairs", "states", "value_fractions"),
 )
 
 

@@ -25,7 +25,7 @@ from bmexplore.model.tables import (
     summed_energies,
 )
 from bmexplore.model.terms import Polynomial, Terms, find_terms, number_rows, site_table, strongest
-from bmexplore.model.values import SITE_VALUES, SiteValues, Vartype, checked_values
+from bmexplore.model.values import SITE_VALUES, SiteValues, Vartype, checked_values, checked_vectors
 
 MAX_SPINS = 2**26
 MAX_CELL_WIDTH = 8
@@ -78,6 +78,9 @@ class Model:
         symmetries: Permutations of more than two `values` that change no interaction between
             sites, each as a list of places in `values`. Cluster updates reflect sites by those that
             are their own inverse, and find any others that they need from the tables.
+        value_vectors: An array with a vector for each of more than two `values`. The vector takes
+            the place of the spin s in the magnetisation and in `order`. By default the vectors
+            point to the corners of a regular simplex, as suits a Potts model.
 
     Raises:
         InputError: If an argument is past a limit, or the arguments do not fit together.
@@ -99,6 +102,7 @@ class Model:
     values: Sequence[int] | None = field(default=None, kw_only=True)
     draw_start: Callable[[np.random.Generator], Array] | None = field(default=None, kw_only=True)
     symmetries: Sequence[Sequence[int]] | None = field(default=None, kw_only=True)
+    value_vectors: Array | None = field(default=None, kw_only=True)
 
     def __post_init__(self) -> None:
         if not 1 <= self.n_spins <= MAX_SPINS:
@@ -194,6 +198,9 @@ class Model:
             raise InputError(
                 f'order must be a NumPy array, "overlap" or None, not {self.order!r:.80}'
             )
+        if self.n_values > 2 or self.value_vectors is not None:
+            vectors = checked_vectors(self.value_vectors, self.n_values)
+            object.__setattr__(self, "value_vectors", vectors)
         if self.vartype not in SITE_VALUES:
             raise InputError(unknown("vartype", self.vartype, SITE_VALUES))
         if self.preferred_engine is not None and self.preferred_engine not in _ENGINES:

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
+from scipy.linalg import helmert
 
 from bmexplore.errors import InputError
 from bmexplore.kernels.jit import Array
@@ -58,15 +59,32 @@ class SiteValues:
         """Return the internal form of states that hold nothing but the user's values."""
         return _translated(states, self.shown, self.internal)
 
+    def packed_size(self, n_sites: int) -> int:
+        """Return the number of bytes that `packed` makes of one state."""
+        return self._bits_per_site * -(-n_sites // 8)
+
+    @property
+    def _bits_per_site(self) -> int:
+        return (len(self.internal) - 1).bit_length()
+
     def packed(self, states: Array) -> Array:
-        """Return internal states with one bit for each site, as bytes along the last axis."""
-        return np.packbits(states != self.internal[0], axis=-1)
+        """Return internal states as bytes along the last axis.
+
+        The bytes hold the lowest bit of each site's place in `internal`, then the next bit of each
+        site, and so on. Two values need only one bit.
+        """
+        if len(self.internal) == 2:
+            return np.packbits(states != self.internal[0], axis=-1)
+        planes = [np.packbits(states & (1 << bit), axis=-1) for bit in range(self._bits_per_site)]
+        return np.concatenate(planes, axis=-1)
 
     def unpacked(self, packed_states: Array, n_sites: int) -> Array:
         """Return the internal states that `packed` was given."""
-        return _translated(
-            np.unpackbits(packed_states, axis=-1, count=n_sites), (0, 1), self.internal
-        )
+        planes = np.split(packed_states, self._bits_per_site, axis=-1)
+        places = np.unpackbits(planes[0], axis=-1, count=n_sites)
+        for bit, plane in enumerate(planes[1:], start=1):
+            places |= np.unpackbits(plane, axis=-1, count=n_sites) << bit
+        return _translated(places, tuple(range(len(self.internal))), self.internal)
 
 
 SITE_VALUES: dict[Vartype, SiteValues] = {
@@ -90,7 +108,28 @@ def checked_values(values: object) -> tuple[int, ...]:
     return result
 
 
+def checked_vectors(vectors: object, n_values: int) -> Array:
+    """Return a model's `value_vectors` as an array, or the default ones in place of None."""
+    if n_values == 2:
+        raise InputError("value_vectors are unused in a model of two values, whose spins are ±1")
+    if vectors is None:
+        # The corners of a regular simplex, at unit distance. The first lies on the first axis.
+        return -helmert(n_values)[::-1, ::-1].T * np.sqrt(n_values / (n_values - 1))
+    is_table = isinstance(vectors, np.ndarray) and vectors.ndim == 2
+    numbers = np.asarray(vectors if is_table else [])
+    if not (numbers.size and len(numbers) == n_values and numbers.dtype.kind in "iuf"):
+        raise InputError(
+            f"value_vectors must be a real NumPy array shaped ({n_values}, components), with a row "
+            f"for each value, not {vectors!r:.80}"
+        )
+    if not np.isfinite(numbers).all():
+        raise InputError("value_vectors must be finite")
+    return numbers.astype(float)
+
+
 def _translated(states: Array, old_values: tuple[int, ...], new_values: tuple[int, ...]) -> Array:
+    if old_values == new_values:
+        return states.astype(np.int8, order="C")
     # A sum over the values is several times faster than assignment through a mask.
     result = np.zeros(states.shape, np.int8)
     for old, new in zip(old_values, new_values, strict=True):

@@ -198,6 +198,13 @@ class Chains:
         self._impose_clamp()
         self._forget(1)
 
+    def order_even_chains(self, places: Sequence[int]) -> None:
+        """Start the chains 0, 2, 4, ... with one of these internal values each, on every site."""
+        for chain, place in zip(range(0, len(self), 2), places, strict=False):
+            self.spins[chain] = place
+            self._forget(chain)
+        self._impose_clamp()
+
     def burn(self, steps: int) -> None:
         """Bring every chain towards equilibrium by at least `steps`, without measuring it."""
         self._advance(steps, self.on_steps, is_burn_in=True)

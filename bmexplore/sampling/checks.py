@@ -1,6 +1,7 @@
 """Checks of a move against exact enumeration."""
 
 import dataclasses
+import itertools
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -10,7 +11,8 @@ from scipy.special import bdtr, bdtrc, chdtrc
 from bmexplore.engines.tasks import EngineName
 from bmexplore.errors import BrokenTies, NotApplicable
 from bmexplore.kernels.jit import Array
-from bmexplore.model.model import Model, negative_energy
+from bmexplore.model.model import Model, negative_energy, site_values
+from bmexplore.model.value_sums import value_counts
 from bmexplore.moves.move import Move, engine_names
 from bmexplore.sampling.exact import Enumeration
 from bmexplore.updates.algorithm import Algorithm, NamedAlgorithm, resolve
@@ -25,7 +27,7 @@ _STEPS = 6
 _SLOW_STEPS = 2
 
 # The events whose frequencies are tested: an observable is below one of these quantiles, a term's
-# product is +1, or the state is one of the likeliest.
+# product is +1, two many-valued sites are equal, or the state is one of the likeliest.
 _QUANTILES = np.append(np.arange(1, 16) / 16, [0.001, 0.01, 0.99, 0.999])
 _TERMS_PER_ORDER = 64
 _LIKELIEST_STATES = 512
@@ -154,7 +156,7 @@ def check_distribution(
     for replica in spins:
         move.forget(state)
         move.advance(state, replica, steps)
-    wrong_values = spins[np.abs(spins) != 1]
+    wrong_values = spins[~np.isin(spins, site_values(exact.model).internal)]
     if len(wrong_values):
         return Check("distribution", False, f"a spin became {wrong_values[0]}")
 
@@ -190,12 +192,7 @@ def _test_event(text: str, states: Any, counts: Array, exact: Enumeration) -> _T
 
 def _events(exact: Enumeration) -> Iterator[tuple[str, Any]]:
     """Yield each event's description, and its states as a mask or as one state's number."""
-    magnetization = exact.spins.mean(axis=1)
-    observables = {
-        "energy per spin": exact.energy,
-        "m": magnetization,
-        "|m|": np.abs(magnetization),
-    }
+    observables = {"energy per spin": exact.energy, **_measures_of_order(exact)}
     for name, values in observables.items():
         levels = np.quantile(values, _QUANTILES, weights=exact.probability, method="inverted_cdf")
         rounding = 1e-12 * np.abs(values).max()
@@ -205,8 +202,24 @@ def _events(exact: Enumeration) -> Iterator[tuple[str, Any]]:
         for sites in terms.sites[:_TERMS_PER_ORDER]:
             product = exact.spins[:, sites].prod(axis=1, dtype=np.int8)
             yield f"the product of spins {sites.tolist()} is +1", product > 0
+    if exact.model.n_values > 2:
+        for first, second in itertools.combinations(range(exact.model.n_spins), 2):
+            are_equal = exact.spins[:, first] == exact.spins[:, second]
+            yield f"the sites {first} and {second} have the same value", are_equal
     for state in np.argsort(-exact.probability)[:_LIKELIEST_STATES]:
         yield f"the state is {exact.show(state)}", state
+
+
+def _measures_of_order(exact: Enumeration) -> dict[str, Array]:
+    """Return the value in each state of a few sums over the sites, by their names."""
+    if exact.model.values is None:
+        magnetization = exact.spins.mean(axis=1)
+        return {"m": magnetization, "|m|": np.abs(magnetization)}
+    counts = value_counts(exact.spins, exact.model.n_values)
+    measures = {"the count of the commonest value": counts.max(axis=0)}
+    for value, count in zip(exact.model.values, counts, strict=True):
+        measures[f"the count of the value {value}"] = count
+    return measures
 
 
 def _chi_squared(counts: Array, probability: Array) -> float:

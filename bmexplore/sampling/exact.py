@@ -1,6 +1,11 @@
-"""Exact enumeration of a small model. Bit i of a state's number is set where spin i is down."""
+"""Exact enumeration of a small model.
+
+Bit i of a state's number is set where spin i is down. With q > 2 values, digit i of the number in
+base q is the place of site i's value in the model's `values`.
+"""
 
 import dataclasses
+import math
 
 import numpy as np
 from scipy.optimize import brentq
@@ -8,11 +13,12 @@ from scipy.special import entr, softmax
 
 from bmexplore.errors import NotApplicable
 from bmexplore.kernels.jit import Array
-from bmexplore.model.model import Model, log_weights, negative_energy
+from bmexplore.model.model import Model, log_weights, negative_energy, site_values, table_energies
 
+#: A model can be enumerated if it has no more states than this many spins have.
 MAX_ENUMERATED = 20
-#: A warm model has at least this entropy per spin, three quarters of the most possible.
-_WARM_ENTROPY = 0.75 * np.log(2)
+#: A warm model has at least this part of the most entropy that is possible.
+_WARM_ENTROPY = 0.75
 
 
 class Enumeration:
@@ -26,19 +32,16 @@ class Enumeration:
     """
 
     def __init__(self, model: Model) -> None:
-        if model.n_spins > MAX_ENUMERATED:
-            raise NotApplicable(
-                f"{model.n_spins} spins are too many to enumerate; the limit is {MAX_ENUMERATED}"
-            )
+        _require_enumerable(model)
         self.model = model
-        self._bit_of_site = 1 << np.arange(model.n_spins, dtype=np.int32)
-        numbers = np.arange(2**model.n_spins, dtype=np.int32)
-        is_down = numbers[:, None] & self._bit_of_site
-        self.spins = np.where(is_down, np.int8(-1), np.int8(1))
+        self._unit_of_site = model.n_values ** np.arange(model.n_spins, dtype=np.int32)
+        digits = np.indices([model.n_values] * model.n_spins, np.int8).reshape(model.n_spins, -1)
+        places = np.ascontiguousarray(digits[::-1].T)
+        self.spins = 1 - 2 * places if model.n_values == 2 else places
 
         by_site = np.ascontiguousarray(self.spins.T)
         polynomial_energy = model.constant - negative_energy(model).evaluate(by_site)
-        log_pi = -model.beta * polynomial_energy
+        log_pi = -model.beta * (polynomial_energy + table_energies(model, self.spins))
         if model.log_weight is not None:
             opaque_part = dataclasses.replace(model, terms={})
             self._opaque_log_weights = log_weights(opaque_part, self.spins)
@@ -52,7 +55,7 @@ class Enumeration:
         if self.model.log_weight is None:
             return dataclasses.replace(self.model, beta=beta)
         table = self._opaque_log_weights * (beta / self.model.beta)
-        bit_of_site = self._bit_of_site
+        bit_of_site = self._unit_of_site
 
         def log_weight(spins: Array) -> float:
             return table[(spins < 0).dot(bit_of_site)]
@@ -65,7 +68,7 @@ class Enumeration:
 
         def excess_entropy(beta: float) -> float:
             probability = softmax(-beta * n_spins * self.energy)
-            return entr(probability).sum() / n_spins - _WARM_ENTROPY
+            return entr(probability).sum() / n_spins - _WARM_ENTROPY * np.log(self.model.n_values)
 
         if excess_entropy(self.model.beta) >= 0:
             return None
@@ -73,12 +76,27 @@ class Enumeration:
 
     def number(self, spins: Array) -> Array:
         """Return the number of each state in `spins`, whose last axis holds the sites."""
-        return (spins < 0) @ self._bit_of_site
+        return (spins < 0 if self.model.n_values == 2 else spins) @ self._unit_of_site
 
     def draw(self, rng: np.random.Generator, count: int) -> Array:
         """Return the numbers of `count` independent exact samples."""
         return rng.choice(len(self.spins), count, p=self.probability)
 
     def show(self, state: int) -> str:
-        """Return the state with this number as text, such as "++-+"."""
+        """Return the state with this number as text, such as "++-+" or "(0 2 1)"."""
+        if self.model.n_values > 2:
+            values = site_values(self.model).show(self.spins[state])
+            return f"({' '.join(str(value) for value in values)})"
         return "".join("+" if spin > 0 else "-" for spin in self.spins[state])
+
+
+def _require_enumerable(model: Model) -> None:
+    if model.n_values == 2 and model.n_spins > MAX_ENUMERATED:
+        raise NotApplicable(
+            f"{model.n_spins} spins are too many to enumerate; the limit is {MAX_ENUMERATED}"
+        )
+    if model.n_spins * math.log2(model.n_values) > MAX_ENUMERATED:
+        raise NotApplicable(
+            f"{model.n_spins} sites of {model.n_values} values have too many states to enumerate; "
+            f"the limit is {2**MAX_ENUMERATED:,} states"
+        )

@@ -12,6 +12,7 @@ from bmexplore.model.model import Model
 from bmexplore.model.observables import Series, StateBatch, observables_of
 from bmexplore.model.terms import Polynomial
 from bmexplore.model.user_observables import PreparedObservable, with_first_replica_reversed
+from bmexplore.model.value_sums import value_counts
 from bmexplore.sampling.bins import Bins
 from bmexplore.sampling.recording import Recording
 from bmexplore.sampling.tau import ROUNDING
@@ -44,7 +45,8 @@ class Observables:
             for polynomial in observable.polynomials:
                 if polynomial not in self._polynomials:
                     self._polynomials.append(polynomial)
-        self._sums = polynomial_sums(self._polynomials, model)
+        if model.n_values == 2:
+            self._sums = polynomial_sums(self._polynomials, model)
         #: For each observable, the rows of the sums that hold its polynomials.
         self._rows = {
             observable.name: np.array(
@@ -59,13 +61,18 @@ class Observables:
         The states lie along the last axis of each result. An observable that needs more replicas
         than `states` has is left out.
         """
-        all_sums = self._sums(states[0])
+        if self._model.n_values > 2:
+            counts = value_counts(states[0], self._model.n_values)
+            all_sums = np.zeros((1, states.shape[1]))  # such a model has no polynomial in spins
+        else:
+            counts = None
+            all_sums = self._sums(states[0])
         total_spin = all_sums[0]
         values = {}
         for observable in self.definitions.observables:
             if observable.replicas > len(states):
                 continue
-            batch = StateBatch(states, total_spin, all_sums[self._rows[observable.name]])
+            batch = StateBatch(states, total_spin, all_sums[self._rows[observable.name]], counts)
             values[observable.name] = observable.measure(batch)
         return values
 

@@ -23,7 +23,19 @@ from bmexplore_plugins.worm.rule import Worm, Worms
 @hookimpl
 def register_models() -> list[type[ModelFamily]]:
     """Return the built-in models."""
-    return [Ising, PlaquetteIsing, FullyFrustrated, J1J2, EdwardsAnderson, FalicovKimball, Potts, Clock, BlumeCapel, AshkinTeller, File,]
+    return [
+        Ising,
+        PlaquetteIsing,
+        FullyFrustrated,
+        J1J2,
+        EdwardsAnderson,
+        FalicovKimball,
+        Potts,
+        Clock,
+        BlumeCapel,
+        AshkinTeller,
+        File,
+    ]
 
 
 @hookimpl

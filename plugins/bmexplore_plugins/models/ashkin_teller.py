@@ -15,6 +15,8 @@ from bmexplore_plugins.models.potts import potts_tc
 #: The two spins of a site, for each of its values 0 to 3.
 SIGMA = np.array([1.0, 1.0, -1.0, -1.0])
 TAU = np.array([1.0, -1.0, 1.0, -1.0])
+#: What reversing σ, and what reversing τ, makes of each value.
+_FLIPS = [(2, 3, 0, 1), (1, 0, 3, 2)]
 
 
 class AshkinTeller(ManyValued):
@@ -43,10 +45,12 @@ class AshkinTeller(ManyValued):
         link = -self.J * (sigmas + taus) - self.K * sigmas * taus
         if abs(self.K) > abs(self.J):
             # The product στ then orders at a higher temperature than σ and τ do, if they ever do.
-            product = (SIGMA * TAU)[:, None]
-            return self.from_tables(beta, link, vectors=product, is_antiferromagnet=self.K < 0)
-        both = np.stack([SIGMA, TAU], axis=1) / math.sqrt(2)
-        return self.from_tables(beta, link, vectors=both, is_antiferromagnet=self.J < 0)
+            vectors, coupling = (SIGMA * TAU)[:, None], self.K
+        else:
+            vectors, coupling = np.stack([SIGMA, TAU], axis=1) / math.sqrt(2), self.J
+        return self.from_tables(
+            beta, link, symmetries=_FLIPS, vectors=vectors, is_antiferromagnet=coupling < 0
+        )
 
     def critical_temperature(self) -> float | None:
         """Return Tc on the square lattice's self-dual line, and at the Ising and Potts points."""

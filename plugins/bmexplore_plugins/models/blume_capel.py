@@ -31,5 +31,10 @@ class BlumeCapel(ManyValued):
         s = np.array(self.site_values(), float)
         link = -self.J * np.outer(s, s)
         return self.from_tables(
-            beta, link, self.D * s**2, vectors=s[:, None], is_antiferromagnet=self.J < 0
+            beta,
+            link,
+            self.D * s**2,
+            symmetries=[(2, 1, 0)],
+            vectors=s[:, None],
+            is_antiferromagnet=self.J < 0,
         )

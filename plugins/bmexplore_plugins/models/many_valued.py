@@ -32,6 +32,7 @@ class ManyValued(OnLattice):
         link: NDArray[Any],
         site: NDArray[Any] | None = None,
         *,
+        symmetries: Sequence[Sequence[int]],
         vectors: NDArray[Any] | None = None,
         is_antiferromagnet: bool,
     ) -> Model:
@@ -41,6 +42,7 @@ class ManyValued(OnLattice):
             beta: The inverse temperature.
             link: The energy of a link, for each pair of values.
             site: The energy of a site, for each value.
+            symmetries: The permutations of the values by which cluster updates reflect sites.
             vectors: The vector that stands for each value in the order parameter.
             is_antiferromagnet: Whether the order parameter must tell the sublattices apart.
 
@@ -51,14 +53,18 @@ class ManyValued(OnLattice):
         if site is not None and site.any():
             every_site = np.arange(self.grid().n_sites).reshape(-1, 1)
             tables["field"] = Tables(every_site, site)
+        order = self.antiferromagnetic_order() if is_antiferromagnet else None
         values = self.site_values()
+        if len(values) == 2:  # These are spins, which need neither symmetries nor vectors.
+            return self.assemble(beta, {}, order, tables=tables, values=values)
         return self.assemble(
             beta,
-            terms={},
-            order=self.antiferromagnetic_order() if is_antiferromagnet else None,
+            {},
+            order,
             tables=tables,
             values=values,
-            value_vectors=vectors if len(values) > 2 else None,  # two values are the spins ±1
+            symmetries=symmetries,
+            value_vectors=vectors,
         )
 
     def smaller(self) -> Self:

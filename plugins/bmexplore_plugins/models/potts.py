@@ -1,5 +1,6 @@
 """The Potts model and the clock model, whose sites take the values 0 to q − 1."""
 
+import itertools
 import math
 from collections.abc import Sequence
 from typing import Annotated
@@ -53,8 +54,17 @@ class Potts(ManyValued):
     def build(self, beta: float) -> Model:
         """Return the model at the inverse temperature `beta`."""
         delta = np.eye(self.q)
+        swaps = []
+        for first, second in itertools.combinations(range(self.q), 2):
+            swap = list(range(self.q))
+            swap[first], swap[second] = second, first
+            swaps.append(swap)
         return self.from_tables(
-            beta, -self.J * delta, -self.h * delta[0], is_antiferromagnet=self.J < 0
+            beta,
+            -self.J * delta,
+            -self.h * delta[0],
+            symmetries=swaps,
+            is_antiferromagnet=self.J < 0,
         )
 
     def critical_temperature(self) -> float | None:
@@ -90,7 +100,10 @@ class Clock(ManyValued):
         difference = np.abs(values[:, None] - values)
         link = -self.J * np.cos(angles)[np.minimum(difference, self.q - difference)]
         hands = np.stack([np.cos(angles), np.sin(angles)], axis=1)
-        return self.from_tables(beta, link, vectors=hands, is_antiferromagnet=self.J < 0)
+        reflections = [((axis - values) % self.q).tolist() for axis in values]
+        return self.from_tables(
+            beta, link, symmetries=reflections, vectors=hands, is_antiferromagnet=self.J < 0
+        )
 
     def critical_temperature(self) -> float | None:
         """Return Tc for q up to 4, where the model is a Potts model or one or two Ising models."""
