@@ -40,6 +40,7 @@ if TYPE_CHECKING:
     from bmexplore.machine.features import FeatureSet as FeatureSet
     from bmexplore.machine.features import Member as Member
     from bmexplore.machine.layers import Layer as Layer
+    from bmexplore.model.estimators import Estimators as Estimators
     from bmexplore.model.family import ModelFamily as ModelFamily
     from bmexplore.model.hamiltonian import Hamiltonian as Hamiltonian
     from bmexplore.model.lattice import Lattice as Lattice
@@ -92,6 +93,7 @@ _MODULE_OF = {
     "FeatureSet": "bmexplore.machine.features",
     "Member": "bmexplore.machine.features",
     "Layer": "bmexplore.machine.layers",
+    "Estimators": "bmexplore.model.estimators",
     "ModelFamily": "bmexplore.model.family",
     "Hamiltonian": "bmexplore.model.hamiltonian",
     "Lattice": "bmexplore.model.lattice",

@@ -39,7 +39,8 @@ class Samples:
         states: The measured states as int8, shaped (chain, measurement, site), or None if they
             were not asked for. They hold ±1, or 0 and 1 if `vartype` is "binary".
         diagnostics: The curves that the move reports about the run, by name, as pandas Series.
-        energies: The whole H of each measured state, shaped (chain, measurement).
+        energies: The whole H of each measured state, shaped (chain, measurement). For a quantum
+            model it is the estimator whose mean is the quantum ⟨H⟩.
         labels: The name of each site, in the order of the last axis of `states`.
         vartype: "spin" or "binary".
     """
@@ -106,11 +107,12 @@ def samples_of(
     states = states_on_disk
     if "states" in run.series:
         states = site_values(model).show(np.moveaxis(run.series["states"], 0, -1))
+    n_sites = model.n_spins if model.estimators is None else model.estimators.n_sites
     return Samples(
         table=measurements_frame([measurement]),
         series=series_frame(run),
         states=states,
-        energies=run.series["energy"] * model.n_spins,
+        energies=run.series["energy"] * n_sites,
         labels=labels_of(model),
         vartype=model.vartype,
         diagnostics=dict(run.diagnostics.curves),

@@ -58,6 +58,11 @@ def checked_clamp(given: GivenClamp | None, model: Model, chains: int) -> Clamp 
         raise InputError(f"clamp must be a dict from labels to values, not {given!r:.80}")
     if not given:
         return None
+    if model.estimators is not None:
+        raise InputError(
+            "this model's spins stand for another system, such as a quantum model, and its "
+            "estimators are wrong once a spin is clamped"
+        )
     labels = labels_of(model)
     site_of_label = {label: site for site, label in enumerate(labels)}
     spins_of_site = {}

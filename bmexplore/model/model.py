@@ -13,6 +13,7 @@ import numpy as np
 from bmexplore.errors import InputError, cause_of, unknown
 from bmexplore.kernels.jit import Array
 from bmexplore.model.deferred_cells import DeferredCells
+from bmexplore.model.estimators import Estimators
 from bmexplore.model.layout import Layout, find_layout
 from bmexplore.model.packings import pack
 from bmexplore.model.symmetries import checked_symmetries
@@ -78,6 +79,8 @@ class Model:
         symmetries: Permutations of more than two `values` that change no interaction between
             sites, each as a list of places in `values`. Cluster updates reflect sites by those that
             are their own inverse, and find any others that they need from the tables.
+        estimators: What is measured in place of the classical averages, if the spins stand for
+            another system, such as a quantum model.
 
     Raises:
         InputError: If an argument is past a limit, or the arguments do not fit together.
@@ -99,6 +102,7 @@ class Model:
     values: Sequence[int] | None = field(default=None, kw_only=True)
     draw_start: Callable[[np.random.Generator], Array] | None = field(default=None, kw_only=True)
     symmetries: Sequence[Sequence[int]] | None = field(default=None, kw_only=True)
+    estimators: Estimators | None = field(default=None, kw_only=True)
 
     def __post_init__(self) -> None:
         if not 1 <= self.n_spins <= MAX_SPINS:
@@ -120,6 +124,7 @@ class Model:
             self._check_sites(name, terms.sites)
             self._check_strength(name, terms)
         self._check_optional_fields()
+        self._check_estimators()
 
     def _check_cells(self) -> None:
         cells = {name: site_table(rows, f"the cells {name!r}") for name, rows in self.cells.items()}
@@ -198,6 +203,18 @@ class Model:
             raise InputError(unknown("vartype", self.vartype, SITE_VALUES))
         if self.preferred_engine is not None and self.preferred_engine not in _ENGINES:
             raise InputError(unknown("engine", self.preferred_engine, _ENGINES))
+
+    def _check_estimators(self) -> None:
+        if self.estimators is None:
+            return
+        if not isinstance(self.estimators, Estimators):
+            raise InputError(f"estimators must be an Estimators, not {self.estimators!r:.80}")
+        if self.order is not None:
+            raise InputError("order is unused with estimators; name it among their averages")
+        if self.estimators.sums and self.n_values > 2:
+            raise InputError("the estimators' sums are functions of spins, so need two values")
+        for name, terms in self.estimators.sums.items():
+            self._check_sites(name, terms.sites)
 
     @cached_property
     def _polynomial(self) -> Polynomial:

@@ -21,8 +21,11 @@ class ObjectModel(ModelFamily):
     def build(self, beta: float) -> Model:
         if isinstance(self.source, Hamiltonian):
             return self.source.model(beta)
-        if self.source.log_weight is not None and not math.isclose(beta, self.source.beta):
-            raise InputError("its log_weight holds at its own beta alone; leave T and beta out")
+        if not math.isclose(beta, self.source.beta):
+            if self.source.log_weight is not None:
+                raise InputError("its log_weight holds at its own beta alone; leave T and beta out")
+            if self.source.estimators is not None:
+                raise InputError("its estimators hold at its own beta alone; leave T and beta out")
         return dataclasses.replace(self.source, beta=beta)
 
     def critical_temperature(self) -> float | None:

@@ -6,13 +6,20 @@ so this module alone knows what a magnetisation or a Binder ratio is.
 """
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
+from operator import itemgetter
 
 import numpy as np
 
 from bmexplore.kernels.jit import Array
-from bmexplore.model.model import Model, negative_energy, opaque_energies
+from bmexplore.model.estimators import (
+    CLASSICAL_ENERGY,
+    Estimators,
+    measured_series,
+    value_of_average,
+)
+from bmexplore.model.model import Model, negative_energy, opaque_energies, site_values
 from bmexplore.model.terms import Polynomial, Terms
 from bmexplore.model.user_observables import PreparedObservable
 
@@ -42,7 +49,7 @@ class RecordedValue:
     """
 
     name: str
-    measure: Callable[[StateBatch], Array]
+    measure: Callable[[StateBatch], Array | Mapping[str, Array]]
     polynomials: Sequence[Polynomial] = ()
     #: If a value is a sum whose parts can cancel, this is the sum of the sizes of those parts.
     #: Rounding errors are relative to it.
@@ -51,6 +58,13 @@ class RecordedValue:
     component_name: str | None = None
     #: The number of independent replicas on which the value is measured.
     replicas: int = 1
+    #: If `measure` returns a dict of several series, which share their work, these are its keys.
+    parts: Sequence[str] = ()
+
+    @property
+    def series_names(self) -> Sequence[str]:
+        """The names of the series that are recorded."""
+        return self.parts or [self.name]
 
 
 @dataclass(frozen=True)
@@ -105,6 +119,58 @@ def replicas_needed(model: Model, observed: Sequence[PreparedObservable] = ()) -
 def observables_of(model: Model, is_clamped: bool = False) -> ModelObservables:
     """Return the observables of a model, the modes that set its τ, and its averages."""
     is_symmetric = not (model.has_odd_terms or is_clamped)
+    classical = _classical_observables(model, is_symmetric)
+    if model.estimators is None:
+        return classical
+    return _with_estimators(classical, model, model.estimators)
+
+
+def sampled_energy(series: Series) -> str:
+    """Return the name of the series that holds the H with which the states are weighted."""
+    return CLASSICAL_ENERGY if CLASSICAL_ENERGY in series else "energy"
+
+
+def _with_estimators(
+    classical: ModelObservables, model: Model, estimators: Estimators
+) -> ModelObservables:
+    """Put a model's own estimators in place of the classical averages.
+
+    The classical modes still count, because they notice a slow update whatever the spins stand for.
+    """
+    values = site_values(model)
+
+    def measure(batch: StateBatch) -> dict[str, Array]:
+        states = batch.replicas[0]
+        if values.shown != values.internal:
+            states = values.show(states)
+        return measured_series(estimators, states, batch.sums)
+
+    polynomials = [Polynomial([terms]) for terms in estimators.sums.values()]
+    observables = [RecordedValue("estimators", measure, polynomials, parts=estimators.series)]
+    for observable in classical.observables:
+        if observable.name == "energy":
+            observables.append(replace(observable, name=CLASSICAL_ENERGY))
+        elif observable.name in ("magnetization", "pairs"):
+            observables.append(observable)
+
+    modes = [mode for mode in classical.modes if mode.name != "order"]
+    modes += [Mode(name, itemgetter(name)) for name in (CLASSICAL_ENERGY, *estimators.modes)]
+
+    averages = []
+    for name, average in {"energy": "energy", **estimators.averages}.items():
+        if isinstance(average, str):
+            averages.append(Average(name, partial(_named_series, [average])))
+        else:
+            function = partial(value_of_average, estimators, name)
+            averages.append(Average(name, partial(_named_series, estimators.series), function))
+    return ModelObservables(observables, modes, averages, classical.is_symmetric)
+
+
+def _named_series(names: Sequence[str], series: Series) -> list[Array]:
+    return [series[name] for name in names]
+
+
+def _classical_observables(model: Model, is_symmetric: bool) -> ModelObservables:
     observables = [
         _energy(model),
         RecordedValue("magnetization", lambda batch: batch.total_spin / model.n_spins),

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 
 from bmexplore.errors import FaultyPlugin, InputError, NotApplicable, blaming
 from bmexplore.kernels.jit import Array
+from bmexplore.model.estimators import CLASSICAL_ENERGY
 from bmexplore.model.model import Model, site_values
 from bmexplore.parameters import Plugin
 
@@ -110,6 +111,9 @@ class PreparedObservable:
 def prepare_observable(name: str, observable: AnyObservable, model: Model) -> PreparedObservable:
     """Return the observable ready for `model`. It is tried at once, so a fault costs no run."""
     label = f"the observable {name}"
+    own = model.estimators
+    if own is not None and name in (*own.series, *own.averages, CLASSICAL_ENERGY, "dtau"):
+        raise InputError(f"the model measures {name!r} itself; give the observable another name")
     try:
         with blaming(label):
             replicas = observable.replicas(model) if isinstance(observable, Observable) else 1

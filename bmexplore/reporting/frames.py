@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from bmexplore.kernels.jit import Array
-from bmexplore.sampling.measurement import COLUMNS, Measurement
+from bmexplore.sampling.measurement import COLUMNS, TIME_STEP, Measurement
 from bmexplore.sampling.observables import is_binned
 from bmexplore.sampling.run_result import Run
 
@@ -25,6 +25,8 @@ def measurements_frame(
     """
     parameters = list(dict.fromkeys(name for each in measurements for name in each.parameters))
     measured = [name for name in COLUMNS if name not in parameters]
+    if TIME_STEP not in parameters and any(each.time_step for each in measurements):
+        measured.insert(measured.index("n_spins") + 1, TIME_STEP)
     for name in dict.fromkeys(name for each in measurements for name in each.observed):
         measured.insert(measured.index("tau"), name)
         measured.insert(measured.index("tau"), f"{name}_err")
@@ -46,6 +48,12 @@ def parameter_columns(frame: pd.DataFrame) -> list[str]:
     return [name for name in names[1 : names.index("n_spins")] if name != "model"]
 
 
+def has_time_step(frame: pd.DataFrame) -> bool:
+    """Return whether the table states Δτ, as it does for a model with slices of imaginary time."""
+    names = list(frame.columns)
+    return names[names.index("n_spins") + 1] == TIME_STEP
+
+
 def varying_parameters(frame: pd.DataFrame) -> list[str]:
     """Return the parameters that tell rows apart, except beta, which says no more than T."""
     names = [name for name in parameter_columns(frame) if name != "beta"]
@@ -58,7 +66,7 @@ def count_values(column: pd.Series) -> int:
 
 
 def observed_columns(frame: pd.DataFrame) -> list[str]:
-    """Return the names of the observables that the user has added, which stand before `tau`."""
+    """Return the names of the observables that the model or the user has added, before `tau`."""
     names = list(frame.columns)
     between = names[names.index("n_spins") : names.index("tau")]
     return [name for name in between if name not in COLUMNS and f"{name}_err" in between]
@@ -78,12 +86,13 @@ def series_frame(run: Run) -> pd.DataFrame:
     chain, measurement = np.indices((len(run.spins), run.length))
     columns = {"chain": chain.ravel(), "step": (measurement.ravel() + 1) * run.thin}
     for observable in run.observables.definitions.observables:
-        values = run.series[observable.name]
-        if values.ndim == 2:
-            columns[observable.name] = column(values)
-        elif observable.component_name is not None:
-            for index, component in enumerate(values):
-                columns[f"{observable.component_name}_{index}"] = component.ravel()
+        for name in observable.series_names:
+            values = run.series[name]
+            if values.ndim == 2:
+                columns[name] = column(values)
+            elif observable.component_name is not None:
+                for index, component in enumerate(values):
+                    columns[f"{observable.component_name}_{index}"] = component.ravel()
     for observed in run.observables.observed:
         if not is_binned(observed):
             columns[observed.name] = column(run.series[observed.name])

@@ -15,12 +15,13 @@ from matplotlib.figure import Figure
 from bmexplore.reporting import plots, study_plots
 from bmexplore.reporting.curves import size_parameter
 from bmexplore.reporting.findings import Findings
+from bmexplore.reporting.frames import has_time_step, observed_columns
 from bmexplore.reporting.numbers import as_text as printable
 from bmexplore.reporting.numbers import with_error
 from bmexplore.reporting.tables import SHORT_HEADINGS, drawn, readable, wrapped
 from bmexplore.reporting.verdict import next_command, speed_ratios, verdict
 from bmexplore.sampling.disputes import DISPUTED
-from bmexplore.sampling.measurement import AVERAGES
+from bmexplore.sampling.measurement import AVERAGES, TIME_STEP
 from bmexplore.storage.algorithm_files import algorithm_text
 from bmexplore.study.outcome import BEST_LABEL, FASTEST_LABEL, Finalist, Outcome, Winner
 from bmexplore.study.repeat_command import with_one_temperature
@@ -65,7 +66,7 @@ def page(found: Findings) -> str:
     size = size_parameter(pd.concat([found.scaling, found.finalists]))
     size_columns = [size] if size is not None and size in found.finalists else []
     comparison = readable(found.comparison, [])
-    averages = [name for name in AVERAGES if name in comparison]
+    averages = _average_columns(found.comparison)
     has_two_answers = found.fastest and found.winner and found.fastest.trial != found.winner.trial
     other_answer = found.fastest if has_two_answers else None
     return _template("report").render(
@@ -121,7 +122,7 @@ def _template(name: str) -> jinja2.Template:
 
 def _summary_values(found: Findings) -> dict[str, Any]:
     """Return the values that both templates use."""
-    cells = _without_averages(readable(found.comparison, []))
+    cells = _without_averages(found.comparison, [])
     if found.winner is not None:
         cells.insert(2, "speed-up in sweeps", speed_ratios(found.comparison, "tau"))
         fastest_row = 0 if found.fastest is None else 1
@@ -135,19 +136,25 @@ def _title(found: Findings) -> str:
         f"{name} = {value:.7g}" if isinstance(value, float) else f"{name} = {value}"
         for name, value in with_one_temperature(found.about["parameters"]).items()
     ]
+    if has_time_step(found.comparison):
+        settings.append(f"{TIME_STEP} = {found.comparison[TIME_STEP].max():.4g}")
     return f"{found.about['model']}: {', '.join(settings)}"
 
 
 def _finalists_cells(found: Findings, size_columns: list[str]) -> pd.DataFrame:
-    cells = _without_averages(readable(found.finalists, size_columns))
+    cells = _without_averages(found.finalists, size_columns)
     if found.finalists["algorithm_file"].any():
         cells.insert(1, "answer", found.finalists["answer"])
         cells["algorithm file"] = found.finalists["algorithm_file"]
     return cells
 
 
-def _without_averages(cells: pd.DataFrame) -> pd.DataFrame:
-    return cells.drop(columns=[name for name in AVERAGES if name in cells])
+def _average_columns(table: pd.DataFrame) -> list[str]:
+    return [*AVERAGES, *observed_columns(table)]
+
+
+def _without_averages(table: pd.DataFrame, parameters: list[str]) -> pd.DataFrame:
+    return readable(table, parameters).drop(columns=_average_columns(table))
 
 
 def _diagnostics_cells(found: Findings) -> pd.DataFrame:

@@ -16,18 +16,20 @@ from rich.text import Text
 
 from bmexplore.reporting.frames import (
     count_values,
+    has_time_step,
     observed_columns,
     parameter_columns,
     varying_parameters,
 )
 from bmexplore.reporting.numbers import as_text, is_missing, with_error
-from bmexplore.sampling.measurement import AVERAGES, plain_numbers
+from bmexplore.sampling.measurement import AVERAGES, TIME_STEP, plain_numbers
 
 WIDTH = 100
 _SPEED_COLUMNS = ["tau", "slowest", "acceptance", "ns_per_spin", "seconds_per_sample", "status"]
 #: Averages of the order parameter, and those of the magnetisation that they often repeat.
 _REPEATED_AVERAGES = {"order_binder": "binder", "order_susceptibility": "susceptibility"}
 _OBSERVED_PER_TABLE = 3
+_DIGITS = {TIME_STEP: 4}
 SHORT_HEADINGS = {
     "ns_per_spin": "ns/spin",
     "seconds_per_sample": "s/sample",
@@ -95,6 +97,7 @@ def readable(frame: pd.DataFrame, parameters: list[str] | None = None) -> pd.Dat
     names = [
         "algorithm",
         *parameters,
+        *([TIME_STEP] if has_time_step(frame) else []),
         *_SPEED_COLUMNS,
         *AVERAGES,
         *observed_columns(frame),
@@ -108,7 +111,7 @@ def readable(frame: pd.DataFrame, parameters: list[str] | None = None) -> pd.Dat
             pairs = zip(frame[name], frame[f"{name}_err"], strict=True)
             cells[name] = [with_error(value, error) for value, error in pairs]
         else:
-            digits = 7 if name in parameters else 3
+            digits = 7 if name in parameters else _DIGITS.get(name, 3)
             cells[name] = [as_text(value, digits) for value in frame[name]]
     return pd.DataFrame(cells)
 
@@ -119,6 +122,8 @@ def fixed_parameters(frame: pd.DataFrame) -> str:
     for name in parameter_columns(frame):
         if name != "beta" and count_values(frame[name]) == 1:
             settings.append(f"{name} = {as_text(frame[name].dropna().iloc[0])}")
+    if has_time_step(frame) and count_values(frame[TIME_STEP]) == 1:
+        settings.append(f"{TIME_STEP} = {frame[TIME_STEP].dropna().iloc[0]:.4g}")
     return ", ".join(settings)
 
 
@@ -209,6 +214,8 @@ def _measurements_for_terminal(frame: pd.DataFrame) -> str:
             speed_columns.insert(-1, "engine")
 
     column_groups = [speed_columns, [name for name in AVERAGES if name not in _REPEATED_AVERAGES]]
+    if has_time_step(frame) and count_values(frame[TIME_STEP]) > 1:
+        column_groups[1].insert(0, TIME_STEP)
     if order_is_not_magnetization(frame):
         column_groups.append(list(_REPEATED_AVERAGES))
     observed = observed_columns(frame)

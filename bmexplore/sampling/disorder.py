@@ -86,6 +86,7 @@ def disorder_average(
         parameters=_parameters(samples),
         seed=slowest.seed,
         n_spins=slowest.n_spins,
+        time_step=slowest.time_step,
         averages={name: quantities[name] for name in AVERAGES},
         observed={name: quantities[name] for name in observed_names},
         tau=_mean([row.tau.value for row in rows]),

@@ -22,6 +22,8 @@ AVERAGES = (
     "order_binder",
     "order_susceptibility",
 )
+#: The column of Δτ. It follows `n_spins`, in a table of models that have slices of imaginary time.
+TIME_STEP = "dtau"
 #: The columns that follow the averages, for which `Measurement` has a field of the same name.
 _FIELDS = (
     "tau",
@@ -99,8 +101,10 @@ class Measurement:
     parameters: Mapping[str, Any] = field(default_factory=dict)
     seed: int | None = None
     n_spins: int | None = None
+    #: Δτ, if the model has slices of imaginary time.
+    time_step: float | None = None
     averages: Mapping[str, Quantity] = field(default_factory=dict)
-    #: The observables that the user has added. Each has the columns NAME and NAME_err.
+    #: The observables that the model or the user has added. Each has columns NAME and NAME_err.
     observed: Mapping[str, Quantity] = field(default_factory=dict)
     #: For each average or observable that is a function of means, those means. An average over
     #: disorder needs them. They have no column.
@@ -134,6 +138,8 @@ class Measurement:
     def as_row(self) -> dict[str, Any]:
         """Return the value of each column of a table, the model's parameters included."""
         row = {"algorithm": self.algorithm, **self._measured_columns(), **self.parameters}
+        if self.time_step is not None:
+            row.setdefault(TIME_STEP, self.time_step)
         for name, quantity in self.observed.items():
             row[name] = quantity.value
             row[f"{name}_err"] = quantity.error
@@ -146,6 +152,8 @@ class Measurement:
         # No parameter's name can begin with an underscore, so this key is never a parameter.
         stored["_parameters"] = dict(self.parameters)
         stored["_sweep_price"] = _none_if_not_finite(self.sweep_price)
+        if self.time_step is not None:
+            stored["_time_step"] = self.time_step
         if self.observed:
             stored["_observed"] = {
                 name: [plain_numbers(quantity.value), plain_numbers(quantity.error)]
@@ -176,6 +184,7 @@ class Measurement:
             elif name in known:
                 fields[name] = known[name]
         fields["sweep_price"] = known.get("_sweep_price", math.nan)
+        fields["time_step"] = known.get("_time_step")
         averages = {name: quantity(name) for name in AVERAGES if name in known}
         observed = {
             name: Quantity(_number_or_array(value), _number_or_array(error))

@@ -1,18 +1,19 @@
 """Measuring a model's observables on batches of states."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
 from bmexplore.engines.choice import polynomial_sums
-from bmexplore.errors import FaultyPlugin
+from bmexplore.errors import FaultyPlugin, InputError
 from bmexplore.kernels.jit import Array
 from bmexplore.model.model import Model
-from bmexplore.model.observables import Series, StateBatch, observables_of
+from bmexplore.model.observables import ModelObservables, Series, StateBatch, observables_of
 from bmexplore.model.terms import Polynomial
 from bmexplore.model.user_observables import PreparedObservable, with_first_replica_reversed
 from bmexplore.sampling.bins import Bins
+from bmexplore.sampling.measurement import AVERAGES, COLUMNS, TIME_STEP
 from bmexplore.sampling.recording import Recording
 from bmexplore.sampling.tau import ROUNDING
 
@@ -31,6 +32,7 @@ class Observables:
         self, model: Model, observed: Sequence[PreparedObservable] = (), is_clamped: bool = False
     ) -> None:
         self.definitions = observables_of(model, is_clamped)
+        _check_names_of_averages(self.definitions)
         self.observed = observed
         self._model = model
         self._mixtures = {}
@@ -61,12 +63,13 @@ class Observables:
         """
         all_sums = self._sums(states[0])
         total_spin = all_sums[0]
-        values = {}
+        values: dict[str, Array] = {}
         for observable in self.definitions.observables:
             if observable.replicas > len(states):
                 continue
             batch = StateBatch(states, total_spin, all_sums[self._rows[observable.name]])
-            values[observable.name] = observable.measure(batch)
+            measured = observable.measure(batch)
+            values |= measured if isinstance(measured, Mapping) else {observable.name: measured}
         return values
 
     def record(self, states: Array, recording: Recording) -> None:
@@ -108,15 +111,22 @@ class Observables:
         """
         cleaned = dict(series)
         for observable in self.definitions.observables:
-            values = series[observable.name]
-            size = max(observable.scale, float(np.abs(values).max()))
-            if 0 < np.ptp(values) <= ROUNDING * size:
-                cleaned[observable.name] = np.full_like(values, values.flat[0])
+            for name in observable.series_names:
+                values = series[name]
+                size = max(observable.scale, float(np.abs(values).max()))
+                if 0 < np.ptp(values) <= ROUNDING * size:
+                    cleaned[name] = np.full_like(values, values.flat[0])
         return cleaned
 
     def modes(self, series: Series) -> dict[str, Array]:
         """Return the series of each mode that must decorrelate, by the mode's name."""
         return {mode.name: mode.series(series) for mode in self.definitions.modes}
+
+
+def _check_names_of_averages(definitions: ModelObservables) -> None:
+    for average in definitions.averages:
+        if average.name in (*COLUMNS, "algorithm", TIME_STEP) and average.name not in AVERAGES:
+            raise InputError(f"the model has an average named like the column {average.name!r}")
 
 
 def asymmetry_key(name: str) -> str:

@@ -15,7 +15,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from bmexplore.kernels.jit import Array
-from bmexplore.model.observables import Series
+from bmexplore.model.observables import Series, sampled_energy
 from bmexplore.sampling.chains import SCOUT_STREAM, Chains, side_seed
 from bmexplore.sampling.tau import ROUNDING, batch_means
 
@@ -44,7 +44,7 @@ class _Range:
 
 def is_cold(series: Series) -> bool:
     """Return whether the run spent much of its time at the lowest energy that it found."""
-    energy = series["energy"]
+    energy = series[sampled_energy(series)]
     tolerance = ROUNDING * np.abs(energy).max()
     return bool(np.mean(energy <= energy.min() + tolerance) >= _COLD_FRACTION)
 
@@ -65,7 +65,8 @@ def find_missed_sector(chains: Chains, series: Series, tau: float) -> str | None
             usual[name] = _usual_range(block_means, observables.definitions.scale_of(name))
 
     model = chains.model
-    highest_energy = usual["energy"].high + _NEGLIGIBLE_EXCITATION / (model.beta * model.n_spins)
+    excitation = _NEGLIGIBLE_EXCITATION / (model.beta * model.n_spins)
+    highest_energy = usual[sampled_energy(series)].high + excitation
 
     for own_seed in side_seed(chains.seed, SCOUT_STREAM).spawn(_SCOUTS):
         blocks = (
@@ -99,6 +100,6 @@ def _lasting_difference(
             return None
     # A scout that is caught at a much higher energy, such as a ferromagnet with two domain walls,
     # has found states that hardly count at this temperature.
-    if block["energy"].mean() > highest_energy:
+    if block[sampled_energy(block)].mean() > highest_energy:
         return None
     return unusual_modes[0]

@@ -3,7 +3,7 @@
 import math
 
 from bmexplore.moves.move import engine_names, estimated_sweep_price
-from bmexplore.sampling.measurement import Measurement
+from bmexplore.sampling.measurement import AVERAGES, Measurement
 from bmexplore.sampling.run_result import Run
 
 #: Thinning raises the estimate of τ. At a τ of this many measurements it does so by about 2%.
@@ -16,12 +16,18 @@ def summarise(run: Run) -> Measurement:
     """Return what the run measured. The caller adds the algorithm, the parameters and the seed."""
     work = run.work
     notes = [*_notes(run), run.diagnostics.note, run.move.note]
+    averages = {name: result.quantity for name, result in run.averages.items()}
+    # An average that has no column in every table is reported as a user's observable is.
+    observed = {name: averages.pop(name) for name in list(averages) if name not in AVERAGES}
+    observed |= {name: result.quantity for name, result in run.observed.items()}
+    slices = None if run.model.estimators is None else run.model.estimators.slices
     return Measurement(
         status=run.status,
         note="; ".join(note for note in notes if note),
         n_spins=run.model.n_spins,
-        averages={name: result.quantity for name, result in run.averages.items()},
-        observed={name: result.quantity for name, result in run.observed.items()},
+        time_step=None if slices is None else run.model.beta / slices,
+        averages=averages,
+        observed=observed,
         tau=run.objective("sweeps"),
         slowest=run.slowest or "",
         tau_energy=run.tau("energy"),

@@ -84,14 +84,16 @@ def take_fingerprints(
     algorithms = list(algorithms)
     model_fingerprints = []
     parts: list[object] = [*searched_classes]
+    hashes = {}
     for family in families:
         model = build_model(family)
         model_fingerprints.append(_fingerprint_if_editable(family, model))
+        if isinstance(family, ObjectModel) and model.estimators is not None:
+            hashes["the code of the model's estimators"] = function_digest(model.estimators)
         parts.append(type(family))
         for algorithm in algorithms:
             parts += _parts_of(algorithm, model)
 
-    hashes = {}
     for name, observable in (observables or {}).items():
         if isinstance(observable, Observable):
             parts.append(observable)

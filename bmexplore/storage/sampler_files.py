@@ -35,6 +35,8 @@ def put_model(checkpoint: Checkpoint, family: ModelFamily, model: Model, path: P
     checkpoint.header["fingerprint"] = asdict(model_fingerprint(model, with_cells=False))
     if not isinstance(family, ObjectModel):
         checkpoint.header["model_name"] = family.name
+    elif model.estimators is not None:
+        checkpoint.header["why_no_model"] = "its estimators are Python functions"
     elif model.log_weight is None:
         try:
             checkpoint.put("model", _fields_of(model))

@@ -15,6 +15,15 @@ Array = NDArray[Any]
 StateFunction = Callable[[Array], Array]
 
 
+def require_classical(model: Model) -> None:
+    """Refuse a model whose spins only stand for another system, such as a quantum model."""
+    if model.estimators is not None:
+        raise NotApplicable(
+            "it is defined for classical spins, and has no meaning for the system that this "
+            "model's spins stand for"
+        )
+
+
 def as_spins(states: Array, model: Model) -> Array:
     """Return states in the model's own values as spins."""
     return 2 * states - 1 if model.vartype == "binary" else states
@@ -29,6 +38,7 @@ def overlaps(replicas: Array) -> Array:
 
 def periodic_shape(model: Model) -> tuple[int, ...]:
     """Return the model's `shape`, if a step along each of its axes maps the terms onto terms."""
+    require_classical(model)
     if model.shape is None or math.prod(model.shape) != model.n_spins:
         raise NotApplicable("it needs a lattice, and this model has no shape")
     grid = np.arange(model.n_spins).reshape(model.shape)
@@ -63,6 +73,7 @@ class AbsMagnetization(Observable):
 
     def build(self, model: Model) -> StateFunction:
         """Return the function that gives |m| for each state of `model`."""
+        require_classical(model)
         return lambda states: np.abs(as_spins(states, model).mean(axis=1))
 
 
@@ -178,6 +189,7 @@ class SignedOverlap(Observable):
 
     def build(self, model: Model) -> StateFunction:
         """Return the function that gives q for each pair of states of `model`."""
+        require_classical(model)
         return overlaps
 
 
@@ -197,6 +209,7 @@ class OverlapHistogram(Observable):
 
     def build(self, model: Model) -> StateFunction:
         """Return the function that marks the bin of each pair of states of `model`."""
+        require_classical(model)
         n_values = model.n_spins + 1
         n_bins = n_values if self.bins is None else self.bins
         if n_bins > n_values:
