@@ -11,6 +11,7 @@ from functools import partial
 import numpy as np
 
 from bmexplore.engines.general.offers import general_offer
+from bmexplore.engines.general.table_sweep import TableSweep
 from bmexplore.engines.lattice.offers import lattice_offer
 from bmexplore.engines.matrix.offers import matrix_offer
 from bmexplore.engines.tasks import (
@@ -113,12 +114,14 @@ def local_sweep(model: Model, heat_bath: bool = False) -> Move:
     """Build the move that updates each site in turn.
 
     Args:
-        model: The model to sample. It may have an opaque weight.
+        model: The model to sample. It may have an opaque weight, forbidden states or many values.
         heat_bath: Whether a site is updated by heat bath (Gibbs sampling) and not by Metropolis.
 
     Returns:
         A move whose step is one sweep.
     """
+    if model.tables or model.n_values > 2:
+        return TableSweep(model, bool(heat_bath))
     if model.log_weight is not None:
         return OpaqueSweep(model, bool(heat_bath))
     layout = layout_of(model)

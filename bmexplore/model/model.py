@@ -173,6 +173,8 @@ class Model:
     def _check_optional_fields(self) -> None:
         if self.energy is not None and self.log_weight is None:
             raise InputError("energy is unused without a log_weight")
+        if self.log_weight is not None and self.has_forbidden_states:
+            raise InputError("a model with a log_weight cannot have forbidden states")
         if self.labels is not None and len(self.labels) != self.n_spins:
             raise InputError(f"{len(self.labels)} labels do not name {self.n_spins} spins")
         if math.isnan(self.constant) or abs(self.constant) > MAX_SCALE:
@@ -347,9 +349,7 @@ def log_weights(model: Model, states: Array) -> Array:
     if model.tables:
         values -= model.beta * table_energies(model, states)
     if model.log_weight is not None:
-        # The user's function need not be defined on a forbidden state.
-        for index in np.flatnonzero(values > -np.inf):
-            values[index] += _checked_call(model.log_weight, "log_weight", states[index])
+        values += [_checked_call(model.log_weight, "log_weight", spins) for spins in states]
     return values
 
 

@@ -93,6 +93,8 @@ class Local(UpdateRule):
     name = "local"
     companion = True
     opaque = True
+    honours_forbidden_states = True
+    handles_many_values = True
     method: Annotated[Literal["metropolis", "gibbs"], Search()] = "metropolis"
 
     def build(self, model: Model) -> Move:
