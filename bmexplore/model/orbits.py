@@ -33,7 +33,7 @@ def exact_symmetries(model: Model) -> Array:
         swap = values.copy()
         swap[[first, second]] = second, first
         candidates.append(swap)
-    permutations = np.unique(candidates, axis=0)
+    permutations = np.unique(np.array(candidates), axis=0)
     for tables in model.tables.values():
         permutations = permutations[_keep(permutations, tables)]
     return permutations
