@@ -39,6 +39,7 @@ if TYPE_CHECKING:
     from bmexplore.machine.features import Feature as Feature
     from bmexplore.machine.features import FeatureSet as FeatureSet
     from bmexplore.machine.features import Member as Member
+    from bmexplore.machine.graph_probabilities import graph_probabilities as graph_probabilities
     from bmexplore.machine.layers import Layer as Layer
     from bmexplore.model.family import ModelFamily as ModelFamily
     from bmexplore.model.hamiltonian import Hamiltonian as Hamiltonian
@@ -90,6 +91,7 @@ _MODULE_OF = {
     "Feature": "bmexplore.machine.features",
     "FeatureSet": "bmexplore.machine.features",
     "Member": "bmexplore.machine.features",
+    "graph_probabilities": "bmexplore.machine.graph_probabilities",
     "Layer": "bmexplore.machine.layers",
     "ModelFamily": "bmexplore.model.family",
     "Hamiltonian": "bmexplore.model.hamiltonian",

@@ -40,7 +40,8 @@ def cases() -> Iterator[tuple[str, Model, dict[str, int]]]:
 
     triangles = Lattice(24).place([(0, 0), (1, 0), (1, 1)], [(0, 0), (1, 1), (0, 1)])
     baxter_wu = shuffled_and_gauged(24**2, BAXTER_WU_BETA, Terms(triangles, 1.0))
-    steps = {"metropolis": 50_000, "swendsen-wang": 20_000, "held-clusters": 25_000}
+    steps = {"metropolis": 50_000, "swendsen-wang": 20_000}
+    steps |= {"held-clusters:graphs=false": 60_000, "held-clusters": 60_000}
     yield "Baxter-Wu at Tc, L = 24, shuffled and gauged", baxter_wu, steps
 
 

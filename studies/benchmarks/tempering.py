@@ -1,9 +1,10 @@
 """`houdayer` against peapods, in CPU seconds per independent sample on one thread.
 
-    pip install -e ".[benchmark]" && python studies/benchmarks/tempering.py [SECONDS [L ...]]
+    pip install -e ".[benchmark]" && python studies/benchmarks/tempering.py [--cold]
 
 Both sides run the same periodic glass on the same ladder, and take turns. Each setting of peapods
-runs for SECONDS, by default 60, and ours for a quarter of that. The whole takes 20 minutes.
+runs until it is `ok`, or for at most 90 seconds, and ours takes a short turn in every round. The
+whole takes about five minutes. With --cold, the glasses are colder and the limit is 20 minutes.
 
 An independent sample costs the CPU time of the run, times the squared error of the mean, over the
 variance of a single value. That is 2τ times the time of a step, and it credits peapods for
@@ -16,6 +17,7 @@ import math
 import os
 import sys
 import time
+from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -36,15 +38,29 @@ from bmexplore_plugins.tempering.tables import term_tables
 
 Array = NDArray[Any]
 
-#: The size, the couplings and the coldest temperature of each glass.
-GLASSES = [(16, "gaussian", 0.3), (16, "bimodal", 0.5), (32, "gaussian", 0.5), (32, "bimodal", 0.5)]
+
+class Glass(NamedTuple):
+    """One case of the benchmark."""
+
+    size: int
+    couplings: str
+    coldest: float
+    #: peapods returns the means of this many sweeps. That is below its τ, so that a run becomes
+    #: `ok` early, and yet its calls add at most a tenth to the time of its sweeps.
+    block: int
+
+
+GLASSES = [Glass(16, "gaussian", 0.7, block=5), Glass(32, "bimodal", 1.0, block=2)]
+COLD_GLASSES = [
+    Glass(16, "gaussian", 0.3, block=10),
+    Glass(16, "bimodal", 0.5, block=10),
+    Glass(32, "gaussian", 0.5, block=10),
+    Glass(32, "bimodal", 0.5, block=10),
+]
 #: peapods' replicas per temperature, and whether it flips one cluster or all.
 PEAPODS_SETTINGS = [(2, "wolff"), (2, "sw"), (4, "wolff"), (4, "sw")]
-#: peapods returns the means of this many sweeps. Longer blocks would hardly be cheaper.
-BLOCK = 10
-TURNS = 20
-#: This many turns come first, as burn-in.
-BURN_TURNS = 3
+#: A sampler gets at most this many turns, after one more turn of burn-in.
+TURNS = 45
 
 
 class Row(NamedTuple):
@@ -59,6 +75,7 @@ class Row(NamedTuple):
     ms_per_sample: float
     ms_err: float
     status: str
+    seconds: float
     ratio: float = 1.0
 
 
@@ -86,15 +103,18 @@ class Peapods:
 
     share_of_time = 1.0
 
-    def __init__(self, couplings: Array, temperatures: Array, replicas: int, mode: str) -> None:
+    def __init__(
+        self, couplings: Array, temperatures: Array, block: int, replicas: int, mode: str
+    ) -> None:
         self.name = f"peapods, {replicas} replicas, {mode}"
+        self.block = block
         self.mode = mode
         self.simulation = peapods.Ising(couplings.shape[:2], couplings, temperatures, replicas)
 
     def measure(self) -> Array:
         """Do as `Ours.measure` does. The one column holds the means of a block of sweeps."""
         means = self.simulation.sample(
-            BLOCK,
+            self.block,
             pt_interval=1,
             overlap_cluster_update_interval=1,
             overlap_cluster_mode=self.mode,
@@ -150,31 +170,36 @@ def summary(label: str, name: str, moments: Array, seconds: float) -> Row:
         ms_per_sample=milliseconds,
         ms_err=milliseconds * estimate.error / estimate.tau,
         status=max((each.status for _, each, _ in results.values()), key=STATUSES.index),
+        seconds=seconds,
     )
 
 
-def rows_of_glass(size: int, kind: str, temperature: float, seconds: float) -> Iterator[Row]:
-    couplings, model = glass(size, kind, temperature)
+def rows_of_glass(case: Glass, most_seconds: float) -> Iterator[Row]:
+    couplings, model = glass(case.size, case.couplings, case.coldest)
     ladder = tuned_ladder(model, term_tables(model), hottest=None, count=None, swap_rate=0.5)
-    samplers: list[Ours | Peapods] = [Ours(model, ladder)]
-    samplers += [Peapods(couplings, ladder, *setting) for setting in PEAPODS_SETTINGS]
-    turns = [
-        [take_turn(sampler, sampler.share_of_time * seconds / TURNS) for sampler in samplers]
-        for _ in range(BURN_TURNS + TURNS)
-    ]
-    label = f"{kind}, L = {size}, {len(ladder)} T from {ladder[0]:.3g} to {ladder[-1]:.3g}"
-    rows = []
-    for index, sampler in enumerate(samplers):
-        moments, times = zip(*(turn[index] for turn in turns[BURN_TURNS:]), strict=True)
-        rows.append(summary(label, sampler.name, np.hstack(moments), sum(times)))
-    for row in rows:
-        yield row._replace(ratio=row.ms_per_sample / rows[0].ms_per_sample)
+    label = f"{case.couplings}, L = {case.size}, {len(ladder)} T, {ladder[0]:g} to {ladder[-1]:.3g}"
+    ours = Ours(model, ladder)
+    peers = [Peapods(couplings, ladder, case.block, *setting) for setting in PEAPODS_SETTINGS]
+    turns = defaultdict(list)
+    rows: dict[str, Row] = {}
+    running: list[Ours | Peapods] = [ours, *peers]
+    for sampler in running:
+        take_turn(sampler, sampler.share_of_time * most_seconds / TURNS)
+    for _ in range(TURNS):
+        for sampler in running:
+            name = sampler.name
+            turns[name].append(take_turn(sampler, sampler.share_of_time * most_seconds / TURNS))
+            moments, times = zip(*turns[name], strict=True)
+            rows[name] = summary(label, name, np.hstack(moments), sum(times))
+        if all(row.status == "ok" for row in rows.values()):
+            break
+        running = [ours, *(peer for peer in peers if rows[peer.name].status != "ok")]
+    for row in rows.values():
+        yield row._replace(ratio=row.ms_per_sample / rows[ours.name].ms_per_sample)
 
 
 if __name__ == "__main__":
-    run_seconds = float(sys.argv[1]) if len(sys.argv) > 1 else 60.0
-    sizes = [int(word) for word in sys.argv[2:]] or [16, 32]
-    for case in GLASSES:
-        if case[0] in sizes:
-            table = pd.DataFrame(list(rows_of_glass(*case, run_seconds)))
-            print(table.to_string(index=False, float_format="{:.5g}".format), flush=True)
+    is_cold = "--cold" in sys.argv[1:]
+    for each in COLD_GLASSES if is_cold else GLASSES:
+        table = pd.DataFrame(list(rows_of_glass(each, most_seconds=1200 if is_cold else 90)))
+        print(table.to_string(index=False, float_format="{:.5g}".format), flush=True)

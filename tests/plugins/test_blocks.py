@@ -15,6 +15,7 @@ from bmexplore.sampling.exact import Enumeration
 from bmexplore_plugins.blocks.factors import Scopes, factors_of, weights_from
 from bmexplore_plugins.blocks.move import BlockMove
 from bmexplore_plugins.blocks.rule import BlockHeatBath
+from bmexplore_plugins.held.cells import cases_of, solve
 from bmexplore_plugins.held.rule import HeldClusters
 from bmexplore_plugins.tempering.rules import ParallelTempering
 from helpers import assert_close, distribution, model_of, move_of, one_row, small_model
@@ -42,6 +43,13 @@ def disguised(model):
         couplings = each.couplings * gauge[each.sites].prod(axis=1)
         terms[name] = Terms(new_site[each.sites[rows]], couplings[rows])
     return Model(model.n_spins, model.beta, terms, order="overlap")
+
+
+def with_signs_and_field(model):
+    triangles = model.terms["triangle"].sites
+    signs = np.random.default_rng(1).choice([-1.0, 1.0], len(triangles))
+    field = Terms(np.arange(model.n_spins)[:, None], 0.3)
+    return dataclasses.replace(model, terms={"triangle": Terms(triangles, signs), "field": field})
 
 
 def of_many_orders(orders):
@@ -73,6 +81,7 @@ MODELS = {
     "baxter-wu-odd": lambda: disguised(baxter_wu(3, T=3.5)),
     "baxter-wu-even": lambda: baxter_wu(4, T=3),
     "baxter-wu-open": lambda: baxter_wu(4, T=2, is_open=True),
+    "baxter-wu-signs": lambda: with_signs_and_field(baxter_wu(4, T=2, is_open=True)),
 }
 QUICK_CASES = [
     ("block-gibbs:width=5", "even"),
@@ -84,9 +93,10 @@ SLOW_CASES = [
     *itertools.product(["block-gibbs:width=1", "block-gibbs:width=3", "block-gibbs"], MODELS),
     ("block-gibbs:width=16", "high-orders"),
     *itertools.product(
-        ["held-clusters", "held-clusters:contrary=0.5"],
-        ["plaquette", "high-orders", "baxter-wu-even", "baxter-wu-open"],
+        ["held-clusters", "held-clusters:contrary=0.5,exponent=1", "held-clusters:graphs=false"],
+        ["plaquette", "high-orders", "baxter-wu-even", "baxter-wu-open", "baxter-wu-signs"],
     ),
+    ("held-clusters:graphs=false", "baxter-wu-odd"),
 ]
 
 
@@ -173,6 +183,46 @@ def test_wide_strips_are_found_in_a_shuffled_lattice():
     assert plan.stages["after"].max() < 2**4
     each_partition = np.sort(plan.stages["site"].reshape(-1, 144))
     assert (each_partition == np.arange(144)).all()
+
+
+@pytest.mark.parametrize("name", ["odd", "even", "open", "signs"])
+def test_the_models_that_are_enumerated_have_cells(name):
+    assert len(HeldClusters().build(MODELS[f"baxter-wu-{name}"]()).packing.cells.cells) > 0
+
+
+def test_hexagons_pack_a_shuffled_lattice_and_their_graphs_are_in_detailed_balance():
+    model = disguised(baxter_wu(12))
+    packing = HeldClusters().build(model).packing
+    assert packing.cells.is_taken.mean() > 0.6
+    (kind,) = packing.kinds
+    leaders, probabilities = solve(kind, model.beta, 2.0)
+    assert np.allclose(probabilities.sum(axis=1), 1)
+    assert (probabilities[:, 1:-1] > 0).any()
+
+    # The flip of any group must keep the product of the weight and the graph's probability.
+    cases = cases_of(kind)
+    joint = probabilities * np.exp(2 * model.beta * cases.sum(axis=1))[:, None]
+    for graph, leader_of in enumerate(leaders):
+        for group in set(leader_of):
+            is_cut = [(leader_of[b.first] == group) != (leader_of[b.second] == group) for b in kind]
+            flipped = np.ravel_multi_index(np.where(is_cut, 2 - cases, cases).T, [3] * 6)
+            assert np.allclose(joint[flipped, graph], joint[:, graph], rtol=1e-9, atol=1e-9)
+
+
+def test_bonds_stand_in_for_cell_graphs_if_the_couplings_are_all_different():
+    triangles = baxter_wu(6).terms["triangle"].sites
+    model = Model(36, 0.5, {"triangle": Terms(triangles, np.linspace(1, 2, len(triangles)))})
+    assert "more than 4,000 cases" in HeldClusters().build(model).note
+    assert "cell graphs" not in HeldClusters().describe(model)
+
+
+def test_graph_probabilities_gives_a_link_its_bond_and_refuses_other_weights():
+    leaders, probabilities = bmexplore.graph_probabilities([[1, -1, -1, 1], [-1, 1, 1, -1]])
+    assert leaders.tolist() == [[0, 1], [0, 0]]
+    assert np.allclose(probabilities, [[math.exp(-2), 1 - math.exp(-2)], [1, 0]])
+    for wrong, reason in [([[0, 1, 0]], "shaped"), ([[1, 0, 0, 0]], "flip of all")]:
+        with pytest.raises(InputError, match=reason):
+            bmexplore.graph_probabilities(wrong)
 
 
 def test_temperatures_share_one_structure():
@@ -280,7 +330,7 @@ def test_blocks_give_the_exact_energy_of_an_open_glass(couplings, T):
 def test_held_clusters_mix_the_baxter_wu_model_from_its_terms_alone():
     row = one_row(disguised(baxter_wu(24)), None, "held-clusters", steps=25_000)
     assert row["status"] == "ok"
-    assert row["tau"] < 60
+    assert row["tau"] < 30
 
 
 @pytest.mark.slow

@@ -23,6 +23,9 @@ MAX_CLASSES = 12
 #: The number of the ghost. A turn numbers its free sites from 1, as its *nodes*.
 GHOST = 0
 
+#: Each group of terms as its order and the bytes of its sites, which a cache can hold.
+SitesKey = tuple[tuple[int, bytes], ...]
+
 
 class Turn(NamedTuple):
     """The nodes and the links while one pair of classes is free."""
@@ -54,19 +57,29 @@ def active_terms(model: Model) -> list[tuple[Array, Array]]:
     return [(terms.sites[kept], terms.couplings[kept]) for terms, kept in groups if kept.any()]
 
 
-def structure_of(model: Model) -> Structure:
-    """Return the turns of a model, or raise NotApplicable. The last few are remembered."""
+def active_couplings(model: Model) -> Array:
+    """Return the coupling of each row of `Structure.term_sites`."""
+    return np.concatenate([couplings for _, couplings in active_terms(model)])
+
+
+def sites_key(model: Model) -> SitesKey:
+    """Return all that the structure depends on, or raise NotApplicable if there is none."""
     if model.log_weight is not None:
         raise NotApplicable("an opaque weight may couple any sites, so no links can be found")
     key = tuple((sites.shape[1], sites.tobytes()) for sites, _ in active_terms(model))
     if all(order < 3 for order, _ in key):
         raise NotApplicable("it splits up terms of three or more spins, and this model has none")
-    return _remembered_structure(model.n_spins, key)
+    return key
+
+
+def structure_of(model: Model) -> Structure:
+    """Return the turns of a model, or raise NotApplicable. The last few are remembered."""
+    return structure_on(model.n_spins, sites_key(model))
 
 
 @functools.lru_cache(maxsize=4)
-def _remembered_structure(n_spins: int, key: tuple[tuple[int, bytes], ...]) -> Structure:
-    """Each group of terms comes as its order and the bytes of its sites, which a cache can hold."""
+def structure_on(n_spins: int, key: SitesKey) -> Structure:
+    """Return the turns of a model whose terms have these sites, or raise NotApplicable."""
     tables = [np.frombuffer(sites, np.uint32).reshape(-1, order) for order, sites in key]
     terms = {str(number): Terms(table, 1.0) for number, table in enumerate(tables)}
     classes = colour_classes(Model(n_spins, 1.0, terms))

@@ -6,39 +6,51 @@ import numpy as np
 from pydantic import Field
 
 from bmexplore import Model, Move, NamedAlgorithm, NotApplicable, Search, UpdateRule
-from bmexplore_plugins.held.kernel import take_turns
-from bmexplore_plugins.held.links import active_terms, structure_of
-from bmexplore_plugins.kernel_move import KernelMove
+from bmexplore_plugins.held.links import structure_of
+from bmexplore_plugins.held.move import HeldMove, has_cells
 from bmexplore_plugins.rules import MAX_PROBABILITY
 
 _CONTRARY = 0.95
+_EXPONENT = 2.0
 #: With more colour classes than this, most terms are only fields on the free sites.
 _MOST_USEFUL_CLASSES = 5
-#: Nanoseconds for a free site, for a link, and for each site that the terms of a link read.
-_NODE_PRICE = 9.0
-_LINK_PRICE = 9.0
-_READ_PRICE = 1.5
 
 Contrary = Annotated[
     float, Field(ge=0.5, le=MAX_PROBABILITY), Search(0.5, MAX_PROBABILITY, exact=(_CONTRARY,))
 ]
+UsesGraphs = Annotated[bool, Search(when=lambda values, model: has_cells(model))]
+Exponent = Annotated[
+    float,
+    Field(ge=0.5, le=4),
+    Search(
+        1.0,
+        3.0,
+        exact=(_EXPONENT,),
+        when=lambda values, model: values["graphs"] and has_cells(model),
+    ),
+]
 
 
 class HeldClusters(UpdateRule):
-    """Hold all colour classes but two fixed, and make a Swendsen-Wang step on those two.
+    """Hold all colour classes but two fixed, and make a cluster step on those two.
 
     Terms of three or more spins then act as links. The method is that of Novotny and Evertz (1993).
 
     Args:
         contrary: The probability that a cluster takes the opposite decision, to flip or not, to a
             neighbouring cluster. At ½, the decisions are independent.
+        graphs: Whether the links around some of the held sites get cell graphs, if the model
+            allows it. All other links get Swendsen-Wang bonds.
+        exponent: The graphs are those with the least mean of Σ (size − 1)^exponent over groups.
     """
 
     name = "held-clusters"
     contrary: Contrary = _CONTRARY
+    graphs: UsesGraphs = True
+    exponent: Exponent = _EXPONENT
 
     def build(self, model: Model) -> Move:
-        return HeldMove(model, self.contrary)
+        return HeldMove(model, self.contrary, self.graphs, self.exponent)
 
     @classmethod
     def joins_search(cls, model: Model) -> bool:
@@ -64,14 +76,13 @@ class HeldClusters(UpdateRule):
         return len(structure.nodes) < _MOST_USEFUL_CLASSES * model.n_spins
 
     def describe(self, model: Model) -> str:
+        ties = "Swendsen-Wang bonds"
+        if self.graphs and has_cells(model):
+            ties = f"cell graphs (exponent {self.exponent:.3g}) and bonds"
         return (
-            "colour the sites so that no term holds two of one colour, and for each pair of "
-            "colours in turn hold all other spins fixed (Novotny and Evertz, 1993): make one link "
-            "of all the terms that have the same free sites, with a fixed ghost as the other end "
-            "of a single site; tie each link with probability 1 − exp(−2β Σ J Π s) if that is "
-            "positive; then go through the free sites breadth first, and let each new cluster "
-            "but the ghost's do the opposite, flip or stay, of the site from which it was reached "
-            f"with probability {self.contrary:.3g}, and else the same (a first site tosses a coin)"
+            "for each pair of colour classes in turn, hold all other spins fixed (Novotny and "
+            f"Evertz, 1993), draw {ties} on the links that are left, and flip the clusters with "
+            f"contrary flips (q = {self.contrary:.3g})"
         )
 
 
@@ -80,31 +91,18 @@ class HeldClusterUpdate(NamedAlgorithm):
 
     Args:
         contrary: As for the rule `HeldClusters`.
+        graphs: As for that rule.
+        exponent: As for that rule.
     """
 
     name = "held-clusters"
     contrary: Contrary = _CONTRARY
+    graphs: UsesGraphs = True
+    exponent: Exponent = _EXPONENT
 
     def moves(self, model: Model) -> list[UpdateRule]:
         structure_of(model)  # This raises NotApplicable, with the reason.
-        return [HeldClusters(contrary=self.contrary)]
-
-
-class HeldMove(KernelMove):
-    """A step frees each pair of classes once. With C classes, that is C − 1 sweeps."""
-
-    def __init__(self, model: Model, contrary: float) -> None:
-        self.structure = structure = structure_of(model)
-        strengths = 2 * model.beta * np.concatenate([each for _, each in active_terms(model)])
-        tables = (structure, strengths, float(contrary))
-        super().__init__(model.n_spins, take_turns, tables, scratch_size=model.n_spins + 1)
-
-        n_nodes = len(structure.nodes)
-        n_reads = int((structure.term_sites >= 0).sum(axis=1)[structure.terms].sum())
-        price = _NODE_PRICE * n_nodes + _LINK_PRICE * len(structure.links) + _READ_PRICE * n_reads
-        self.sweeps_per_step = n_nodes / model.n_spins
-        self.sweep_price = price / self.sweeps_per_step
-        self.cost = n_reads / n_nodes
+        return [HeldClusters(contrary=self.contrary, graphs=self.graphs, exponent=self.exponent)]
 
 
 def is_mostly_high_order(model: Model) -> bool:
