@@ -39,6 +39,7 @@ if TYPE_CHECKING:
     from bmexplore.machine.features import Feature as Feature
     from bmexplore.machine.features import FeatureSet as FeatureSet
     from bmexplore.machine.features import Member as Member
+    from bmexplore.machine.graph_probabilities import graph_probabilities as graph_probabilities
     from bmexplore.machine.layers import Layer as Layer
     from bmexplore.model.estimators import Estimators as Estimators
     from bmexplore.model.family import ModelFamily as ModelFamily
@@ -92,6 +93,7 @@ _MODULE_OF = {
     "Feature": "bmexplore.machine.features",
     "FeatureSet": "bmexplore.machine.features",
     "Member": "bmexplore.machine.features",
+    "graph_probabilities": "bmexplore.machine.graph_probabilities",
     "Layer": "bmexplore.machine.layers",
     "Estimators": "bmexplore.model.estimators",
     "ModelFamily": "bmexplore.model.family",
