@@ -8,7 +8,7 @@ import numba
 import numpy as np
 from numpy.typing import NDArray
 
-from bmexplore import InputError, Move, RandomStream, Work
+from bmexplore import InputError, Model, Move, NotApplicable, RandomStream, Work
 from bmexplore_plugins.compiling import inline
 
 Array = NDArray[Any]
@@ -27,11 +27,13 @@ class KernelMove(Move):
         n_spins: The number of sites.
         kernel: A compiled function of `(*tables, scratch, stream, spins, thin, out)` that does as
             `Move.record` does, and returns the number of sites that it updated. It returns −1
-            instead, unless `are_spins(spins)`.
+            instead, if a spin is not one of the `valid_spins`.
         tables: The kernel's first arguments, which never change.
         scratch_size: The least length of `scratch`, an array of float64 that carries nothing from
             one call to the next.
     """
+
+    valid_spins = "+1 or -1"
 
     def __init__(
         self, n_spins: int, kernel: Any, tables: tuple[Any, ...], scratch_size: int
@@ -59,7 +61,7 @@ class KernelMove(Move):
     def _run(self, stream: RandomStream, spins: Array, thin: int, out: Array) -> Work:
         sites = self._call(stream, spins, thin, out)
         if sites < 0:
-            raise InputError("a move's spins must all be +1 or -1")
+            raise InputError(f"a move's spins must all be {self.valid_spins}")
         steps = thin * len(out)
         return Work(sweeps=sites / self.n_spins, proposed=steps, accepted=steps)
 
@@ -89,6 +91,18 @@ class KernelMove(Move):
             raise InputError(
                 f"spins must be contiguous, writable int8 arrays of {self.n_spins} sites"
             )
+
+
+def require_no_tables(model: Model, method: str) -> None:
+    """Raise NotApplicable if a model has many values or forbidden states."""
+    if model.n_values > 2:
+        raise NotApplicable(
+            f"{method} are written for two values, and this model's sites take {model.n_values}"
+        )
+    if model.has_forbidden_states:
+        raise NotApplicable(
+            f"{method} see only the couplings, and would enter this model's forbidden states"
+        )
 
 
 @inline

@@ -12,9 +12,6 @@ import random
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 
-#: A strip has at most this many sites, and its tables have at most this many entries.
-_MAX_SITES = 1024
-_MAX_ENTRIES = 2**24
 #: Counts of paths are changed at random by up to this fraction, which breaks their ties.
 _NOISE = 0.01
 
@@ -27,12 +24,14 @@ Layer = dict[int, float]
 class StripGrower:
     """Grows strips of the sites in the set `free`, which the caller may change between strips."""
 
-    def __init__(self, graph: Graph, free: set[int], width: int, rng: random.Random) -> None:
+    def __init__(
+        self, graph: Graph, free: set[int], width: int, most_sites: int, rng: random.Random
+    ) -> None:
         self.graph = graph
         self.free = free
         self.width = width
         self.rng = rng
-        self.most_sites = min(_MAX_SITES, _MAX_ENTRIES >> width)
+        self.most_sites = most_sites
 
     def strip_near(self, seed: int) -> list[Layer]:
         """Return a strip that grows both ways from a flat front near `seed`."""

@@ -3,13 +3,20 @@
 The *frontier* holds the sites that are not yet summed out but touch one that is. Each has a *slot*,
 which is a bit in the index of the transfer matrix's table. There are only `width` slots, so a site
 that finds none is left out of the block.
+
+Forbidden states may let a set of sites change only together, and a strip never closes a ring. So a
+model with such states also gets *patches*, which take whatever sites the slots allow.
 """
 
 import random
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 from bmexplore_plugins.blocks.growth import Graph, Layer, StripGrower
+
+#: A block has at most this many sites, and its tables have at most this many entries.
+_MAX_SITES = 1024
+_MAX_ENTRIES = 2**24
 
 
 class Elimination(NamedTuple):
@@ -27,16 +34,55 @@ class Elimination(NamedTuple):
 Block = list[Elimination]
 
 
-def partition(graph: Graph, width: int, rng: random.Random) -> list[Block]:
-    """Return random blocks that together hold each site once."""
-    seeds = list(range(len(graph)))
+def strips(graph: Graph, width: int, n_values: int, rng: random.Random) -> list[Block]:
+    """Return random strips that together hold each site once."""
+    free = set(range(len(graph)))
+    grower = StripGrower(graph, free, width, most_sites(width, n_values), rng)
+    return _partition(free, rng, lambda seed: _ordered(graph, grower.strip_near(seed), width))
+
+
+def patches(
+    graph: Graph, constrained: Graph, width: int, n_values: int, rng: random.Random
+) -> list[Block]:
+    """Do as `strips` does, with patches. `constrained` joins the sites of each constraint."""
+    free = set(range(len(graph)))
+
+    def patch_from(seed: int) -> Block:
+        """Always sum out the site that needs the fewest new slots."""
+        frontier = _Frontier(width)
+        frontier.admit([seed])
+        # A neighbour that finds no slot is met too, and stays out of the block.
+        met = {seed}
+        block: Block = []
+        while frontier.slot_of:
+            site = min(frontier.slot_of, key=lambda site: len((graph[site] & free) - met))
+            before = frontier.mask
+            slot = frontier.remove(site)
+            due = sorted((graph[site] & free) - met)
+            met.update(due)
+            rng.shuffle(due)
+            due.sort(key=lambda other: constrained[other].isdisjoint([site, *frontier.slot_of]))
+            room = most_sites(width, n_values) - len(block) - 1 - len(frontier.slot_of)
+            frontier.admit(due[:room])
+            block.append(frontier.elimination(site, slot, before, graph[site]))
+        return block
+
+    return _partition(free, rng, patch_from)
+
+
+def most_sites(width: int, n_values: int) -> int:
+    """Return the most sites that a block may have."""
+    return min(_MAX_SITES, _MAX_ENTRIES // n_values**width)
+
+
+def _partition(free: set[int], rng: random.Random, grow: Callable[[int], Block]) -> list[Block]:
+    """Grow blocks near random sites, and take their sites from `free`, until none is left."""
+    seeds = sorted(free)
     rng.shuffle(seeds)
-    free = set(seeds)
-    grower = StripGrower(graph, free, width, rng)
     blocks = []
     for seed in seeds:
         while seed in free:
-            block = _ordered(graph, grower.strip_near(seed), width)
+            block = grow(seed)
             free.difference_update(elimination.site for elimination in block)
             blocks.append(block)
     return blocks
@@ -64,6 +110,13 @@ class _Frontier:
         self.mask ^= 1 << slot
         return slot
 
+    def elimination(
+        self, site: int, slot: int, before: int, neighbours: frozenset[int]
+    ) -> Elimination:
+        """Return the record of a site that was removed, once its neighbours are admitted."""
+        slots = {other: at for other, at in self.slot_of.items() if other in neighbours}
+        return Elimination(site, slot, before, self.mask, slots)
+
 
 def _ordered(graph: Graph, strip: list[Layer], width: int) -> Block:
     """Sum out one layer after another, always taking the site that needs the fewest new slots."""
@@ -82,6 +135,5 @@ def _ordered(graph: Graph, strip: list[Layer], width: int) -> Block:
             due = graph[site] & waiting if layer else waiting.copy()
             frontier.admit(other for other in next_layer if other in due)
             waiting -= due
-            slots = {other: at for other, at in frontier.slot_of.items() if other in graph[site]}
-            block.append(Elimination(site, slot, before, frontier.mask, slots))
+            block.append(frontier.elimination(site, slot, before, graph[site]))
     return block

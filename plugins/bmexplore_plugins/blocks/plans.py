@@ -6,14 +6,14 @@ temperatures and couplings of a model.
 
 import array
 import functools
-import itertools
 import random
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
-from bmexplore_plugins.blocks.factors import Scopes
-from bmexplore_plugins.blocks.ordering import Block, partition
+from bmexplore_plugins.blocks.factors import FactorGraph, Scopes
+from bmexplore_plugins.blocks.ordering import Block, patches, strips
 from bmexplore_plugins.blocks.rows import LANES
 from bmexplore_plugins.kernel_move import Array
 
@@ -23,7 +23,8 @@ _FEWEST_PARTITIONS = 8
 _MOST_PARTITIONS = 64
 
 
-def _record(*fields: str) -> np.dtype:
+def record_type(*fields: str) -> np.dtype:
+    """Return the type of a record of unsigned integers."""
     return np.dtype([(name, np.uint32) for name in fields], align=True)
 
 
@@ -32,15 +33,15 @@ def _record(*fields: str) -> np.dtype:
 #: after the stage, and those of the other sites that the bucket reads. The last five fields are
 #: places in the scratch arrays: where the stage's table and the next begin, and where the bucket's
 #: products with the site up and down begin and end.
-STAGE = _record(
+STAGE = record_type(
     *("site", "slot", "before", "after", "read", "first_use", "last_use"),
     *("table", "next_table", "if_up", "if_down", "next_if_up"),
 )
 #: A factor in a bucket, with the place and the size of its weights. Its *pattern* has an entry for
 #: each of the bucket's products: the exclusive or of the codes of the block's down spins.
-USE = _record("weights", "size", "pattern", "first_held", "last_held")
+USE = record_type("weights", "size", "pattern", "first_held", "last_held")
 #: A site that a factor reads outside the block.
-HELD = _record("site", "code")
+HELD = record_type("site", "code")
 
 
 class Plan(NamedTuple):
@@ -62,24 +63,43 @@ def count_partitions(n_spins: int, scopes: Scopes) -> int:
     return min(max(affordable, _FEWEST_PARTITIONS), _MOST_PARTITIONS)
 
 
+def count_slots(width: int, n_values: int) -> int:
+    """Return the most sites of a frontier whose table has at most 2^width entries. It is never 0."""
+    return max(slots for slots in range(1, width + 1) if slots == 1 or n_values**slots <= 2**width)
+
+
+def fixed_partitions(
+    n_spins: int, scopes: Scopes, width: int, n_values: int
+) -> Iterator[list[Block]]:
+    """Yield the partitions of a plan. With forbidden states, every second one is into patches."""
+    factors = FactorGraph(n_spins, scopes)
+    graph = factors.neighbours()
+    constrained = factors.neighbours(scopes.forbids) if scopes.forbids.any() else None
+    slots = count_slots(width, n_values)
+    # The blocks are a fixed part of the move, so they do not depend on the seed of a run.
+    rng = random.Random(0)
+    for number in range(count_partitions(n_spins, scopes)):
+        if constrained is not None and number % 2 == 1:
+            yield patches(graph, constrained, slots, n_values, rng)
+        else:
+            yield strips(graph, slots, n_values, rng)
+
+
 def plan_for(n_spins: int, scopes: Scopes, width: int) -> Plan:
     """Return the plan for these factors. The last few plans are remembered."""
-    return _remembered_plan(n_spins, tuple(each.tobytes() for each in scopes), width)
+    return _remembered_plan(n_spins, scopes.as_key(), width)
 
 
 @functools.lru_cache(maxsize=8)
-def _remembered_plan(n_spins: int, scope_bytes: tuple[bytes, ...], width: int) -> Plan:
-    """The scopes come as bytes, which can be the key of a cache."""
-    scopes = Scopes(*(np.frombuffer(each, np.int64) for each in scope_bytes))
+def _remembered_plan(n_spins: int, key: tuple[bytes, ...], width: int) -> Plan:
+    scopes = Scopes.from_key(key)
     writer = _PlanWriter(n_spins, scopes)
-    # The blocks are a fixed part of the move, so they do not depend on the seed of a run.
-    rng = random.Random(0)
-    for _ in range(count_partitions(n_spins, scopes)):
-        writer.add_partition(partition(writer.graph, width, rng))
+    for blocks in fixed_partitions(n_spins, scopes, width, n_values=2):
+        writer.add_partition(blocks)
     return writer.finish()
 
 
-class _Records:
+class Records:
     """A growing array of records. It takes a fraction of the memory of a list of tuples."""
 
     def __init__(self, dtype: np.dtype) -> None:
@@ -99,26 +119,15 @@ class _PlanWriter:
     """Collects the stages of one block after another."""
 
     def __init__(self, n_spins: int, scopes: Scopes) -> None:
-        sites_and_codes = list(zip(scopes.sites.tolist(), scopes.codes.tolist(), strict=True))
-        #: For each factor, the code of each of its sites.
-        self.codes = [
-            dict(sites_and_codes[start:stop])
-            for start, stop in itertools.pairwise(scopes.site_starts.tolist())
-        ]
+        self.factors = FactorGraph(n_spins, scopes)
+        self.codes = self.factors.codes
         self.table_starts = scopes.table_starts.tolist()
-        self.factors_at: list[list[int]] = [[] for _ in range(n_spins)]
-        for factor, codes in enumerate(self.codes):
-            for site in codes:
-                self.factors_at[site].append(factor)
-        self.graph = [
-            frozenset().union(*(self.codes[factor] for factor in factors)) - {site}
-            for site, factors in enumerate(self.factors_at)
-        ]
+        self.table_sizes = scopes.table_sizes.tolist()
         self.partition_starts = [0]
         self.block_starts = [0]
-        self.stages = _Records(STAGE)
-        self.uses = _Records(USE)
-        self.held = _Records(HELD)
+        self.stages = Records(STAGE)
+        self.uses = Records(USE)
+        self.held = Records(HELD)
         self.patterns: list[int] = []
         self.start_of_pattern: dict[tuple[int, ...], int] = {}
 
@@ -139,11 +148,8 @@ class _PlanWriter:
         )
 
     def _add_block(self, block: Block) -> None:
-        used_factors: set[int] = set()
         table = if_up = 0
-        for site, slot, before, after, slot_of in block:
-            bucket = [factor for factor in self.factors_at[site] if factor not in used_factors]
-            used_factors.update(bucket)
+        for (site, slot, before, after, slot_of), bucket in self.factors.buckets(block):
             read_sites = {other for factor in bucket for other in self.codes[factor]}
             read_sites.intersection_update(slot_of)
             read = sum(1 << slot_of[other] for other in read_sites)
@@ -168,9 +174,9 @@ class _PlanWriter:
         for site, code in codes.items():
             if site not in variables:
                 self.held.add(site, code)
-        start, stop = self.table_starts[factor : factor + 2]
+        start, size = self.table_starts[factor], self.table_sizes[factor]
         pattern = self._pattern(tuple([codes.get(site, 0) for site in variables]))
-        self.uses.add(start, stop - start, pattern, first_held, self.held.count)
+        self.uses.add(start, size, pattern, first_held, self.held.count)
 
     def _pattern(self, codes: tuple[int, ...]) -> int:
         """Return the start of the list of the exclusive or of each subset of `codes`."""

@@ -9,7 +9,7 @@ from scipy.sparse.csgraph import connected_components
 
 from bmexplore import Model, Move, NamedAlgorithm, NotApplicable, Search, UpdateRule
 from bmexplore_plugins.blocks.factors import factors_of
-from bmexplore_plugins.blocks.move import BlockMove
+from bmexplore_plugins.blocks.move import BlockMove, ValueBlockMove
 from bmexplore_plugins.blocks.plans import count_partitions
 from bmexplore_plugins.held.rule import is_mostly_high_order
 
@@ -32,14 +32,19 @@ class BlockHeatBath(UpdateRule):
 
     Args:
         width: The most spins that the transfer matrix of a block keeps at a time. Beyond about 8,
-            each further spin doubles the time of a sweep.
+            each further spin doubles the time of a sweep. With more than two values, the matrix
+            keeps as many sites as have at most 2^width states.
     """
 
     name = "block-heat-bath"
+    honours_forbidden_states = True
+    handles_many_values = True
     width: Width = _WIDTH
 
     def build(self, model: Model) -> Move:
         _require_tractable(model)
+        if model.n_values > 2:
+            return ValueBlockMove(model.n_spins, *factors_of(model), self.width, model.n_values)
         return BlockMove(model.n_spins, *factors_of(model), self.width)
 
     @classmethod
@@ -98,12 +103,18 @@ class BlockGibbs(NamedAlgorithm):
 def _require_tractable(model: Model) -> None:
     if model.log_weight is not None:
         raise NotApplicable("an opaque weight may couple any sites, so no block can be summed over")
-    term_sites = sum(terms.sites.size for terms in model.terms.values())
+    term_sites = _count_term_sites(model)
     if model.n_spins > MAX_SPINS or term_sites > MAX_TERM_SITES:
         raise NotApplicable(
             f"blocks are found for up to {MAX_SPINS:,} spins whose terms name up to "
             f"{MAX_TERM_SITES:,} sites; this model has {model.n_spins:,} and {term_sites:,}"
         )
+
+
+def _count_term_sites(model: Model) -> int:
+    """Return how many sites the terms and the tables name in all."""
+    in_tables = sum(tables.sites.size for tables in model.tables.values())
+    return in_tables + sum(terms.sites.size for terms in model.terms.values())
 
 
 def _is_frustrated(model: Model) -> bool:

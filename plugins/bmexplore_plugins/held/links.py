@@ -16,7 +16,7 @@ from scipy import sparse
 from scipy.sparse.csgraph import breadth_first_order, connected_components
 
 from bmexplore import Model, NotApplicable, Terms, colour_classes
-from bmexplore_plugins.kernel_move import Array
+from bmexplore_plugins.kernel_move import Array, require_no_tables
 
 #: With more classes than this, too few sites are free at a time to form clusters.
 MAX_CLASSES = 12
@@ -64,6 +64,7 @@ def active_couplings(model: Model) -> Array:
 
 def sites_key(model: Model) -> SitesKey:
     """Return all that the structure depends on, or raise NotApplicable if there is none."""
+    require_no_tables(model, "held clusters")
     if model.log_weight is not None:
         raise NotApplicable("an opaque weight may couple any sites, so no links can be found")
     key = tuple((sites.shape[1], sites.tobytes()) for sites, _ in active_terms(model))

@@ -355,8 +355,8 @@ def run_lanes(
     _read_lane(words[0], own, spins)
 
 
-@_inline
-def _energies_of_rows(tables: TermTables, replicas: Array) -> Array:
+@_compiled
+def energies_of_rows(tables: TermTables, replicas: Array) -> Array:
     """Return H, without its constant, for each row of spins."""
     energies = np.zeros(len(replicas))
     words = np.zeros(replicas.shape[1] + 1, np.int64)
@@ -376,11 +376,30 @@ def _energies_of_rows(tables: TermTables, replicas: Array) -> Array:
 
 
 @_compiled
-def swap_rows(tables: TermTables, betas: Array, traffic: Traffic, replicas: Array) -> None:
+def add_table_energies(
+    sites: Array, kinds: Array, entries: Array, n_values: int, replicas: Array, energies: Array
+) -> None:
+    """Add some tables' part of H, for each row of values. `entries` is shaped (kind, entry)."""
+    for replica in range(len(replicas)):
+        values = replicas[replica]
+        total = 0.0
+        for row in range(len(sites)):
+            entry = 0
+            if sites.shape[1] == 2:  # Links are the usual tables, and take half the time this way.
+                entry = n_values * values[sites[row, 0]] + values[sites[row, 1]]
+            else:
+                for position in range(sites.shape[1]):
+                    entry = n_values * entry + values[sites[row, position]]
+            total += entries[kinds[row], np.uint32(entry)]
+        energies[replica] += total
+
+
+@_compiled
+def swap_rows(betas: Array, energies: Array, traffic: Traffic, replicas: Array) -> None:
     """Make the swaps of one round, for spins shaped (ladder, temperature, site)."""
     for ladder in range(len(replicas)):
         rows = replicas[ladder]
-        swaps = choose_swaps(betas, _energies_of_rows(tables, rows), traffic, ladder)
+        swaps = choose_swaps(betas, energies[ladder * len(betas) :], traffic, ladder)
         for cold in range(len(swaps)):
             if swaps[cold]:
                 for site in range(rows.shape[1]):

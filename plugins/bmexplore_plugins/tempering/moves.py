@@ -14,10 +14,11 @@ import numpy as np
 from bmexplore import CompositeMove, Diagnostics, InputError, Move, Work
 from bmexplore_plugins.tempering import kernels
 from bmexplore_plugins.tempering.kernels import GROUP, VECTOR, Array, Settings, TermTables, Traffic
-from bmexplore_plugins.tempering.ladder import random_words
+from bmexplore_plugins.tempering.pilots import random_words
+from bmexplore_plugins.tempering.tables import Energies
 from bmexplore_plugins.tempering.traffic import clear_counts, judge, new_traffic
 
-#: A new ladder starts at random and takes about this many rounds, so that its first swaps and
+#: A new ladder takes about this many rounds, so that its first swaps and
 #: clusters do not spoil the spins that the user gives it.
 _SETTLING_ROUNDS = 64
 # Nanoseconds, for the price of a sweep.
@@ -34,6 +35,14 @@ class Ladder:
     temperatures: Array
     tables: TermTables
     settings: Settings
+    energies: Energies
+    has_forbidden_states: bool
+
+    @property
+    def values(self) -> Array:
+        """The values that a site holds in an array of spins."""
+        n_values = self.energies.n_values
+        return np.array([-1, 1] if n_values == 2 else range(n_values), np.int8)
 
     @property
     def n_sites(self) -> int:
@@ -61,10 +70,10 @@ class Ladder:
 
     def check(self, spins: Array, out: Array | None = None) -> None:
         """Refuse arrays that the kernels, which check no bounds, would misread."""
-        if not _are_spins(spins, 1, self.n_sites) or np.count_nonzero(np.abs(spins) != 1):
-            raise InputError(
-                f"spins must be a writable int8 array of {self.n_sites} values +1 or −1"
-            )
+        n_values = self.energies.n_values
+        if not (_are_spins(spins, 1, self.n_sites) and _are_values(spins, n_values)):
+            values = "+1 or −1" if n_values == 2 else f"from 0 to {n_values - 1}"
+            raise InputError(f"spins must be a writable int8 array of {self.n_sites} values {values}")
         if out is not None and not _are_spins(out, 2, self.n_sites):
             raise InputError(f"out must be a writable int8 array with rows of {self.n_sites} sites")
 
@@ -85,6 +94,11 @@ def _are_spins(array: object, axes: int, n_sites: int) -> bool:
     return has_shape and array.dtype == np.int8 and array.flags.writeable
 
 
+def _are_values(spins: Array, n_values: int) -> bool:
+    is_wrong = np.abs(spins) != 1 if n_values == 2 else spins.view(np.uint8) >= n_values
+    return np.count_nonzero(is_wrong) == 0
+
+
 def _swaps_so_far(traffic: Traffic) -> tuple[int, int]:
     return kernels.swap_counts(traffic.offered, traffic.accepted)
 
@@ -100,6 +114,8 @@ class Replicas(NamedTuple):
 
     spins: Array
     traffic: Traffic
+    #: One element: whether the replicas have been given their first states.
+    are_started: Array
 
 
 class LaneTempering(Move):
@@ -122,8 +138,8 @@ class LaneTempering(Move):
     def start(self, rng: np.random.Generator) -> Replicas:
         ladder = self._ladder
         words = random_words(rng, ladder.shape[0], ladder.n_sites)
-        state = Replicas(words, new_traffic(rng, *ladder.shape))
-        spins = rng.choice(np.array([-1, 1], np.int8), ladder.n_sites)
+        state = Replicas(words, new_traffic(rng, *ladder.shape), np.ones(1, bool))
+        spins = rng.choice(ladder.values, ladder.n_sites)
         for _ in range(ladder.settling_steps):  # Between the calls, Ctrl-C is heard.
             self._run(state, spins, 1, spins[None])
         return state
@@ -164,7 +180,7 @@ class WrappedTempering(CompositeMove):
         sweeps_per_round = self.sweeps_per_step
         self.sweeps_per_step = rounds * sweeps_per_round + ladder.cluster_sweeps
         if self.sweep_price is not None:
-            per_replica = _PER_CALL_FROM_PYTHON + _PER_ENERGY_TERM * len(ladder.tables.coupling)
+            per_replica = _PER_CALL_FROM_PYTHON + _PER_ENERGY_TERM * ladder.energies.n_reads
             per_round = self.sweep_price * sweeps_per_round + per_replica * len(self.moves)
             self.sweep_price = (rounds * per_round + ladder.cluster_price) / self.sweeps_per_step
         self.note = moves[ladder.settings.own].note
@@ -175,15 +191,36 @@ class WrappedTempering(CompositeMove):
     def start(self, rng: np.random.Generator) -> Any:
         ladder = self._ladder
         state = super().start(rng)
-        replicas = rng.choice(np.array([-1, 1], np.int8), (*ladder.shape, ladder.n_sites))
-        state.extra = Replicas(replicas, new_traffic(rng, *ladder.shape))
-        self.burn(state, replicas[0, ladder.settings.own].copy(), ladder.settling_steps)
+        replicas = rng.choice(ladder.values, (*ladder.shape, ladder.n_sites))
+        state.extra = Replicas(replicas, new_traffic(rng, *ladder.shape), np.zeros(1, bool))
+        if not ladder.has_forbidden_states:
+            self._settle(state)
         return state
+
+    def _settle(self, state: Any) -> None:
+        state.extra.are_started[0] = True
+        spare_spins = state.extra.spins[0, self._ladder.settings.own].copy()
+        self.burn(state, spare_spins, self._ladder.settling_steps)
+
+    def _prepare(self, state: Any, spins: Array) -> None:
+        """Check the arguments, and start the replicas from the first spins if they have no states.
+
+        That is how replicas start if some states are forbidden. They then all lie in the part of
+        the allowed states that the chain can reach. If they lay in parts between which no move
+        leads, swaps would mix those parts with wrong weights, and hide that the chain is trapped.
+        """
+        self._ladder.check(spins)
+        self._ladder.check_replicas(state.extra, (*self._ladder.shape, self._ladder.n_sites))
+        if not state.extra.are_started[0]:
+            state.extra.spins[:] = spins
+            self._settle(state)
+            self.reset_diagnostics(state)
 
     def forget(self, state: Any) -> None:
         """Do nothing, since each move is told to forget before each of its steps."""
 
     def burn(self, state: Any, spins: Array, steps: int) -> None:
+        self._prepare(state, spins)
         if self.needs_own_burn:
             own_replica = state.extra.spins[0, self._ladder.settings.own]
             own_replica[:] = spins
@@ -194,10 +231,11 @@ class WrappedTempering(CompositeMove):
         self.advance(state, spins, steps)
 
     def advance(self, state: Any, spins: Array, steps: int) -> Work:
-        self._ladder.check(spins)
-        self._ladder.check_replicas(state.extra, (*self._ladder.shape, self._ladder.n_sites))
+        self._prepare(state, spins)
         tables, settings = self._ladder.tables, self._ladder.settings
-        replicas, traffic = state.extra
+        replicas, traffic, _ = state.extra
+        rows = replicas.reshape(len(self.moves), -1)
+        with_replicas = self._with_replicas(state)
         has_clusters = len(replicas) == 2
         before = _swaps_so_far(traffic)
         sweeps = float(steps * self._ladder.cluster_sweeps)
@@ -207,10 +245,10 @@ class WrappedTempering(CompositeMove):
             if has_clusters:
                 kernels.flip_clusters_of_rows(tables, settings, traffic.random, replicas)
             for _ in range(settings.rounds):
-                for move, part, replica in self._with_replicas(state):
+                for move, part, replica in with_replicas:
                     move.forget(part)
                     sweeps += move.advance(part, replica, 1).sweeps
-                kernels.swap_rows(tables, settings.betas, traffic, replicas)
+                kernels.swap_rows(settings.betas, self._ladder.energies.of(rows), traffic, replicas)
             if has_clusters and kernels.choose_exchange(traffic, settings.own):
                 replicas[[0, 1], settings.own] = replicas[[1, 0], settings.own]
         spins[:] = replicas[0, settings.own]

@@ -8,17 +8,18 @@ import numpy as np
 from pydantic import BaseModel, Field, PositiveFloat, field_validator, model_validator
 
 from bmexplore import Algorithm, Model, Move, NamedAlgorithm, NotApplicable, Search, UpdateRule
+from bmexplore_plugins.kernel_move import require_no_tables
 from bmexplore_plugins.rules import Local
 from bmexplore_plugins.tempering.description import describe_step
 from bmexplore_plugins.tempering.kernels import LANES, Settings
 from bmexplore_plugins.tempering.ladder import (
     MAX_TEMPERATURES,
-    compile_pilot,
     given_ladder,
     tuned_ladder,
 )
 from bmexplore_plugins.tempering.moves import Ladder, LaneTempering, WrappedTempering
-from bmexplore_plugins.tempering.tables import coupled_terms, term_tables
+from bmexplore_plugins.tempering.pilots import compile_pilot
+from bmexplore_plugins.tempering.tables import Energies, coupled_terms, has_tables, term_tables
 
 #: The limits on a model's spins, and on the spins of all the replicas of one ladder.
 MAX_SITES, MAX_LADDER_SITES = 2**18, 2**24
@@ -75,6 +76,8 @@ class ParallelTempering(UpdateRule, _LadderKeys):
     """
 
     name = "parallel-tempering"
+    honours_forbidden_states = True
+    handles_many_values = True
     moves: Annotated[tuple[UpdateRule, ...], Field(min_length=1)] = (Local(),)
     rounds: Rounds = 1
 
@@ -89,25 +92,36 @@ class ParallelTempering(UpdateRule, _LadderKeys):
 
     def build(self, model: Model) -> Move:
         self._require_applicable(model)
-        compile_pilot()
+        if not has_tables(model):
+            compile_pilot()
+        # A wrapped rule that does not apply must say so before any time goes into tuning.
+        is_local = self._local_method(model) is not None
+        own_move = None if is_local else Algorithm(self.moves).build(model)
         started = time.thread_time()
         ladder = self._ladder(model)
         tuning_seconds = 0.0 if self.temperatures else time.thread_time() - started
 
         move: Move
-        if self._local_method() is not None and len(ladder.temperatures) <= LANES:
+        if is_local and len(ladder.temperatures) <= LANES:
             move = LaneTempering(ladder)
         else:
-            models = [dataclasses.replace(model, beta=beta) for beta in ladder.settings.betas]
-            move = WrappedTempering(ladder, [Algorithm(self.moves).build(each) for each in models])
+            moves = [
+                own_move
+                if own_move is not None and beta == model.beta
+                else Algorithm(self.moves).build(dataclasses.replace(model, beta=beta))
+                for beta in ladder.settings.betas
+            ]
+            move = WrappedTempering(ladder, moves)
         move.training_seconds += tuning_seconds
         return move
 
     def describe(self, model: Model) -> str:
-        return describe_step(self._ladder(model), self._local_method(), self.moves, model)
+        return describe_step(self._ladder(model), self._local_method(model), self.moves, model)
 
-    def _local_method(self) -> str | None:
-        """Return the method of the wrapped local sweep, or None if anything else is wrapped."""
+    def _local_method(self, model: Model) -> str | None:
+        """Return the method of the wrapped local sweep if lanes can run it, and otherwise None."""
+        if has_tables(model):
+            return None
         first = self.moves[0]
         return first.method if len(self.moves) == 1 and type(first) is Local else None
 
@@ -139,11 +153,12 @@ class ParallelTempering(UpdateRule, _LadderKeys):
             betas=betas,
             own=own,
             rounds=self.rounds,
-            heat_bath=self._local_method() == "gibbs",
+            heat_bath=self._local_method(model) == "gibbs",
             cluster_temperatures=self._cluster_temperatures(len(betas)),
             is_symmetric=not model.has_odd_terms,
         )
-        return Ladder(temperatures, tables, settings)
+        energies = Energies(model, tables)
+        return Ladder(temperatures, tables, settings, energies, model.has_forbidden_states)
 
 
 class ReplicaClusters(ParallelTempering):
@@ -157,11 +172,14 @@ class ReplicaClusters(ParallelTempering):
     """
 
     name = "replica-clusters"
+    honours_forbidden_states = False
+    handles_many_values = False
     rounds: Annotated[Rounds, Search(exact=(_ROUNDS, 1, 16))] = _ROUNDS
     clustered: Annotated[float, Field(gt=0, le=1), Search(0.1, 1, exact=(1.0, 0.5))] = 1.0
 
     def _require_applicable(self, model: Model) -> None:
         super()._require_applicable(model)
+        require_no_tables(model, "replica clusters")
         order = max((sites.shape[1] for sites, _ in coupled_terms(model)), default=0)
         if order > 2:
             raise NotApplicable(

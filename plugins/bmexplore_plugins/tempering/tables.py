@@ -1,9 +1,45 @@
-"""A model's terms, listed by site for the kernels."""
+"""A model's terms and tables, listed for the kernels."""
 
 import numpy as np
 
 from bmexplore import Model, colour_classes
+from bmexplore_plugins.tempering import kernels
 from bmexplore_plugins.tempering.kernels import GROUP, Array, TermTables
+
+
+class Energies:
+    """Gives H, without its constant, for allowed states of any model.
+
+    Args:
+        model: The model. Its temperature does not matter.
+        terms: Its `term_tables`.
+    """
+
+    def __init__(self, model: Model, terms: TermTables) -> None:
+        self.n_values = model.n_values
+        self._terms = terms
+        # With two values, tables only forbid states, and add nothing to H.
+        self._tables = [
+            (each.sites, each.kinds.astype(np.uint32), each.energies.reshape(len(each.energies), -1))
+            for each in model.tables.values()
+            if model.n_values > 2
+        ]
+        #: The number of sites that the energy of one state reads.
+        self.n_reads = sum(sites.size for sites, _, _ in self._tables) or len(terms.coupling)
+
+    def of(self, rows: Array) -> Array:
+        """Return the energy of each row of states."""
+        if self.n_values == 2:
+            return kernels.energies_of_rows(self._terms, rows)
+        energies = np.zeros(len(rows))
+        for sites, kinds, entries in self._tables:
+            kernels.add_table_energies(sites, kinds, entries, self.n_values, rows, energies)
+        return energies
+
+
+def has_tables(model: Model) -> bool:
+    """Return whether a model has many values or forbidden states, which lanes cannot hold."""
+    return model.n_values > 2 or model.has_forbidden_states
 
 
 def coupled_terms(model: Model) -> list[tuple[Array, Array]]:

@@ -12,6 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bmexplore import Model, NotApplicable
+from bmexplore_plugins.kernel_move import require_no_tables
 from bmexplore_plugins.worm.graph import Array, Graph, TooManyPaths, count_in, pair_keys, side_keys
 from bmexplore_plugins.worm.surface import NoSurface, Surface, join_faces
 
@@ -63,6 +64,7 @@ def find_surface(model: Model) -> Surface:
 
 def _checked_terms(model: Model) -> dict[int, Array]:
     """Return the sites of the terms of each order, without those whose coupling is zero."""
+    require_no_tables(model, "worms")
     if model.log_weight is not None:
         raise NotApplicable("a worm needs all of the energy as terms, not as an opaque weight")
     if model.has_odd_terms:
