@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -32,6 +33,7 @@ from bmexplore.model.hamiltonian import Hamiltonian
 from bmexplore.model.model import Model, site_values, warn_if_frozen
 from bmexplore.model.object_model import ObjectModel
 from bmexplore.model.observables import replicas_needed
+from bmexplore.model.reuse import StructureCache
 from bmexplore.model.values import Vartype
 from bmexplore.parameters import Parameters, check
 from bmexplore.registry import Registry, dump_algorithm
@@ -229,6 +231,16 @@ class Sampler:
             InputError: If the new model has other variables, or an argument is wrong.
             NotApplicable: If the algorithm does not apply to the new model.
         """
+        with self._structure_cache.in_use():
+            self._update(parameters, target, clamp)
+
+    @cached_property
+    def _structure_cache(self) -> StructureCache:
+        return StructureCache()
+
+    def _update(
+        self, parameters: Mapping[str, Any] | None, target: Target | None, clamp: GivenClamp | None
+    ) -> None:
         setup = self._setup
         if parameters or target is not None:
             family, registry = _changed_family(setup, target, dict(parameters or {}))

@@ -11,6 +11,7 @@ from bmexplore.errors import InputError
 from bmexplore.kernels.jit import Array
 from bmexplore.memory import require_memory
 from bmexplore.model.model import MAX_SPINS
+from bmexplore.model.reuse import reusable
 
 #: With two cells along each axis, a lattice of more dimensions would have too many spins.
 _MAX_DIMENSIONS = int(math.log2(MAX_SPINS))
@@ -103,6 +104,12 @@ class Lattice:
             InputError: If a pattern is not a list of such offsets, or the lengths differ.
         """
         self._check_patterns(patterns)
+        # Lists of integers are what a cache can compare. The caller gets an array of its own.
+        offsets = [[[int(step) for step in offset] for offset in each] for each in patterns]
+        return self._placed(offsets).copy()
+
+    @reusable
+    def _placed(self, patterns: Sequence[Sequence[Sequence[int]]]) -> Array:
         n_cells = self.size**self.dimensions
         first_sites = np.arange(n_cells, dtype=np.uint32) * self.basis
         first_sites = first_sites.reshape([self.size] * self.dimensions)

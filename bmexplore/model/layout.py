@@ -16,6 +16,7 @@ from scipy.sparse import csgraph
 from bmexplore.kernels.jit import Array
 from bmexplore.model.kernel_layout import rearrange_state, rearrange_states
 from bmexplore.model.recognition import MAX_NEIGHBOURS, Grid, recognise
+from bmexplore.model.reuse import reusable
 from bmexplore.model.terms import Polynomial, Terms, unchecked_terms
 
 #: A smaller model gains nothing from the lattice engine.
@@ -189,15 +190,19 @@ def _has_few_sizes(terms: Terms) -> bool:
 
 def _is_in_order(parts: Iterable[Terms], n_spins: int) -> bool:
     """Return whether the terms repeat a few patterns of offsets, and run through the sites."""
-    for terms in parts:
-        first, *others = terms.sites.T
-        if np.count_nonzero(first[1:] < first[:-1]) > len(first) / 3:
+    return all(_rows_are_in_order(terms.sites, n_spins) for terms in parts)
+
+
+@reusable
+def _rows_are_in_order(sites: Array, n_spins: int) -> bool:
+    first, *others = sites.T
+    if np.count_nonzero(first[1:] < first[:-1]) > len(first) / 3:
+        return False
+    for column in others:
+        occurs = np.zeros(2 * n_spins, bool)
+        occurs[column + np.uint32(n_spins) - first] = True
+        if np.count_nonzero(occurs) > _MOST_OFFSETS:
             return False
-        for column in others:
-            occurs = np.zeros(2 * n_spins, bool)
-            occurs[column + np.uint32(n_spins) - first] = True
-            if np.count_nonzero(occurs) > _MOST_OFFSETS:
-                return False
     return True
 
 

@@ -15,6 +15,7 @@ from bmexplore.errors import InputError
 from bmexplore.kernels.jit import Array
 from bmexplore.kernels.measure import add_terms
 from bmexplore.kernels.rows import RowIndex
+from bmexplore.model.reuse import reusable
 
 #: The most sites that one term may have.
 MAX_ORDER = 32
@@ -58,6 +59,12 @@ def site_table(sites: ArrayLike, what: str) -> Array:
             f"{what} must be integers shaped (count, 1 to {MAX_ORDER} sites), "
             f"not {table.dtype} shaped {table.shape}"
         )
+    _check_sites(table, what)
+    return np.ascontiguousarray(table, np.uint32)
+
+
+@reusable
+def _check_sites(table: Array, what: str) -> None:
     if table.min(initial=0) < 0:
         raise InputError(f"{what} hold the negative site {table.min()}")
     if table.max(initial=0) >= 2**31:
@@ -66,7 +73,11 @@ def site_table(sites: ArrayLike, what: str) -> Array:
         repeats = column == other_column
         if repeats.any():
             raise InputError(f"{what} repeat a site in {table[repeats][0].tolist()}")
-    return np.ascontiguousarray(table, np.uint32)
+
+
+@reusable
+def _repeated_rows(table: Array) -> tuple[Array, Array]:
+    return RowIndex.of(table).repeats()
 
 
 @dataclass(frozen=True, eq=False, init=False)
@@ -92,7 +103,7 @@ class Terms:
             raise InputError(f"couplings must be one finite number or {len(table)} of them")
         # Broadcasting stores a single coupling only once, which saves memory on a large lattice.
         values = np.broadcast_to(values, len(table))
-        repeats, first_rows = RowIndex.of(table).repeats()
+        repeats, first_rows = _repeated_rows(table)
         if len(repeats) > 0:
             values = values + np.bincount(first_rows, values[repeats], minlength=len(table))
             table = np.delete(table, repeats, axis=0)

@@ -23,6 +23,7 @@ from bmexplore.engines.lattice.kernel_patterns import (
 from bmexplore.engines.lattice.site_sets import SiteSet, shifted, united_by_key
 from bmexplore.kernels.jit import Array
 from bmexplore.kernels.rows import as_site_array
+from bmexplore.model.reuse import reusable
 
 #: A table of rows with more patterns than this is left to the general engine.
 MAX_PATTERNS = 64
@@ -50,6 +51,11 @@ def find_stencils(sites: Array, kinds: Array, n_spins: int) -> list[Stencil] | N
     """Return the stencils of the rows of `sites`, or None if they have too many patterns."""
     if kinds.max(initial=0) >= MAX_PATTERNS:
         return None
+    return _stencils_of_few_kinds(sites, kinds.astype(np.uint8), n_spins)
+
+
+@reusable
+def _stencils_of_few_kinds(sites: Array, kinds: Array, n_spins: int) -> list[Stencil] | None:
     table = PatternTable(
         stencil=np.empty(MAX_PATTERNS, np.int64),
         kind=np.empty(MAX_PATTERNS, np.int64),
@@ -58,7 +64,7 @@ def find_stencils(sites: Array, kinds: Array, n_spins: int) -> list[Stencil] | N
     )
     rows = as_site_array(sites)
     numbers = stencil_numbers(rows[:, 0], n_spins)
-    n_patterns = find_patterns(rows, numbers, kinds.astype(np.uint8), table)
+    n_patterns = find_patterns(rows, numbers, kinds, table)
     if n_patterns == TOO_MANY:
         return None
     stencils: dict[int, Stencil] = defaultdict(list)
