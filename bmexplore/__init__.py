@@ -39,7 +39,9 @@ if TYPE_CHECKING:
     from bmexplore.machine.features import Feature as Feature
     from bmexplore.machine.features import FeatureSet as FeatureSet
     from bmexplore.machine.features import Member as Member
+    from bmexplore.machine.graph_probabilities import graph_probabilities as graph_probabilities
     from bmexplore.machine.layers import Layer as Layer
+    from bmexplore.model.estimators import Estimators as Estimators
     from bmexplore.model.family import ModelFamily as ModelFamily
     from bmexplore.model.hamiltonian import Hamiltonian as Hamiltonian
     from bmexplore.model.lattice import Lattice as Lattice
@@ -91,7 +93,9 @@ _MODULE_OF = {
     "Feature": "bmexplore.machine.features",
     "FeatureSet": "bmexplore.machine.features",
     "Member": "bmexplore.machine.features",
+    "graph_probabilities": "bmexplore.machine.graph_probabilities",
     "Layer": "bmexplore.machine.layers",
+    "Estimators": "bmexplore.model.estimators",
     "ModelFamily": "bmexplore.model.family",
     "Hamiltonian": "bmexplore.model.hamiltonian",
     "Lattice": "bmexplore.model.lattice",
