@@ -18,7 +18,7 @@ from bmexplore.machine.unit_groups import UnitGroup, bond_group
 from bmexplore.machine.units import CompiledUnits
 from bmexplore.model.layout import Layout
 from bmexplore.model.model import EngineName, Model, layout_of, negative_energy
-from bmexplore.model.terms import Polynomial, Terms, scaled, selected, strongest
+from bmexplore.model.terms import Polynomial, Terms, scaled, selected, stronger_than, strongest
 
 #: A coefficient this small beside the model's largest is rounding error left by a share of 1.
 _RELATIVE_ROUNDING = 1e-12
@@ -179,8 +179,7 @@ class Remainder:
             runtime_terms.append(RuntimeTerms(terms.sites, constant, bonded))
 
         for terms in self.fixed:
-            # np.abs would make a full array of floats out of couplings that are broadcast.
-            keep = (terms.couplings > self.negligible) | (terms.couplings < -self.negligible)
+            keep = stronger_than(terms, self.negligible)
             if self.varying:
                 keep &= varying_terms.couplings_on(terms.sites) == 0
             if not keep.any():

@@ -164,6 +164,13 @@ def strongest(terms: Terms) -> float:
     return float(max(couplings.max(initial=0), -couplings.min(initial=0)))
 
 
+def stronger_than(terms: Terms, size: float) -> Array:
+    """Return a mask of the terms whose coupling is larger in size than `size`."""
+    mask = np.empty(len(terms.sites), bool)
+    mask[:] = np.abs(_stored_couplings(terms)) > size
+    return mask
+
+
 def _stored_couplings(terms: Terms) -> Array:
     """Return the couplings, or just one of them if one number was broadcast to all terms."""
     is_broadcast = terms.couplings.strides[0] == 0

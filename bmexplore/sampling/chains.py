@@ -169,12 +169,16 @@ class Chains:
         counts = self._replica_counts(moves)
         move_states = []
         for chain, move in enumerate(moves):
-            seeds = side_seed(self.seed, _RESTART_STREAM, restarts, chain).spawn(counts[chain])
+            key = (_RESTART_STREAM, restarts, chain)
+            seeds = [side_seed(self.seed, *key, replica) for replica in range(counts[chain])]
             move_states.append([move.start(np.random.default_rng(seed)) for seed in seeds])
         states = self.spins[:, 0]
-        has_partner = np.array([len(of_chain) > 1 for of_chain in self.move_states])
-        partners = np.where(has_partner[:, None], self.spins[:, -1], self._partners(states))
-        self.spins = np.stack([states, partners][: max(counts)], axis=1)
+        if max(counts) == 1:
+            self.spins = np.ascontiguousarray(states[:, None])
+        else:
+            has_partner = np.array([len(of_chain) > 1 for of_chain in self.move_states])
+            partners = np.where(has_partner[:, None], self.spins[:, -1], self._partners(states))
+            self.spins = np.stack([states, partners], axis=1)
         self.move_states = move_states
         self.restarts = restarts
 

@@ -245,3 +245,27 @@ def test_a_temperature_that_was_left_out_does_not_follow_the_couplings():
     for change in ({"J": 2}, {"h": 0.1}):
         sampler.update(change)
         assert sampler.sample(5).table["T"][0] == pytest.approx(2.269185)
+
+
+@pytest.mark.parametrize("algorithm", ["swendsen-wang", "metropolis"])
+def test_a_structure_that_is_reused_is_never_stale(algorithm):
+    """The user changes one array of sites in place, which must not pass for the earlier array."""
+    sites = bmexplore.Lattice(16).place([(0, 0), (1, 0)], [(0, 0), (0, 1)])
+
+    def model(beta):
+        return bmexplore.Model(256, beta, {"link": bmexplore.Terms(sites, 1.0)})
+
+    with_cache = Sampler(model(0.3), algorithm=algorithm, seed=1, jobs=1)
+    without_cache = Sampler(model(0.3), algorithm=algorithm, seed=1, jobs=1)
+    for beta in (0.35, 0.4, 0.45, 0.5):
+        if beta == 0.45:
+            sites[256:] = bmexplore.Lattice(16).place([(0, 0), (1, 1)])
+        with_cache.update(target=model(beta))
+        without_cache._update(None, model(beta), None)
+        with_cache.advance(5)
+        without_cache.advance(5)
+        np.testing.assert_array_equal(with_cache.states, without_cache.states)
+
+    sites[0] = (7, 7)
+    with with_cache._structure_cache.in_use(), pytest.raises(InputError, match="repeat a site"):
+        model(0.5)

@@ -13,7 +13,9 @@ from bmexplore.engines.general.kernel_flips import BLOCK
 from bmexplore.engines.general.kernel_local_blocks import MOST_CHAINS
 from bmexplore.engines.general.local import BlockSweep, SiteSweep
 from bmexplore.engines.tasks import PRICED_CHAINS, LocalSweepTask
+from bmexplore.kernels.jit import Array
 from bmexplore.model.model import negative_energy
+from bmexplore.model.reuse import reusable
 from bmexplore.model.terms import selected
 from bmexplore.moves import Move
 
@@ -73,7 +75,7 @@ def _count(task: LocalSweepTask) -> _Counts:
     for terms in negative_energy(model):
         sites = selected(terms, terms.couplings != 0).sites
         if terms.order > 1:
-            terms_of_site += np.bincount(sites.ravel(), minlength=model.n_spins)
+            terms_of_site += _rows_per_site(sites, model.n_spins)
         if terms.order == 2:
             links = sites.size
         variance += terms.order * float(np.square(model.beta * terms.couplings).sum())
@@ -85,6 +87,11 @@ def _count(task: LocalSweepTask) -> _Counts:
         reads=task.reads / model.n_spins,
         variance=variance / model.n_spins,
     )
+
+
+@reusable
+def _rows_per_site(sites: Array, n_spins: int) -> Array:
+    return np.bincount(sites.ravel(), minlength=n_spins)
 
 
 def _site_price(counts: _Counts, flip_rate: float) -> float:

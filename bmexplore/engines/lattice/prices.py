@@ -3,6 +3,7 @@
 The constants are fitted to the times that studies/benchmarks/prices.py compares them with.
 """
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -37,22 +38,29 @@ _VISIT = 14.0
 _VISIT_PER_ROUTE = 9.0
 _VISIT_PER_HOP = 2.0
 
+_HOP_CODES = codes.GATHER | codes.SCATTER | codes.TOGGLE
+
 
 def circuit_price(circuit: Circuit) -> float:
     """Return the price of one run of a circuit's last variant, which is the usual one."""
     stages = circuit.tables.stages
+    last_variant = stages["variant"].max(initial=0)
     price = 0.0
-    for stage in stages[stages["variant"] == stages["variant"].max(initial=0)]:
-        gates = circuit.tables.gates[stage["first_gate"] : stage["end_gate"]]
-        n_vectors = stage["n_words"] / VECTOR
-        is_hop = gates["code"] & (codes.GATHER | codes.SCATTER | codes.TOGGLE) != 0
-        n_draws = np.count_nonzero(gates["code"] == codes.DRAW)
-        price += _STAGE + _GATE * len(gates) * np.ceil(stage["n_words"] / codes.SPAN)
-        price += _LOGIC_VECTOR * np.count_nonzero(~is_hop) * n_vectors
-        price += _HOP_VECTOR * np.sum(gates["end_word"] - gates["first_word"]) / VECTOR
-        price += (_DRAW + _DRAW_VECTOR * n_vectors) * n_draws
-        price += _TOP_BIT_VECTOR * np.sum(gates["n_top_bits"]) * n_vectors
-    return float(price)
+    for variant, n_words, first_gate, end_gate in stages.tolist():
+        if variant != last_variant:
+            continue
+        gates = circuit.tables.gates[first_gate:end_gate]
+        # A stage has few gates, so Python's lists are quicker than NumPy's calls.
+        gate_codes = gates["code"].tolist()
+        n_hops = sum(code & _HOP_CODES != 0 for code in gate_codes)
+        hop_words = sum(gates["end_word"].tolist()) - sum(gates["first_word"].tolist())
+        n_vectors = n_words / VECTOR
+        price += _STAGE + _GATE * len(gates) * math.ceil(n_words / codes.SPAN)
+        price += _LOGIC_VECTOR * (len(gates) - n_hops) * n_vectors
+        price += _HOP_VECTOR * hop_words / VECTOR
+        price += (_DRAW + _DRAW_VECTOR * n_vectors) * gate_codes.count(codes.DRAW)
+        price += _TOP_BIT_VECTOR * sum(gates["n_top_bits"].tolist()) * n_vectors
+    return price
 
 
 def step_price(circuit: Circuit) -> float:

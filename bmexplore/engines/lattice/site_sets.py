@@ -10,6 +10,8 @@ from bmexplore.kernels.jit import Array
 
 SiteSet = int
 
+_FIRST_WORD: SiteSet = 2**64 - 1
+
 
 def word_count(n_sites: int) -> int:
     """Return the number of 64-bit words that hold one bit for each of `n_sites` sites."""
@@ -44,8 +46,10 @@ def hops(sites_by_offset: Mapping[int, SiteSet]) -> dict[Hop, SiteSet]:
     sites_by_hop: dict[Hop, SiteSet] = defaultdict(int)
     for offset, sites in sites_by_offset.items():
         words_on, rotation = divmod(offset, 64)
-        low_bits = (2 ** (64 - rotation) - 1).to_bytes(8, "little")
-        staying = sites & int.from_bytes(low_bits * word_count(sites.bit_length()), "little")
+        staying = sites
+        if rotation > 0:
+            low_bits = (2 ** (64 - rotation) - 1).to_bytes(8, "little")
+            staying &= int.from_bytes(low_bits * word_count(sites.bit_length()), "little")
         sites_by_hop[Hop(words_on, rotation)] |= staying
         sites_by_hop[Hop(words_on + 1, rotation)] |= sites ^ staying
     return {hop: sites for hop, sites in sites_by_hop.items() if sites}
@@ -55,6 +59,9 @@ def word_range(sites: SiteSet) -> tuple[int, int]:
     """Return the first word that holds any of these sites, and the end of the words that do."""
     if not sites:
         return 0, 0
+    # Most sets have a site in the first word, and the negative of a long integer is slow to make.
+    if sites & _FIRST_WORD:
+        return 0, word_count(sites.bit_length())
     lowest_bit = sites & -sites
     first_site = lowest_bit.bit_length() - 1
     return first_site // 64, word_count(sites.bit_length())
