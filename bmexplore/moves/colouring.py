@@ -17,7 +17,7 @@ def colour_classes(model: Model) -> list[Array]:
     models the number of classes is small, but may not be the least possible.
 
     Args:
-        model: The model. The result depends only on the sites of its terms.
+        model: The model. The result depends only on the sites of its terms and tables.
 
     Returns:
         One ascending int64 array of sites for each class. Every site is in exactly one class.
@@ -45,10 +45,12 @@ def colour_classes(model: Model) -> list[Array]:
 def _neighbours(model: Model) -> sparse.csr_array:
     """Return a matrix with an entry for each two sites that share a term."""
     graph = sparse.csr_array((model.n_spins, model.n_spins), dtype=bool)
-    for terms in model.terms.values():
-        n_terms = len(terms.sites)
-        term_of_entry = np.repeat(np.arange(n_terms), terms.order)
-        entries = (np.ones(terms.sites.size, bool), (term_of_entry, terms.sites.ravel()))
+    all_sites = [terms.sites for terms in model.terms.values()]
+    all_sites += [tables.sites for tables in model.tables.values()]
+    for sites in all_sites:
+        n_terms, width = sites.shape
+        term_of_entry = np.repeat(np.arange(n_terms), width)
+        entries = (np.ones(sites.size, bool), (term_of_entry, sites.ravel()))
         incidence = sparse.csr_array(entries, shape=(n_terms, model.n_spins))
         graph = graph + incidence.T @ incidence
     graph.sort_indices()

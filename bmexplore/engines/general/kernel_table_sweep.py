@@ -28,11 +28,12 @@ class SiteViews(NamedTuple):
     """
 
     n_values: int
+    order: Array  # the sites, in the order of their turns in a sweep
     log_weights: Array  # one row after another, each with an entry for each value
-    link_start: Array  # per site, and one more: where its links begin
+    link_start: Array  # per turn, and one more: where its links begin
     link_other: Array  # per link
     link_first_row: Array  # per link
-    view_start: Array  # per site, and one more: where its other views begin
+    view_start: Array  # per turn, and one more: where its other views begin
     first_row: Array  # per view
     mask: Array  # per view
     others_start: Array  # per view, and one more: where its other sites begin
@@ -84,17 +85,18 @@ def _metropolis_sweep(views: SiteViews, stream: RandomStream, indices: Array) ->
     log_weights = views.log_weights
     n_values = views.n_values
     changes = 0
-    for site in range(len(indices)):
+    for turn in range(len(indices)):
+        site = views.order[turn]
         old = np.int64(indices[site])
         new = old + 1 + ((np.int64(draw(stream)) * (n_values - 1)) >> 31)
         new = np.int64(select(new >= n_values, np.uint64(new - n_values), np.uint64(new)))
 
         gain = 0.0
-        for link in range(views.link_start[site], views.link_start[site + 1]):
+        for link in range(views.link_start[turn], views.link_start[turn + 1]):
             keep_scalar()
             start = _start_of_link(views, indices, link)
             gain += log_weights[np.uintp(start + new)] - log_weights[np.uintp(start + old)]
-        for view in range(views.view_start[site], views.view_start[site + 1]):
+        for view in range(views.view_start[turn], views.view_start[turn + 1]):
             start = _start_of_view(views, indices, view)
             gain += log_weights[np.uintp(start + new)] - log_weights[np.uintp(start + old)]
 
@@ -117,16 +119,17 @@ def _heat_bath_sweep(views: SiteViews, stream: RandomStream, sums: Array, indice
     """Draw each site in turn, given all the others. `sums` has room for a number per value."""
     log_weights = views.log_weights
     n_values = views.n_values
-    for site in range(len(indices)):
+    for turn in range(len(indices)):
+        site = views.order[turn]
         for value in range(n_values):
             keep_scalar()
             sums[value] = 0.0
-        for link in range(views.link_start[site], views.link_start[site + 1]):
+        for link in range(views.link_start[turn], views.link_start[turn + 1]):
             start = _start_of_link(views, indices, link)
             for value in range(n_values):
                 keep_scalar()
                 sums[value] += log_weights[np.uintp(start + value)]
-        for view in range(views.view_start[site], views.view_start[site + 1]):
+        for view in range(views.view_start[turn], views.view_start[turn + 1]):
             start = _start_of_view(views, indices, view)
             for value in range(n_values):
                 keep_scalar()

@@ -13,9 +13,10 @@ from bmexplore.memory import require_memory
 from bmexplore.model.model import Model, negative_energy
 from bmexplore.model.tables import Tables
 from bmexplore.model.terms import Terms, number_rows
+from bmexplore.moves.colouring import colour_classes
 
 # The prices of the parts of a sweep, in nanoseconds.
-_VISIT = 16.0
+_VISIT = 9.0
 _READ = 1.5
 _READ_OF_ONE_VALUE = 0.5
 _DRAW_OF_ONE_VALUE = 2.0
@@ -106,7 +107,7 @@ def _view_groups(model: Model) -> list[_ViewGroup]:
 
 
 def _site_views(model: Model) -> SiteViews:
-    """Return all the views of a model, sorted by the site that they belong to."""
+    """Return all the views of a model, in the order in which their sites are visited."""
     groups = _view_groups(model)
     links = []
     link_first_rows = []
@@ -124,8 +125,13 @@ def _site_views(model: Model) -> SiteViews:
             wider.append(group)
             wider_first_rows.append(first_rows)
 
-    link_start, link_order = group_by(joined((each.sites for each in links), int), model.n_spins)
-    view_start, view_order = group_by(joined((each.sites for each in wider), int), model.n_spins)
+    # Consecutive sites of one colour are independent, so the CPU can work on several at once.
+    order = np.concatenate(colour_classes(model))
+    turn_of_site = np.argsort(order)
+    link_turns = turn_of_site[joined((each.sites for each in links), int)]
+    view_turns = turn_of_site[joined((each.sites for each in wider), int)]
+    link_start, link_order = group_by(link_turns, model.n_spins)
+    view_start, view_order = group_by(view_turns, model.n_spins)
     n_others = joined((np.full(len(each.sites), len(each.strides)) for each in wider), int)
     masks = joined((np.full(len(each.sites), each.mask) for each in wider), np.int32)
     # The other sites of the views must follow the views into their new order.
@@ -134,6 +140,7 @@ def _site_views(model: Model) -> SiteViews:
     strides = joined((np.tile(each.strides, len(each.sites)) for each in wider), np.int32)
     return SiteViews(
         n_values=model.n_values,
+        order=order.astype(np.uint32),
         log_weights=joined((group.log_weights for group in groups), float),
         link_start=link_start,
         link_other=joined((each.others for each in links), np.uint32)[link_order],
