@@ -75,17 +75,23 @@ def all_clusters(
     return _build_move(task, machine.preferred_engine)
 
 
-def single_clusters(machines: Sequence[CompiledMachine], accept: bool = False) -> list[Move]:
-    """Return a move that flips single clusters for each variant of a machine."""
+def single_clusters(
+    machines: Sequence[CompiledMachine], accept: bool = False, start: Array | None = None
+) -> list[Move]:
+    """Return a move that flips single clusters for each variant of a machine.
+
+    The pilot runs begin from `start`, which must be allowed. By default it has all spins up.
+    """
+    spins = np.ones(machines[0].n_spins, np.int8) if start is None else start.copy()
     if layout := machines[0].layout:
         renumbered = [each for machine in machines if (each := renumbered_machine(machine, layout))]
         if len(renumbered) == len(machines):
-            # Start with all of the model's spins up. All up in the layout's gauge may instead be a
+            # The start is in the model's own gauge. All up in the layout's gauge may instead be a
             # ground state, whose clusters are not typical.
-            all_up = layout.signs.copy()
-            moves = _single_clusters(renumbered, accept, all_up)
+            inward = spins[layout.inward.sources] * layout.signs
+            moves = _single_clusters(renumbered, accept, inward)
             return [in_layout(move, layout) for move in moves]
-    return _single_clusters(machines, accept, np.ones(machines[0].n_spins, np.int8))
+    return _single_clusters(machines, accept, spins)
 
 
 def _single_clusters(machines: Sequence[CompiledMachine], accept: bool, spins: Array) -> list[Move]:

@@ -24,6 +24,8 @@ kind
 remainder
     log π, less the polynomials that the layers take from it. The layers and the remainder together
     have the marginal π for any W and b, which is why every machine is exact.
+constraint
+    A few sites with some forbidden states. The remainder holds it until a unit takes it.
 share
     The fraction of a term that a layer takes out of the remainder. The share fixes W.
 
@@ -33,5 +35,6 @@ A machine is compiled in four steps:
 2. `shares` divides a layer's share among its units, and `activation` solves for W. For a layer of
    cell graphs, `cell_graphs` and `linear_program` take the place of these two steps.
 3. `units` makes the unit groups, and `stack` takes each layer out of the remainder in turn.
-4. `remainder` puts bonds on what is left, and returns the `CompiledMachine`.
+4. `remainder` puts bonds on the terms that are left, and the units of `constraint_units` on the
+   constraints that are left. It returns the `CompiledMachine`.
 """

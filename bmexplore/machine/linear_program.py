@@ -8,6 +8,9 @@ v_g of the graphs that allow σ add up to w(σ). Then it is exact to draw g with
 v_g / w(σ), and to tie its groups. The linear programme picks the v that tie least.
 
 A partition and a state determine one graph, so the tables here are shaped (partition, state).
+
+A forbidden state has w = 0, so a graph that allows it has v = 0. In a table, all the probabilities
+of a forbidden state are zero.
 """
 
 import itertools
@@ -18,6 +21,7 @@ from functools import cache, lru_cache
 import numpy as np
 from scipy import sparse
 from scipy.optimize import linprog
+from scipy.sparse import csgraph
 from scipy.special import softmax
 
 from bmexplore.errors import NotApplicable
@@ -35,6 +39,9 @@ _RAREST = 1e-4
 _ROUNDING = 1e-13
 #: Two log weights that differ by less than this are equal.
 _SAME_WEIGHT = 1e-9
+#: The part of the probability that goes to graphs of two groups, where the cheapest graphs might
+#: not lead from every allowed state to every other.
+_JOINING_PART = 0.2
 
 
 @cache
@@ -92,12 +99,17 @@ def standard_gauge(log_weights: Array) -> int:
 
 
 @lru_cache(maxsize=8192)
-def partition_probabilities(log_weights: tuple[float, ...], exponent: float) -> Array:
+def partition_probabilities(
+    log_weights: tuple[float, ...], exponent: float, joins_all: bool = False
+) -> Array:
     """Return the exact P(partition | state) that has the least mean cost.
 
     Args:
-        log_weights: log w in each state. A flip of all spins must leave it unchanged.
+        log_weights: log w in each state, or −inf. A flip of all spins must leave it unchanged.
         exponent: A partition costs Σ (size − 1)^exponent over its groups.
+        joins_all: Whether each two allowed states must share a graph that can be drawn. That costs
+            more than the least. It is also done if forbidden states leave the cheapest graphs
+            with no path between two allowed states.
     """
     log_w = np.array(log_weights)
     width = len(log_w).bit_length() - 1
@@ -107,15 +119,40 @@ def partition_probabilities(log_weights: tuple[float, ...], exponent: float) -> 
     # unknown is x = v / w_min, where w_min is the least weight among the states that it allows.
     # Every x then lies in [0, 1], and P(graph | σ) = x · w_min / w(σ).
     log_w_min = -_max_over_allowed_states(-log_w, graphs)
-    weight_ratios = np.exp(log_w_min - log_w)
+    is_allowed = log_w > -np.inf
+    weight_ratios = np.exp(log_w_min - np.where(is_allowed, log_w, 0))
 
     unknowns = _solve(log_w, weight_ratios, width, exponent)
     probabilities = _symmetrised(unknowns[graphs], log_w, width) * weight_ratios
-    return _made_exact(probabilities, graphs)
+    if joins_all or not (is_allowed.all() or _connects(probabilities, graphs, is_allowed)):
+        joining = _two_group_probabilities(weight_ratios, width)
+        probabilities = (1 - _JOINING_PART) * probabilities + _JOINING_PART * joining
+    return _made_exact(probabilities, graphs) * is_allowed
+
+
+def _connects(probabilities: Array, graphs: Array, is_allowed: Array) -> bool:
+    """Return whether the graphs that can be drawn lead from each allowed state to every other."""
+    rows, states = np.nonzero(probabilities)
+    allows = sparse.csr_array(
+        (np.ones(len(states)), (graphs[rows, states], states)),
+        shape=(graphs.max() + 1, len(is_allowed)),
+    )
+    _, components = csgraph.connected_components(allows.T @ allows)
+    return len(set(components[is_allowed])) == 1
+
+
+def _two_group_probabilities(weight_ratios: Array, width: int) -> Array:
+    """Return a table in which all graphs of two groups have the same unknown x, as large as fits.
+
+    Any two allowed states share such a graph: one group is the sites at which they differ.
+    """
+    has_two_groups = np.array([len(partition) == 2 for partition in partitions(width)])
+    table = weight_ratios * has_two_groups[:, None]
+    return table / max(table.sum(axis=0).max(), 1)
 
 
 def solve_alike_once(
-    problems: Iterable[tuple[float, ...]], exponent: float
+    problems: Iterable[tuple[float, ...]], exponent: float, joins_all: bool = False
 ) -> dict[tuple[float, ...], Array]:
     """Return `partition_probabilities` for each problem, whose weights are in a standard gauge.
 
@@ -131,7 +168,7 @@ def solve_alike_once(
             if table is not None:
                 break
         else:
-            table = partition_probabilities(problem, exponent)
+            table = partition_probabilities(problem, exponent, joins_all)
             solved.append(problem)
         tables[problem] = table
     return tables
@@ -141,6 +178,7 @@ def _reordered(table: Array, log_w: Array, wanted_log_w: Array) -> Array | None:
     """Return the table of `log_w` for `wanted_log_w`, if an order and a gauge make them equal."""
     width = len(log_w).bit_length() - 1
     permutations, permuted_states = _permutations(width)
+    log_w, wanted_log_w = _comparable(log_w), _comparable(wanted_log_w)
     for gauge in np.flatnonzero(np.abs(log_w - wanted_log_w[0]) < _ROUNDING):
         images = permuted_states ^ gauge  # (permutation, state)
         fits = (np.abs(log_w[images] - wanted_log_w) < _ROUNDING).all(axis=1)
@@ -149,6 +187,11 @@ def _reordered(table: Array, log_w: Array, wanted_log_w: Array) -> Array | None:
             rows = _permuted_rows(partitions(width), permutations[index])
             return table[np.ix_(rows, images[index])]
     return None
+
+
+def _comparable(log_w: Array) -> Array:
+    """Replace −inf by a finite number, so that two forbidden states differ by 0 and not by NaN."""
+    return np.maximum(log_w, -1e300)
 
 
 def _solve(log_w: Array, weight_ratios: Array, width: int, exponent: float) -> Array:
@@ -161,15 +204,15 @@ def _solve(log_w: Array, weight_ratios: Array, width: int, exponent: float) -> A
     contributions = np.outer(costs, state_probabilities) * weight_ratios
     objective = np.bincount(graphs.ravel(), weights=contributions.ravel())
 
-    # In each state the probabilities must add up to 1. A state and its complete flip give the same
-    # equation, so the first half of the states is enough.
+    # In each allowed state the probabilities must add up to 1. A state and its complete flip give
+    # the same equation, so the first half of the states is enough.
     half = len(log_w) // 2
     columns = graphs[:, :half]
     rows = np.broadcast_to(np.arange(half), columns.shape)
     entries = weight_ratios[:, :half]
     equations = sparse.coo_array((entries.ravel(), (rows.ravel(), columns.ravel())))
 
-    solution = linprog(objective, A_eq=equations, b_eq=np.ones(half))
+    solution = linprog(objective, A_eq=equations, b_eq=np.where(log_w[:half] > -np.inf, 1.0, 0.0))
     if not solution.success:
         raise NotApplicable(f"the linear programme failed: {solution.message}")
     return np.where(solution.x > _ROUNDING, solution.x, 0)
@@ -209,6 +252,7 @@ def _symmetrised(table: Array, log_w: Array, width: int) -> Array:
     the lattice. A symmetry is a permutation of the sites, followed by a gauge, that keeps w.
     """
     permutations, permuted_states = _permutations(width)
+    log_w = _comparable(log_w)
     # A permutation keeps state 0, and the gauge g then takes it to state g. So a symmetry's gauge
     # must have the weight of state 0. The second half of the gauges only adds a flip of all spins.
     first_half = log_w[: len(log_w) // 2]

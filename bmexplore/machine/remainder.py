@@ -2,7 +2,8 @@
 
 Because the remainder makes up whatever the layers leave, the machine's marginal is π for any W
 and b. To *close* the remainder is to say how an update honours it. Bonds take a fraction of each
-term. Whatever bonds leave is *open*, and the engine must weigh it when it flips clusters.
+term. Whatever bonds leave is *open*, and the engine must weigh it when it flips clusters. A
+constraint is never open: if no layer has taken it, it gets a unit of its own.
 """
 
 import dataclasses
@@ -14,6 +15,8 @@ import numpy as np
 
 from bmexplore.kernels.jit import Array
 from bmexplore.machine.cell_states import sites_at
+from bmexplore.machine.constraint_units import constraint_group
+from bmexplore.machine.constraints import Constraints, constraints_of
 from bmexplore.machine.unit_groups import UnitGroup, bond_group
 from bmexplore.machine.units import CompiledUnits
 from bmexplore.model.layout import Layout
@@ -62,7 +65,8 @@ class CompiledMachine:
 
     Attributes:
         n_spins: The number of spins in the model.
-        unit_groups: The units of the layers, followed by the bonds on terms that do not vary.
+        unit_groups: The units of the layers, then those that close constraints, and then the bonds
+            on terms that do not vary.
         runtime_terms: The terms that vary, in the order of `varying_terms`, followed by the fixed
             terms that are partly open.
         varying_terms: The distinct sets of sites in `varying`. Its couplings have no meaning.
@@ -105,6 +109,7 @@ class Remainder:
         varying: The parts of the remainder that depend on the outcomes of those units.
         preferred_engine: The engine that the model asks for, if any.
         layout: The model's layout, if it has one.
+        constraints: The model's constraints that no layer has taken.
     """
 
     n_spins: int
@@ -114,6 +119,7 @@ class Remainder:
     varying: tuple[VaryingPart, ...] = ()
     preferred_engine: EngineName | None = None
     layout: Layout | None = None
+    constraints: tuple[Constraints, ...] = ()
 
     @classmethod
     def of(cls, model: Model) -> "Remainder":
@@ -126,6 +132,7 @@ class Remainder:
             fixed=Polynomial(parts),
             preferred_engine=model.preferred_engine,
             layout=layout_of(model),
+            constraints=constraints_of(model),
         )
 
     def after(self, layer: Sequence[CompiledUnits]) -> "Remainder":
@@ -168,7 +175,7 @@ class Remainder:
 
         A bond on an odd term ties its sites to the ghost. Without a `ghost`, odd terms stay open.
         """
-        unit_groups = list(self.unit_groups)
+        unit_groups = [*self.unit_groups, *map(constraint_group, self.constraints)]
         runtime_terms = []
 
         # The bonds on a term that varies have no fixed table, so the engine works them out.

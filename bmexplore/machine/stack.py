@@ -1,9 +1,10 @@
 """Stacking layers: each layer takes its share of what the layers before it have left."""
 
+import dataclasses
 from collections.abc import Sequence
 
 from bmexplore.errors import InputError, NotApplicable
-from bmexplore.machine.cell_graphs import graph_units
+from bmexplore.machine.cell_graphs import constraints_left, graph_units
 from bmexplore.machine.features import has_graphs
 from bmexplore.machine.layers import Layer, draw_of, feature_label, find_member
 from bmexplore.machine.remainder import Remainder
@@ -42,11 +43,13 @@ def _add_layer(layer: Layer, model: Model, remainders: Sequence[Remainder]) -> l
     try:
         for remainder in remainders:
             for choice in choices:
+                constraints = remainder.constraints
                 if has_graphs(member):
-                    units = graph_units(layer, choice, remainder.fixed)
+                    units = graph_units(layer, choice, remainder.fixed, constraints)
+                    constraints = constraints_left(constraints, choice)
                 else:
                     units = layer_units(layer, member, choice, model, remainder.fixed)
-                results.append(remainder.after(units))
+                results.append(dataclasses.replace(remainder.after(units), constraints=constraints))
     except InputError as error:
         # Name the layer, and keep the error's class, which tells a caller whether it can go on.
         raise type(error)(f"{label}: {error}") from None

@@ -41,7 +41,8 @@ class UnitGroup:
         kinds: The kind of each unit. Units of one kind have the same probabilities. If there is
             only one kind, this may be a broadcast array that takes no memory.
         outcomes: The values that a unit can take.
-        probabilities: P(outcome | local state), shaped (kind, local state, outcome).
+        probabilities: P(outcome | local state), shaped (kind, local state, outcome). They are all
+            zero in a state that the unit forbids, in which it is never drawn.
         by_parity: If false, the local state is the state of the cell. If true, it is 0 where the
             product of the cell's spins is +1, and 1 where the product is −1.
     """

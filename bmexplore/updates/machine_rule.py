@@ -14,6 +14,7 @@ from bmexplore.machine.layers import Layer, describe_layer
 from bmexplore.machine.remainder import CompiledMachine
 from bmexplore.machine.stack import remainders_after
 from bmexplore.model.model import Model, has_couplings, log_weights
+from bmexplore.model.starts import fixed_start
 from bmexplore.moves import Mixture, Move
 from bmexplore.moves.corrected import CORRECTION, CorrectedProposal
 from bmexplore.moves.renumbered import combined
@@ -33,7 +34,8 @@ class MachineRule(UpdateRule):
 
     The machine's layers take their shares of log π, and leave a remainder. Swendsen-Wang bonds take
     a fraction of that remainder, and the closure deals with the rest. A subclass sets `name`, and
-    defines `build` by calling `flip_all` or `flip_one`.
+    defines `build` by calling `flip_all` or `flip_one`. Both moves keep to a model's allowed
+    states, so a subclass that adds nothing to them may set `honours_forbidden_states`.
 
     Args:
         layers: The layers of hidden units, in the order in which they take their shares.
@@ -104,7 +106,7 @@ class MachineRule(UpdateRule):
             NotApplicable: If the machine cannot be built on this model, or the closure is unknown.
         """
         accept = self._closes_by_acceptance()
-        moves = single_clusters(machines_of(self, model), accept)
+        moves = single_clusters(machines_of(self, model), accept, fixed_start(model))
         return self._combine(moves, model)
 
     def describe(self, model: Model) -> str:

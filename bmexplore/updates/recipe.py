@@ -11,6 +11,7 @@ import numpy as np
 
 from bmexplore.kernels.jit import Array
 from bmexplore.machine.cell_states import spins_of
+from bmexplore.machine.constraints import constraints_of, forbidden_in_cells
 from bmexplore.machine.remainder import CompiledMachine, RuntimeTerms
 from bmexplore.machine.unit_groups import Outcome, UnitGroup
 from bmexplore.model.model import Model, negative_energy
@@ -84,7 +85,10 @@ def _unit_group_lines(machine: CompiledMachine, group_index: int, model: Model) 
         else:
             yield f"  {counts[index]:,} cells, {example}, with {_couplings_text(sites, model)}:"
             passed_down = _passed_down(machine, group_index, unit)
-            yield from _table_lines(group, kind, names_outcomes=bool(passed_down))
+            (is_forbidden,) = forbidden_in_cells(constraints_of(model), sites[None])
+            if is_forbidden.any():
+                yield f"    {is_forbidden.sum()} of the {len(is_forbidden)} states are forbidden."
+            yield from _table_lines(group, kind, is_forbidden, names_outcomes=bool(passed_down))
             for outcome_number, changes in passed_down.items():
                 yield f"    h{outcome_number} adds {', '.join(changes)}"
     if len(kinds) > n_shown:
@@ -109,9 +113,11 @@ def _runtime_terms_line(terms: RuntimeTerms, model: Model) -> str:
     )
 
 
-def _table_lines(group: UnitGroup, kind: int, names_outcomes: bool) -> Iterator[str]:
-    """List the probabilities of one kind. States with the same probabilities share a line."""
-    table = group.probabilities[kind]  # (state, outcome)
+def _table_lines(
+    group: UnitGroup, kind: int, is_forbidden: Array, names_outcomes: bool
+) -> Iterator[str]:
+    """List the probabilities of one kind. Allowed states that have the same ones share a line."""
+    table = group.probabilities[kind] * ~is_forbidden[:, None]  # (state, outcome)
     width = group.cells.shape[1]
 
     # Reversing the order of the states flips all spins. If that changes nothing, show only the

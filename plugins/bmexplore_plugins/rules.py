@@ -36,6 +36,7 @@ class MultiCluster(MachineRule):
     """
 
     name = "multi-cluster"
+    honours_forbidden_states = True
     antithetic: Annotated[
         float,
         Field(ge=0, le=MAX_PROBABILITY),
@@ -72,6 +73,7 @@ class SingleCluster(MachineRule):
     """
 
     name = "single-cluster"
+    honours_forbidden_states = True
 
     def build(self, model: Model) -> Move:
         return self.flip_one(model)
