@@ -90,9 +90,13 @@ class Setup:
         # These are the random numbers of the first row of a comparison with the same seed.
         seeds = np.random.SeedSequence(seed, spawn_key=(0,))
         with self.naming_faults():
-            chains = Chains(
-                self.model, moves, seeds, count, threads=threads, clamp=clamp, observed=observed
+            return Chains(
+                self.model,
+                moves,
+                seeds,
+                count,
+                threads=threads,
+                clamp=clamp,
+                observed=observed,
+                initial=initial,
             )
-            if initial is not None:
-                chains.start_from(initial)
-        return chains

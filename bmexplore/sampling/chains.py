@@ -17,6 +17,7 @@ from bmexplore.kernels.jit import Array
 from bmexplore.model.clamping import Clamp
 from bmexplore.model.model import Model, site_values
 from bmexplore.model.observables import replicas_needed
+from bmexplore.model.starts import Held, are_allowed, random_starts
 from bmexplore.model.user_observables import PreparedObservable
 from bmexplore.moves import Move, Work
 from bmexplore.moves.batched import BatchedMove
@@ -46,7 +47,7 @@ _OBSERVED_NUMBERS_PER_BATCH = 2**21
 #: At most this many replicas are measured side by side, since each needs room for its states.
 _MOST_MEASURED_TOGETHER = 16
 #: The purposes for which `side_seed` gives seeds.
-SCOUT_STREAM, HEAT_BATH_STREAM, _RESTART_STREAM = range(3)
+SCOUT_STREAM, HEAT_BATH_STREAM, _RESTART_STREAM, _NEW_START_STREAM = range(4)
 
 
 def side_seed(seed: np.random.SeedSequence, *key: int) -> np.random.SeedSequence:
@@ -61,6 +62,8 @@ def _ignore(*arguments: Any) -> None:
 
 class Chains:
     """Independent chains. The first starts with all spins up, and the others at random.
+
+    No chain is ever in a forbidden state. A model's `draw_start` gives every chain its start.
 
     Each chain has random numbers of its own, so the results do not depend on `threads`.
 
@@ -80,6 +83,7 @@ class Chains:
         on_steps: It is told the number of steps whenever a chain has made some.
         clamp: The sites that the moves hold fixed, if any.
         observed: The user's observables.
+        initial: An allowed state for each chain, in place of those starts.
 
     Attributes:
         spins: The present spins, shaped (chain, replica, site). The second replica exists if any
@@ -104,6 +108,7 @@ class Chains:
         *,
         clamp: Clamp | None = None,
         observed: Sequence[PreparedObservable] = (),
+        initial: Array | None = None,
     ) -> None:
         self.model = model
         self.moves = [move] * count if isinstance(move, Move) else list(move)
@@ -121,10 +126,15 @@ class Chains:
         self.spins = np.ones((count, max(counts), model.n_spins), np.int8)
         self.move_states = []
         for chain, chain_seed in enumerate(seed.spawn(count)):
-            spins, states = self._random_start(self.moves[chain], chain_seed, counts[chain])
-            self.spins[chain] = spins
-            self.move_states.append(states)
-        self.spins[0] = site_values(model).ordered_state(model.n_spins)
+            rng = np.random.default_rng(chain_seed)
+            if initial is None:
+                self.spins[chain] = random_starts(model, rng, counts[chain], self.held(chain))
+            move_rngs = rng.spawn(counts[chain])
+            self.move_states.append([self.moves[chain].start(each) for each in move_rngs])
+        if initial is not None:
+            self.start_from(initial)
+        elif model.draw_start is None:
+            self._set_if_allowed(0, site_values(model).ordered_state(model.n_spins))
         self._impose_clamp()
         self.start_recording(thin, keep_states, observed)
 
@@ -134,6 +144,10 @@ class Chains:
     @property
     def replicas(self) -> int:
         return self.spins.shape[1]
+
+    def held(self, chain: int) -> Held | None:
+        """Return the clamped sites and this chain's values on them, or None without a clamp."""
+        return None if self.clamp is None else (self.clamp.sites, self.clamp.spins[chain])
 
     def set_spins(self, spins: Array) -> None:
         """Give the chains new spins, shaped (chain, replica, site). Clamped sites do not change."""
@@ -148,13 +162,18 @@ class Chains:
         self.set_spins(np.stack(replicas, axis=1))
 
     def change_moves(self, model: Model, moves: Sequence[Move], clamp: Clamp | None) -> None:
-        """Go on from the present spins with other moves, on a model that has the same sites."""
+        """Go on from the present spins with other moves, on a model that has the same sites.
+
+        A replica whose spins are forbidden under the new model and clamp gets a new start.
+        """
         # A state that is just a generator suits any move with the default `start`. To keep it is
         # much cheaper than to seed a new one, which matters when a machine is being trained.
         keeps_generators = all(type(move).start is Move.start for move in {*self.moves, *moves})
         keeps_partners = self._replica_counts(moves) == self._replica_counts(self.moves)
         if not (keeps_generators and keeps_partners):
             self.restart_moves(moves, self.restarts + 1)
+        if model.has_forbidden_states:
+            self.spins[:] = self._allowed_spins(model, clamp)
         self.model = model
         self.moves = list(moves)
         self.clamp = clamp
@@ -190,12 +209,11 @@ class Chains:
 
         If the model has two ordered states, the two chains then lie in one each, in any gauge.
         """
-        if len(self) < 2:
+        if len(self) < 2 or self.model.draw_start is not None:
             return
         self._stop.clear()
         self._group(self.moves[0], self._replicas_of(0)).advance(steps, _ignore, is_burn_in=True)
-        self.spins[1] = site_values(self.model).opposite(self.spins[0])
-        self._impose_clamp()
+        self._set_if_allowed(1, site_values(self.model).opposite(self.spins[0]))
         self._forget(1)
 
     def burn(self, steps: int) -> None:
@@ -221,8 +239,7 @@ class Chains:
         """What is measured. It is prepared only when it is first needed."""
         # This step compiles the move's kernels, which must not be timed as sampling.
         move = self.moves[0]
-        ordered = site_values(self.model).ordered_state(self.model.n_spins)
-        move.advance(move.start(np.random.default_rng(0)), ordered, 1)
+        move.advance(move.start(np.random.default_rng(0)), self.spins[0, 0].copy(), 1)
         return Observables(self.model, self._observed, is_clamped=self.clamp is not None)
 
     def extend(self, measurements: int) -> None:
@@ -324,8 +341,28 @@ class Chains:
     ) -> tuple[Array, list[Any]]:
         """Return random spins and a state of the move, for each replica of a new chain."""
         rng = np.random.default_rng(seed)
-        spins = site_values(self.model).random_states(rng, (replicas, self.model.n_spins))
+        spins = random_starts(self.model, rng, replicas, self.held(0))
         return spins, [move.start(each) for each in rng.spawn(replicas)]
+
+    def _set_if_allowed(self, chain: int, spins: Array) -> None:
+        """Give a chain's replicas these spins and its clamp, unless the model forbids that."""
+        proposed = np.broadcast_to(spins, self.spins[chain].shape).copy()
+        if self.clamp is not None:
+            proposed[:, self.clamp.sites] = self.clamp.spins[chain]
+        if are_allowed(self.model, proposed).all():
+            self.spins[chain] = proposed
+
+    def _allowed_spins(self, model: Model, clamp: Clamp | None) -> Array:
+        """Return the spins under another clamp, with a new start wherever they are forbidden."""
+        spins = self.spins.copy()
+        if clamp is not None:
+            spins[:, :, clamp.sites] = clamp.spins[:, None]
+        is_allowed = are_allowed(model, spins.reshape(-1, model.n_spins)).reshape(len(self), -1)
+        for chain, replica in np.argwhere(~is_allowed).tolist():
+            seed = side_seed(self.seed, _NEW_START_STREAM, self.restarts, chain, replica)
+            held = None if clamp is None else (clamp.sites, clamp.spins[chain])
+            spins[chain, replica] = random_starts(model, np.random.default_rng(seed), 1, held)[0]
+        return spins
 
     def _replica_counts(self, moves: Sequence[Move]) -> list[int]:
         """Return 2 for each chain that needs a partner under these moves, and 1 for any other."""

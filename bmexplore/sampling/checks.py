@@ -159,6 +159,9 @@ def check_distribution(
         return Check("distribution", False, f"a spin became {wrong_values[0]}")
 
     counts = np.bincount(exact.number(spins), minlength=len(exact.spins))
+    entered = np.flatnonzero(counts * ~exact.is_allowed)
+    if len(entered):
+        return Check("distribution", False, f"entered the forbidden state {exact.show(entered[0])}")
     events = [_test_event(text, states, counts, exact) for text, states in _events(exact)]
     worst = min(events, key=lambda event: event.p_value)
     # Bonferroni: half the rate is shared among the events, and half goes to the χ² of all states.
@@ -227,7 +230,7 @@ def _chi_squared(counts: Array, probability: Array) -> float:
 
 def check_ergodicity(move: Move, exact: Enumeration, rng: np.random.Generator) -> Check:
     """Check that every chain finds the likely states, and every state leads to where chains go."""
-    n_states = len(exact.spins)
+    allowed = np.flatnonzero(exact.is_allowed)
     likely = np.argsort(-exact.probability)[: (exact.probability >= _LIKELY).sum()]
     goals = [likely] * _THOROUGH_CHAINS + [likely[:_QUICK_STATES]] * _QUICK_CHAINS
     explorer = _Explorer(move, exact, rng.spawn(1)[0])
@@ -243,7 +246,7 @@ def check_ergodicity(move: Move, exact: Enumeration, rng: np.random.Generator) -
             return Check("ergodicity", False, detail)
 
     connected = visited  # the states that are known to lead to those of the last chain
-    starts = rng.permutation(n_states)[:_MOST_STARTS]
+    starts = rng.permutation(allowed)[:_MOST_STARTS]
     for start in starts:
         if connected[start]:
             continue
@@ -255,8 +258,9 @@ def check_ergodicity(move: Move, exact: Enumeration, rng: np.random.Generator) -
             )
             return Check("ergodicity", False, detail)
         connected[path] = True
+    states = "states" if exact.is_allowed.all() else "allowed states"
     detail = (
-        f"{len(starts)} of {n_states} states were tried and are connected; "
+        f"{len(starts)} of {len(allowed)} {states} were tried and are connected; "
         f"chains found all {len(likely)} of probability {_LIKELY:g} or more"
     )
     return Check("ergodicity", True, detail)

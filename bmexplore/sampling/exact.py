@@ -9,10 +9,11 @@ from scipy.special import entr, softmax
 from bmexplore.errors import NotApplicable
 from bmexplore.kernels.jit import Array
 from bmexplore.model.model import Model, log_weights, negative_energy
+from bmexplore.model.starts import NoAllowedState, are_allowed
 
 MAX_ENUMERATED = 20
-#: A warm model has at least this entropy per spin, three quarters of the most possible.
-_WARM_ENTROPY = 0.75 * np.log(2)
+#: A warm model has at least this part of the most entropy that it can have.
+_WARM_ENTROPY = 0.75
 
 
 class Enumeration:
@@ -22,6 +23,8 @@ class Enumeration:
         model: The model. An opaque weight is replaced by a table, so that moves on it are quick.
         spins: The states, shaped (state, site).
         energy: Each state's energy per spin. An opaque weight adds −log_weight/β to the energy.
+            It is 0 for a forbidden state.
+        is_allowed: Whether each state is allowed.
         probability: Each state's probability.
     """
 
@@ -44,8 +47,11 @@ class Enumeration:
             self._opaque_log_weights = log_weights(opaque_part, self.spins)
             log_pi += self._opaque_log_weights
             self.model = self._model_at(model.beta)
-        self.energy = -log_pi / model.beta / model.n_spins
-        self.probability = softmax(log_pi)
+        self.is_allowed = are_allowed(model, self.spins)
+        if not self.is_allowed.any():
+            raise NoAllowedState("the model has no allowed state: its tables contradict each other")
+        self.energy = np.where(self.is_allowed, -log_pi / model.beta / model.n_spins, 0.0)
+        self.probability = softmax(np.where(self.is_allowed, log_pi, -np.inf))
 
     def _model_at(self, beta: float) -> Model:
         """Return the model at another β. The logarithm of an opaque weight scales with β."""
@@ -61,11 +67,10 @@ class Enumeration:
 
     def warmer(self) -> "Enumeration | None":
         """Return the model at three quarters of its full entropy, or None if it has that now."""
-        n_spins = self.model.n_spins
+        energies = self.model.n_spins * self.energy[self.is_allowed]
 
         def excess_entropy(beta: float) -> float:
-            probability = softmax(-beta * n_spins * self.energy)
-            return entr(probability).sum() / n_spins - _WARM_ENTROPY
+            return entr(softmax(-beta * energies)).sum() - _WARM_ENTROPY * np.log(len(energies))
 
         if excess_entropy(self.model.beta) >= 0:
             return None

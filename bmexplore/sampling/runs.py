@@ -256,7 +256,8 @@ def _modes_under_heat_bath(chains: Chains, steps: int) -> dict[str, Array]:
     model = chains.model
     moves = moves_of_chains(model, partial(local_sweep, heat_bath=True), chains.clamp, len(chains))
     seed = side_seed(chains.seed, HEAT_BATH_STREAM)
-    heat_bath = Chains(model, moves, seed, len(chains), clamp=chains.clamp)
+    states = chains.spins[:, 0]
+    heat_bath = Chains(model, moves, seed, len(chains), clamp=chains.clamp, initial=states)
     heat_bath.set_spins(chains.spins[:, : heat_bath.replicas])
     if model.log_weight is not None:
         steps = 1 + steps // model.n_spins  # each step evaluates the weight once per spin
