@@ -43,7 +43,7 @@ def constraints_of(model: Model) -> tuple[Constraints, ...]:
         by_last_position = np.isinf(tables.energies).transpose(0, *range(tables.width, 0, -1))
         is_forbidden = by_last_position.reshape(len(tables.energies), -1)[:, ::-1]
         constraints = Constraints(tables.sites, tables.kinds, is_forbidden)
-        constraints = constraints.selected(is_forbidden.any(axis=1)[tables.kinds])
+        constraints = constraints.selected(is_forbidden.sum(axis=1)[tables.kinds] > 0)
         while len(constraints.sites) > 0:
             is_repeat = np.zeros(len(constraints.sites), bool)
             is_repeat[RowIndex.of(constraints.sites).repeats()[0]] = True

@@ -31,12 +31,14 @@ _NOISES = (0.02, 0.25)
 
 def constraint_network(groups: Sequence[Tables], n_sites: int, n_values: int) -> Network:
     """Return the rows of these tables that forbid any state, as the kernels read them."""
-    site_tables, row_kinds, strides, allowed_states, distances = [], [], [], [], []
+    site_tables, row_kinds, strides = [], [], []
+    allowed_states: list[Array] = []
+    distances: list[Array] = []
     for tables in groups:
         is_allowed = np.isfinite(flat_energies(tables))
         patterns, pattern_of_kind = np.unique(is_allowed, axis=0, return_inverse=True)
         kinds = pattern_of_kind.ravel()[tables.kinds]
-        forbids = ~patterns.all(axis=1)[kinds]
+        forbids = np.count_nonzero(patterns, axis=1)[kinds] < patterns.shape[1]
         site_tables.append(tables.sites[forbids])
         row_kinds.append(len(allowed_states) + kinds[forbids])
         own_strides = n_values ** np.arange(tables.width)[::-1]

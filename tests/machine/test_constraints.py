@@ -137,7 +137,8 @@ def test_two_constraints_on_the_same_sites_are_both_kept():
 
 def test_graphs_that_would_freeze_every_cell_are_joined():
     freezing = MultiCluster(layers=[Layer(features=CellGraph(), member="plaquette", exponent=0.5)])
-    assert is_ergodic(freezing, world_lines(layers=2, step=1.5))
+    # With all its sites tied, a plaquette could only flip as a whole.
+    assert is_ergodic(freezing, world_lines(length=2, layers=2, step=1.5))
 
 
 @pytest.mark.slow
