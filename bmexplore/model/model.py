@@ -26,7 +26,7 @@ from bmexplore.model.tables import (
     summed_energies,
 )
 from bmexplore.model.terms import Polynomial, Terms, find_terms, number_rows, site_table, strongest
-from bmexplore.model.values import SITE_VALUES, SiteValues, Vartype, checked_values
+from bmexplore.model.values import SITE_VALUES, SiteValues, Vartype, checked_values, checked_vectors
 
 MAX_SPINS = 2**26
 MAX_CELL_WIDTH = 8
@@ -79,6 +79,9 @@ class Model:
         symmetries: Permutations of more than two `values` that change no interaction between
             sites, each as a list of places in `values`. Cluster updates reflect sites by those that
             are their own inverse, and find any others that they need from the tables.
+        value_vectors: An array with a vector for each of more than two `values`. The vector takes
+            the place of the spin s in the magnetisation and in `order`. By default the vectors
+            point to the corners of a regular simplex, as suits a Potts model.
         estimators: What is measured in place of the classical averages, if the spins stand for
             another system, such as a quantum model.
 
@@ -102,6 +105,7 @@ class Model:
     values: Sequence[int] | None = field(default=None, kw_only=True)
     draw_start: Callable[[np.random.Generator], Array] | None = field(default=None, kw_only=True)
     symmetries: Sequence[Sequence[int]] | None = field(default=None, kw_only=True)
+    value_vectors: Array | None = field(default=None, kw_only=True)
     estimators: Estimators | None = field(default=None, kw_only=True)
 
     def __post_init__(self) -> None:
@@ -146,6 +150,8 @@ class Model:
                 f"terms and log_weight are functions of spins; a model of {len(values)} values "
                 "gives all of H as tables"
             )
+        if isinstance(self.estimators, Estimators) and self.estimators.sums:
+            raise InputError(f"the estimators' sums are of spins, not of {len(values)} values")
 
     def _check_tables(self) -> None:
         for name, tables in self.tables.items():
@@ -201,6 +207,9 @@ class Model:
             raise InputError(
                 f'order must be a NumPy array, "overlap" or None, not {self.order!r:.80}'
             )
+        if self.n_values > 2 or self.value_vectors is not None:
+            vectors = checked_vectors(self.value_vectors, self.n_values)
+            object.__setattr__(self, "value_vectors", vectors)
         if self.vartype not in SITE_VALUES:
             raise InputError(unknown("vartype", self.vartype, SITE_VALUES))
         if self.preferred_engine is not None and self.preferred_engine not in _ENGINES:
