@@ -46,6 +46,7 @@ if TYPE_CHECKING:
     from bmexplore.model.hamiltonian import Hamiltonian as Hamiltonian
     from bmexplore.model.lattice import Lattice as Lattice
     from bmexplore.model.model import Model as Model
+    from bmexplore.model.starts import random_states as random_states
     from bmexplore.model.tables import Tables as Tables
     from bmexplore.model.terms import Terms as Terms
     from bmexplore.model.user_observables import FunctionOfMeans as FunctionOfMeans
@@ -101,6 +102,7 @@ _MODULE_OF = {
     "Lattice": "bmexplore.model.lattice",
     "Model": "bmexplore.model.model",
     "Tables": "bmexplore.model.tables",
+    "random_states": "bmexplore.model.starts",
     "Terms": "bmexplore.model.terms",
     "FunctionOfMeans": "bmexplore.model.user_observables",
     "Observable": "bmexplore.model.user_observables",

@@ -30,6 +30,24 @@ class NoStartFound(InputError):
     """The search for an allowed state gave up. There may still be one."""
 
 
+def random_states(model: Model, rng: np.random.Generator, count: int) -> Array:
+    """Draw states as they are drawn for the starts of chains.
+
+    Args:
+        model: The model. Its temperature does not matter.
+        rng: The generator from which all the random numbers come.
+        count: The number of states.
+
+    Returns:
+        Independent, allowed states as int8, shaped (count, site). They hold what a move's spins
+        hold: ±1, or the index of each site's value if the model has more than two.
+
+    Raises:
+        InputError: If the model allows no state, or none was found.
+    """
+    return random_starts(model, rng, count)
+
+
 def random_starts(
     model: Model, rng: np.random.Generator, count: int, held: Held | None = None
 ) -> Array:

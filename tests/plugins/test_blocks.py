@@ -9,10 +9,19 @@ import pytest
 from scipy.stats import chisquare
 
 import bmexplore
-from bmexplore import CompositeMove, InputError, Lattice, Model, NotApplicable, Sampler, Terms
+from bmexplore import (
+    CompositeMove,
+    InputError,
+    Lattice,
+    Model,
+    NotApplicable,
+    Sampler,
+    Tables,
+    Terms,
+)
 from bmexplore.sampling.checks import check_ergodicity
 from bmexplore.sampling.exact import Enumeration
-from bmexplore_plugins.blocks.factors import Scopes, factors_of, weights_from
+from bmexplore_plugins.blocks.factors import factors_of
 from bmexplore_plugins.blocks.move import BlockMove
 from bmexplore_plugins.blocks.rule import BlockHeatBath
 from bmexplore_plugins.held.cells import cases_of, solve
@@ -158,10 +167,11 @@ def test_the_fast_sum_draws_the_same_spins_as_the_sum_in_logarithms(T):
 def test_blocks_draw_from_tables_with_zeros(in_logs):
     squares = Lattice(3).place([(0, 0), (1, 0), (1, 1), (0, 1)]).astype(np.int64)
     codes = 2 ** np.arange(4)
-    scopes = Scopes(4 * np.arange(10), squares.ravel(), np.tile(codes, 9), 16 * np.arange(10))
     tables = 0.3 * np.random.default_rng(1).standard_normal((9, 16))
     tables[:, [3, 5, 15]] = -np.inf
-    weights = weights_from(scopes, tables.ravel())
+    # The first site is the lowest bit of `tables`, which is set if the spin is down.
+    energies = -tables[:, ::-1].reshape(9, 2, 2, 2, 2).transpose(0, 4, 3, 2, 1)
+    scopes, weights = factors_of(Model(9, 1.0, {}, tables={"square": Tables(squares, energies)}))
     if in_logs:
         weights.least[:] = 0
     is_down = np.arange(512)[:, None] >> np.arange(9) & 1

@@ -14,8 +14,8 @@ from bmexplore.sampling.exact import Enumeration
 from bmexplore.storage.algorithm_files import algorithm_text, moves_text
 from bmexplore_plugins.rules import Local, MultiCluster, SingleCluster
 from bmexplore_plugins.tempering import ParallelTempering, ReplicaClusters, kernels
-from bmexplore_plugins.tempering.ladder import random_words
 from bmexplore_plugins.tempering.moves import LaneTempering, WrappedTempering
+from bmexplore_plugins.tempering.pilots import random_words
 from bmexplore_plugins.tempering.tables import term_tables
 from bmexplore_plugins.tempering.traffic import judge, new_traffic
 from helpers import assert_close, distribution, model_of, move_of, one_row

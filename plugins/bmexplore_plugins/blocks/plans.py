@@ -64,7 +64,7 @@ def count_partitions(n_spins: int, scopes: Scopes) -> int:
 
 
 def count_slots(width: int, n_values: int) -> int:
-    """Return the most sites of a frontier whose table has at most 2^width entries. It is never 0."""
+    """Return the most sites of a frontier whose table has at most 2^width entries, or 1."""
     return max(slots for slots in range(1, width + 1) if slots == 1 or n_values**slots <= 2**width)
 
 

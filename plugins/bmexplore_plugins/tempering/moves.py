@@ -73,7 +73,9 @@ class Ladder:
         n_values = self.energies.n_values
         if not (_are_spins(spins, 1, self.n_sites) and _are_values(spins, n_values)):
             values = "+1 or −1" if n_values == 2 else f"from 0 to {n_values - 1}"
-            raise InputError(f"spins must be a writable int8 array of {self.n_sites} values {values}")
+            raise InputError(
+                f"spins must be a writable int8 array of {self.n_sites} values {values}"
+            )
         if out is not None and not _are_spins(out, 2, self.n_sites):
             raise InputError(f"out must be a writable int8 array with rows of {self.n_sites} sites")
 

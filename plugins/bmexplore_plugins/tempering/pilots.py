@@ -77,7 +77,7 @@ class SpinPilot:
         self.largest_field = np.add.reduceat(np.abs(tables.coupling), tables.start[:-1]).max()
 
     def memory(self, temperatures: Array) -> Array:
-        """Return, for each temperature, how much the spins after a few sweeps depend on their start.
+        """Return how much the spins after a few sweeps depend on their start, at each T.
 
         One copy starts from some spins and another from their reverse. Half the difference of their
         overlaps with those spins falls from 1 to 0, with or without a field.

@@ -20,7 +20,11 @@ class Energies:
         self._terms = terms
         # With two values, tables only forbid states, and add nothing to H.
         self._tables = [
-            (each.sites, each.kinds.astype(np.uint32), each.energies.reshape(len(each.energies), -1))
+            (
+                each.sites,
+                each.kinds.astype(np.uint32),
+                each.energies.reshape(len(each.energies), -1),
+            )
             for each in model.tables.values()
             if model.n_values > 2
         ]
