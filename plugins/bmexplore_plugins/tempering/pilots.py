@@ -17,8 +17,11 @@ _MOST_SWEEPS, _FEWEST_SWEEPS, _SITES_TIMES_SWEEPS = 400, 20, 2**17
 _FORGETTING_SWEEPS = 10
 #: At this multiple of the largest local field, the couplings hardly matter.
 _FAR_ABOVE = 10
-#: Two phases count as apart if their energies differ by this many standard deviations.
-_TELLING_GAP = 2.0
+#: Two phases count as apart if their energies differ by this many standard deviations, and by this
+#: many T for each site. The walls between domains of one phase have less energy than that.
+_TELLING_GAP, _LEAST_LATENT_HEAT = 2.0, 0.15
+#: A phase needs this many sweeps to grow, whatever the size. Only a huge model gets fewer.
+_GROWTH_SWEEPS, _SITES_TIMES_GROWTH_SWEEPS = 400, 2**23
 #: The fractions of the model's temperature at which a disordered phase may stop being metastable.
 _SUPERCOOLINGS = (0.99, 0.98, 0.96, 0.92, 0.84)
 
@@ -155,7 +158,7 @@ class TablePilot:
     def energies(self, temperatures: Array) -> Array:
         """One state is cooled through the temperatures."""
         spins = self._starts[0].copy()
-        runs = [self._series(spins, temperature) for temperature in temperatures[::-1]]
+        runs = [self._series(spins, each, self._sweeps) for each in temperatures[::-1]]
         return np.mean(runs[::-1], axis=1)
 
     def coldest(self, own: float) -> float:
@@ -167,26 +170,28 @@ class TablePilot:
         ordered = np.zeros(self._model.n_spins, np.int8)
         if self._model.n_values == 2 or not np.isfinite(self._energies.of(ordered[None])[0]):
             return own
+        n_sites = self._model.n_spins
+        sweeps = min(_GROWTH_SWEEPS, _SITES_TIMES_GROWTH_SWEEPS // n_sites)
 
         def gap_at(temperature: float) -> tuple[float, float]:
             """Return the difference in energy between the two starts, and the larger spread."""
             series = [
-                self._series(start.copy(), temperature) for start in (self._starts[0], ordered)
+                self._series(start.copy(), temperature, sweeps) for start in (self._starts[0], ordered)
             ]
             return series[0].mean() - series[1].mean(), max(each.std() for each in series)
 
         gap, spread = gap_at(own)
-        if gap > _TELLING_GAP * spread:
+        if gap > max(_TELLING_GAP * spread, _LEAST_LATENT_HEAT * own * n_sites):
             for fraction in _SUPERCOOLINGS:
                 if gap_at(fraction * own)[0] < gap / 2:
                     return fraction * own
         return own
 
-    def _series(self, spins: Array, temperature: float) -> Array:
-        """Advance the spins, and return the energies of the second half of the run."""
+    def _series(self, spins: Array, temperature: float, sweeps: int) -> Array:
+        """Make twice this many sweeps, and return the energies of the second half."""
         run = _Run(self._model, temperature, self._rng)
-        run.advance(spins, self._sweeps)
-        states = np.empty((self._sweeps, len(spins)), np.int8)
+        run.advance(spins, sweeps)
+        states = np.empty((sweeps, len(spins)), np.int8)
         run.move.record(run.state, spins, 1, states)
         return self._energies.of(states)
 
