@@ -18,9 +18,9 @@ _ROW_PRICE = 1.0
 _CACHED_ENTRIES = 2**18
 _DEAREST_ROW_PRICE = 3.5
 #: With many values, nanoseconds for each entry that a stage or one of its factors multiplies.
-_ENTRY_PRICE = 0.8
+_ENTRY_PRICE = 0.4
 #: The same for each value of a site, in a stage or in one of its factors.
-_VALUE_PRICE = 8.0
+_VALUE_PRICE = 4.0
 
 
 class BlockMove(KernelMove):
