@@ -1,52 +1,63 @@
 """A step of tempering in words, with all that is needed to write it anew."""
 
-from collections.abc import Sequence
+import dataclasses
+from collections.abc import Iterator, Sequence
 
 from bmexplore import Algorithm, Model, UpdateRule
 from bmexplore_plugins.tempering.moves import Ladder
-
-_SWEEPS = {
-    "metropolis": (
-        "make one Metropolis sweep (visit the sites in a fixed order, and flip each with "
-        "probability min(1, exp(−ΔE/T)), or ½ if ΔE = 0)"
-    ),
-    "gibbs": (
-        "make one heat-bath sweep (visit the sites in a fixed order, and flip each with "
-        "probability 1/(1 + exp(ΔE/T)))"
-    ),
-}
+from bmexplore_plugins.wording import numbered
 
 
-def describe_step(
-    ladder: Ladder, local_method: str | None, rules: Sequence[UpdateRule], model: Model
-) -> str:
-    """Describe a step around a local sweep of this method or, if that is None, around `rules`."""
+def tempering_recipe(ladder: Ladder, rules: Sequence[UpdateRule], model: Model) -> Iterator[str]:
+    """Yield the ladder, the steps, and the recipe of the wrapped rules at every temperature."""
+    n_ladders, n_temperatures = ladder.shape
+    listed = ", ".join(f"{temperature:.12g}" for temperature in ladder.temperatures)
+    replicas = "one replica" if n_ladders == 1 else "two replicas, in ladders A and B,"
+    yield f"  Keep {replicas} at each of the temperatures T[0..{n_temperatures - 1}] = {listed}."
+    yield from numbered(_steps(ladder))
+
+    recipes = [
+        Algorithm(rules).recipe(dataclasses.replace(model, beta=beta))
+        for beta in ladder.settings.betas
+    ]
+    own = ladder.settings.own
+    if all(recipe == recipes[own] for recipe in recipes):
+        yield "  The update of one replica, with β = 1/T[k]:"
+        yield from _indented(recipes[own])
+        return
+    yield f"  The update of the replica at T[{own}]:"
+    yield from _indented(recipes[own])
+    yield "  At the other temperatures, the lines that are the same at all of them are left out."
+    common = set.intersection(*map(set, recipes))
+    for place, recipe in enumerate(recipes):
+        if place != own:
+            yield f"  At T[{place}] = {ladder.temperatures[place]:.12g}:"
+            # A line that ends with a colon says to what the next lines belong.
+            yield from _indented([line for line in recipe if line not in common or line[-1] == ":"])
+
+
+def _indented(lines: list[str]) -> list[str]:
+    return [f"    {line}" for line in lines]
+
+
+def _steps(ladder: Ladder) -> Iterator[str]:
     settings = ladder.settings
     n_ladders, n_temperatures = ladder.shape
     own = f"T[{settings.own}]"
-    listed = ", ".join(f"{temperature:.12g}" for temperature in ladder.temperatures)
-    replicas = "one replica" if n_ladders == 1 else "two replicas, in ladders A and B,"
-    parts = [f"keep {replicas} at each of the temperatures T[0..{n_temperatures - 1}] = {listed}"]
     if n_ladders == 2:
-        parts.append(_clusters(ladder))
-
-    if local_method is None:
-        text = Algorithm(rules).describe(model).removesuffix(".")
-        update = f"{text[:1].lower()}{text[1:]} (any numbers in that are those for {own})"
-    else:
-        update = _SWEEPS[local_method]
+        yield _clusters(ladder)
     rounds = "one round" if settings.rounds == 1 else f"{settings.rounds} rounds"
-    parts.append(f"make {rounds} of this: in every replica, at its own temperature, {update}")
+    text = f"Make {rounds}. A round updates every replica at its own temperature, as given below."
     if n_temperatures > 1:
-        parts[-1] += (
-            f", and then {'in each ladder ' if n_ladders == 2 else ''}swap the spins at T[k] and "
+        text += (
+            f" It then swaps{', in each ladder,' if n_ladders == 2 else ''} the states at T[k] and "
             "T[k+1] with probability min(1, exp((1/T[k] − 1/T[k+1])·(E[k] − E[k+1]))), where E is "
-            "the total energy, for all even k in one round and all odd k in the next"
+            "the total energy, for all even k in one round and all odd k in the next."
         )
+    yield text
     if n_ladders == 2:
-        parts.append(f"exchange the two replicas at {own} with probability ½")
-    parts.append(f"measure the replica at {own}{' in ladder A' if n_ladders == 2 else ''}")
-    return "; ".join(parts)
+        yield f"Exchange the two replicas at {own} with probability ½."
+    yield f"Measure the replica at {own}{' in ladder A' if n_ladders == 2 else ''}."
 
 
 def _clusters(ladder: Ladder) -> str:
@@ -55,7 +66,7 @@ def _clusters(ladder: Ladder) -> str:
     else:
         marked = "the sites where A and B differ"
     return (
-        f"at each of the {ladder.settings.cluster_temperatures} coldest temperatures, mark "
-        f"{marked}, join marked sites that share a coupling into clusters, and with probability ½ "
-        "for each cluster flip it in both A and B"
+        f"At each of the {ladder.settings.cluster_temperatures} coldest temperatures, mark "
+        f"{marked}. Join marked sites that share a coupling into clusters, and with probability ½ "
+        "for each cluster flip it in both A and B."
     )
