@@ -1,5 +1,6 @@
 """`compare`: measure algorithms on a model or on a grid of models."""
 
+import logging
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -17,7 +18,7 @@ from bmexplore.inputs.request import Request
 from bmexplore.inputs.targets import Target
 from bmexplore.model.family import ModelFamily, build_model
 from bmexplore.model.user_observables import AnyObservable
-from bmexplore.reporting import plots, scaling
+from bmexplore.reporting import move_curves, plots, scaling
 from bmexplore.reporting.frames import measurements_frame
 from bmexplore.reporting.notebook import show_summary_in_notebooks
 from bmexplore.reporting.progress import show_progress
@@ -31,6 +32,8 @@ from bmexplore.storage.default_algorithms import applicable
 from bmexplore.storage.study_files import PlotKind, RunOptions
 from bmexplore.storage.writing import check_new_files, write_text, written_aside
 from bmexplore.updates.algorithm import LabelledAlgorithms
+
+_log = logging.getLogger("bmexplore")
 
 
 def compare(
@@ -74,8 +77,9 @@ def compare(
             only in it become one row, with errors from the spread between the samples, and the
             column `samples` takes the parameter's place. The folder keeps each sample's own row.
         plot: A new .png, .pdf or .svg file in which to draw the results.
-        plot_kind: "tau", "binder" or "states". The default, "auto", draws Binder ratios for a grid
-            over sizes and temperatures, and τ otherwise.
+        plot_kind: "tau", "binder", "states", or "diagnostics" for the curves that moves report,
+            such as swap rates. The default, "auto", draws Binder ratios for a grid over sizes and
+            temperatures, and τ otherwise.
         out: A folder that keeps each row as it is measured, so that the same call continues from
             there. It does not keep a row that `failed`.
         scheduler: The address of a Dask scheduler. By default the runs stay on this machine.
@@ -124,15 +128,15 @@ def compare(
             rows = batches.measure_all(grid_jobs, grid, request.jobs, scheduler, show)
         rows = _with_disputes_within_each_model(rows, len(chosen))
         table = measurements_frame(rows)
-        _write_table_if_whole(table, grid)
+        _write_table_if_whole(table, rows, grid)
     require_some_result(table, without_result=["not-applicable", "failed"])
     if options.average:
         table = measurements_frame(_averaged(rows, options.average, sets, families, observed))
         table.attrs["average"] = options.average
     table.attrs["findings"] = scaling.findings(table)
     if plot is not None:
-        _plot(table, grid_jobs, options, Path(plot))
-    show_summary_in_notebooks(table)
+        _plot(table, rows, grid_jobs, options, Path(plot))
+    show_summary_in_notebooks(table, rows)
     return table
 
 
@@ -183,20 +187,30 @@ def _with_disputes_within_each_model(
     return noted
 
 
-def _write_table_if_whole(table: pd.DataFrame, grid: Grid) -> None:
+def _write_table_if_whole(table: pd.DataFrame, rows: Sequence[Measurement], grid: Grid) -> None:
     """Write the folder's table once it keeps every row. A table that is there already stays."""
     if grid.folder is None:
         return
     path = grid.folder / "comparison.csv"
     is_whole = all(grid.row(index) is not None for index in range(len(table)))
     if is_whole and not path.exists():
+        move_curves.write_files(grid.folder, rows)
         write_text(path, to_csv(table))
 
 
-def _plot(table: pd.DataFrame, jobs: Sequence[Job], options: RunOptions, path: Path) -> None:
+def _plot(
+    table: pd.DataFrame,
+    rows: Sequence[Measurement],
+    jobs: Sequence[Job],
+    options: RunOptions,
+    path: Path,
+) -> None:
     kind = options.plot_kind
     if kind == "auto":
         kind = "binder" if scaling.scans_temperature(table) else "tau"
+    if kind == "diagnostics" and not move_curves.any_in(rows):
+        _log.warning("warning: none of these moves reports a curve, so %s shows τ instead", path)
+        kind = "tau"
     with written_aside(path) as file:
         if kind == "states":
             rows_that_ran = table[table["burn"].notna()]
@@ -205,6 +219,8 @@ def _plot(table: pd.DataFrame, jobs: Sequence[Job], options: RunOptions, path: P
                 for index, burn in zip(rows_that_ran.index, rows_that_ran["burn"], strict=True)
             ]
             plots.save(lambda: plots.states_figure(rows_that_ran, states, options.thin), file)
+        elif kind == "diagnostics":
+            plots.save(lambda: move_curves.figure(rows), file)
         elif kind == "binder":
             plots.save(lambda: plots.binder_figure(table), file)
         else:

@@ -1,5 +1,6 @@
 """`sample`: run one algorithm on one model."""
 
+import dataclasses
 import hashlib
 import logging
 from collections.abc import Mapping, Sequence
@@ -37,6 +38,7 @@ from bmexplore.sampling.chains import Chains
 from bmexplore.sampling.plan import Plan
 from bmexplore.sampling.run_result import Run
 from bmexplore.sampling.runs import RunPosition, continue_run, disperse
+from bmexplore.sampling.summary import summarise
 from bmexplore.storage.fingerprints import describe_observables, take_fingerprints
 from bmexplore.storage.folders import claimed, model_definition
 from bmexplore.storage.run_folders import DEFINITION_FILE, RunFolder, define_run, stored_definition
@@ -252,12 +254,11 @@ def _check_length(position: RunPosition, plan: Plan, path: Path) -> None:
 def _write_results(path: Path, samples: Samples, run: Run) -> None:
     """Write the row, the move's curves, and two .npy files for each observable that is an array."""
     if samples.diagnostics:
-        # These import matplotlib, for which other runs need not wait.
-        from bmexplore.reporting import move_curves, plots
+        # This imports matplotlib, for which other runs need not wait.
+        from bmexplore.reporting import move_curves
 
-        write_text(path / "diagnostics.csv", to_csv(move_curves.frame(samples.diagnostics)))
-        with written_aside(path / "diagnostics.png") as temporary:
-            plots.save(lambda: move_curves.figure(samples.diagnostics), temporary)
+        row = dataclasses.replace(summarise(run), algorithm=samples.table["algorithm"][0])
+        move_curves.write_files(path, [row])
     columns_of_arrays = []
     for name, result in run.observed.items():
         if np.ndim(result.quantity.value) > 0:

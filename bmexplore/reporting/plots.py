@@ -1,5 +1,7 @@
 """The pictures of a comparison: Binder ratios, τ, and successive states."""
 
+import base64
+import io
 import itertools
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -41,6 +43,13 @@ def save(draw: Callable[[], Figure], file: Path | IO[bytes]) -> None:
     # Labels hold users' text, which must not be read as mathematics.
     with matplotlib.rc_context({"text.parse_math": False, "legend.fontsize": 8}):
         draw().savefig(file, dpi=110)
+
+
+def embedded(draw: Callable[[], Figure]) -> str:
+    """Draw a figure, and return it as a URL that holds the whole picture."""
+    picture = io.BytesIO()
+    save(draw, picture)
+    return f"data:image/png;base64,{base64.b64encode(picture.getvalue()).decode()}"
 
 
 def binder_figure(table: pd.DataFrame) -> Figure:

@@ -1,7 +1,5 @@
 """A study's findings for people: the HTML page, a notebook's summary, and plain text."""
 
-import base64
-import io
 import shlex
 from collections.abc import Callable
 from functools import cache, partial
@@ -12,7 +10,7 @@ import jinja2
 import pandas as pd
 from matplotlib.figure import Figure
 
-from bmexplore.reporting import plots, study_plots
+from bmexplore.reporting import move_curves, plots, study_plots
 from bmexplore.reporting.curves import size_parameter
 from bmexplore.reporting.findings import Findings
 from bmexplore.reporting.frames import has_time_step, observed_columns
@@ -83,7 +81,7 @@ def page(found: Findings) -> str:
         next_command="\n".join(next_command(found, found.folder.absolute())),
         repeat=found.repeat_command,
         command=shlex.join(found.repeat_command.words),
-        pictures={name: _embedded(draw) for name, draw in _figures(found).items()},
+        pictures={name: plots.embedded(draw) for name, draw in _figures(found).items()},
     )
 
 
@@ -192,6 +190,9 @@ def _figures_of_outcome(outcome: Outcome) -> dict[str, Callable[[], Figure]]:
     figures: dict[str, Callable[[], Figure]] = {}
     if any(each.curve is not None for each in outcome.comparison):
         figures["curves"] = partial(study_plots.curves_figure, outcome.comparison)
+    rows = [each.measurement for each in outcome.comparison]
+    if move_curves.any_in(rows):
+        figures["move_curves"] = partial(move_curves.figure, rows)
     # Only the winner's rows have pictures. The page shows the one at the largest size that is ok.
     for diagnosis in reversed([*outcome.comparison, *outcome.larger_sizes]):
         n_spins = diagnosis.measurement.n_spins
@@ -199,10 +200,3 @@ def _figures_of_outcome(outcome: Outcome) -> dict[str, Callable[[], Figure]]:
             figures["clusters"] = partial(study_plots.clusters_figure, diagnosis.picture, n_spins)
             break
     return figures
-
-
-def _embedded(draw: Callable[[], Figure]) -> str:
-    """Draw a figure, and return it as a URL that holds the whole picture."""
-    picture = io.BytesIO()
-    plots.save(draw, picture)
-    return f"data:image/png;base64,{base64.b64encode(picture.getvalue()).decode()}"

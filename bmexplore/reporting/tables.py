@@ -132,7 +132,8 @@ def wrapped(sentences: Iterable[str]) -> str:
     paragraphs = []
     for sentence in sentences:
         text = as_text(sentence)
-        indent = " " * 6 if text.startswith(" ") else ""
+        depth = len(text) - len(text.lstrip(" "))
+        indent = " " * max(6, depth + 2) if depth else ""
         paragraph = textwrap.fill(
             text, WIDTH, subsequent_indent=indent, break_on_hyphens=False, break_long_words=False
         )

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from typing import Any, Literal
 
 import numpy as np
@@ -87,6 +87,17 @@ class Quantity:
     error: float = math.nan
 
 
+@dataclass(frozen=True)
+class MoveCurve:
+    """A curve that a move reports about a run, such as the swap rates of tempering."""
+
+    #: The name of the x axis.
+    against: str
+    x: list[Any]
+    #: None stands for a value that is not finite.
+    values: list[float | None]
+
+
 @dataclass(frozen=True, kw_only=True)
 class Measurement:
     """What one run found. Each field is the column of that name in docs/cli.md.
@@ -109,6 +120,8 @@ class Measurement:
     #: For each average or observable that is a function of means, those means. An average over
     #: disorder needs them. They have no column.
     means: Mapping[str, Any] = field(default_factory=dict, compare=False)
+    #: The curves that the move reports, by name. They have no column.
+    curves: Mapping[str, MoveCurve] = field(default_factory=dict, compare=False)
     tau: Quantity = Quantity()
     slowest: str = ""
     tau_energy: Quantity = Quantity()
@@ -161,6 +174,8 @@ class Measurement:
             }
         if self.means:
             stored["_means"] = {name: plain_numbers(means) for name, means in self.means.items()}
+        if self.curves:
+            stored["_curves"] = {name: asdict(curve) for name, curve in self.curves.items()}
         return stored
 
     @classmethod
@@ -185,6 +200,8 @@ class Measurement:
                 fields[name] = known[name]
         fields["sweep_price"] = known.get("_sweep_price", math.nan)
         fields["time_step"] = known.get("_time_step")
+        curves = stored.get("_curves", {})
+        fields["curves"] = {name: MoveCurve(**curve) for name, curve in curves.items()}
         averages = {name: quantity(name) for name in AVERAGES if name in known}
         observed = {
             name: Quantity(_number_or_array(value), _number_or_array(error))

@@ -2,8 +2,10 @@
 
 import math
 
+import pandas as pd
+
 from bmexplore.moves.move import engine_names, estimated_sweep_price
-from bmexplore.sampling.measurement import AVERAGES, Measurement
+from bmexplore.sampling.measurement import AVERAGES, Measurement, MoveCurve, plain_numbers
 from bmexplore.sampling.run_result import Run
 
 #: Thinning raises the estimate of τ. At a τ of this many measurements it does so by about 2%.
@@ -28,6 +30,7 @@ def summarise(run: Run) -> Measurement:
         time_step=None if slices is None else run.model.beta / slices,
         averages=averages,
         observed=observed,
+        curves={name: _plain_curve(each) for name, each in run.diagnostics.curves.items()},
         tau=run.objective("sweeps"),
         slowest=run.slowest or "",
         tau_energy=run.tau("energy"),
@@ -44,6 +47,13 @@ def summarise(run: Run) -> Measurement:
         cost=run.move.cost,
         sweep_price=estimated_sweep_price(run.move, run.model.n_spins),
     )
+
+
+def _plain_curve(curve: pd.Series) -> MoveCurve:
+    index = curve.index
+    x = plain_numbers(index.to_numpy()) if index.dtype.kind in "iuf" else list(map(str, index))
+    values = pd.to_numeric(curve, errors="coerce").to_numpy(float)
+    return MoveCurve(str(index.name or ""), x, plain_numbers(values))
 
 
 def _notes(run: Run) -> list[str]:

@@ -13,6 +13,7 @@ from bmexplore.model.model import Model
 from bmexplore.moves import Move, Schedule
 from bmexplore.moves.renumbered import combined
 from bmexplore.parameters import Parameters, Plugin, explain
+from bmexplore.updates.recipe import recipe
 from bmexplore.updates.update_rule import UpdateRule, build_move, describe_rule, reporting_faults
 
 
@@ -85,6 +86,17 @@ class Algorithm:
         """
         text = "; then ".join(describe_rule(rule, model) for rule in self.moves)
         return f"{text[:1].upper()}{text[1:]}."
+
+    def recipe(self, model: Model) -> list[str]:
+        """Spell one step out, as a study's `best.txt` does.
+
+        Args:
+            model: The model on which the algorithm runs. The numbers hold at its temperature.
+
+        Returns:
+            Lines of text with the tables and probabilities of each rule.
+        """
+        return recipe(self, model)
 
 
 #: Algorithms by the labels that their rows have in a table of results.

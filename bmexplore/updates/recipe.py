@@ -6,6 +6,7 @@ A reader can implement the algorithm from its recipe, without bmexplore.
 import itertools
 from collections import defaultdict
 from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -15,9 +16,11 @@ from bmexplore.machine.constraints import constraints_of, forbidden_in_cells
 from bmexplore.machine.remainder import CompiledMachine, RuntimeTerms
 from bmexplore.machine.unit_groups import Outcome, UnitGroup
 from bmexplore.model.model import Model, negative_energy
-from bmexplore.updates.algorithm import Algorithm
 from bmexplore.updates.machine_rule import MachineRule, machines_of
-from bmexplore.updates.update_rule import describe_rule
+from bmexplore.updates.update_rule import describe_rule, details_of_rule
+
+if TYPE_CHECKING:
+    from bmexplore.updates.algorithm import Algorithm
 
 _MOST_KINDS_SHOWN = 4
 _LEAST_PROBABILITY_SHOWN = 1e-9
@@ -36,12 +39,13 @@ _NOTES_ON_SETTINGS = {
 }
 
 
-def recipe(algorithm: Algorithm, model: Model) -> list[str]:
+def recipe(algorithm: "Algorithm", model: Model) -> list[str]:
     """Return lines that give the probabilities of a step, on this model at its temperature."""
     lines = []
     notes = []
     for move_number, rule in enumerate(algorithm.moves, start=1):
         lines.append(f"Move {move_number}: {describe_rule(rule, model)}.")
+        lines.extend(details_of_rule(rule, model))
         if not isinstance(rule, MachineRule):
             continue
         machines = machines_of(rule, model)

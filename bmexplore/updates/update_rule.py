@@ -1,7 +1,7 @@
 """The base class of update rules, and the checked calls of a rule's methods."""
 
 from abc import abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import ClassVar
 
@@ -84,6 +84,18 @@ class UpdateRule(Plugin):
             return f"apply the rule {self.name}"
         return f"apply the rule {self.name} ({', '.join(settings)})"
 
+    def describe_details(self, model: Model) -> Iterable[str]:
+        """Give what a reader needs, beside `describe`, to write the rule's move anew.
+
+        Args:
+            model: The model on which the move runs.
+
+        Returns:
+            The lines that follow the description in a recipe, such as `best.txt`. Each should be
+            indented by two spaces or more. By default there are none.
+        """
+        return ()
+
     def describe_correction(self, model: Model) -> str:
         """Say what a step does after what `describe` says, in order to be exact on this model.
 
@@ -147,6 +159,16 @@ def describe_rule(rule: UpdateRule, model: Model) -> str:
         if not isinstance(text, str):
             raise FaultyPlugin(f"{rule_label(rule)}: describe gave {text!r:.80}, not text")
         return text + rule.describe_correction(model)
+
+
+def details_of_rule(rule: UpdateRule, model: Model) -> list[str]:
+    """Return the rule's lines of a recipe. Raise FaultyPlugin if the rule's code misbehaves."""
+    with reporting_faults(rule_label(rule)):
+        details = rule.describe_details(model)
+        lines = details.splitlines() if isinstance(details, str) else list(details)
+    if not all(isinstance(line, str) for line in lines):
+        raise FaultyPlugin(f"{rule_label(rule)}: describe_details gave {lines!r:.80}, not text")
+    return lines
 
 
 def rule_label(rule: UpdateRule) -> str:

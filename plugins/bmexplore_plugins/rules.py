@@ -104,3 +104,15 @@ class Local(UpdateRule):
 
     def describe(self, model: Model) -> str:
         return f"make one {self.method.capitalize()} sweep"
+
+    def describe_details(self, model: Model) -> list[str]:
+        if self.method == "gibbs":
+            update = "Draw each site's value with probabilities in proportion to exp(−βH)."
+        elif model.n_values == 2:
+            update = "Flip each site with probability min(1, exp(−βΔH)), or ½ if ΔH = 0."
+        else:
+            update = (
+                "Propose one of its other values to each site at random, and take that with "
+                "probability min(1, exp(−βΔH))."
+            )
+        return [f"  Visit the sites in a fixed order, as on a checkerboard. {update}"]

@@ -283,9 +283,9 @@ def test_an_algorithm_file_keeps_the_wrapped_rules_and_the_ladder(tmp_path):
     assert bm.load_algorithm("a.toml") == algorithm
 
 
-def test_the_description_gives_the_tuned_ladder_exactly():
+def test_the_recipe_gives_the_tuned_ladder_exactly():
     model = model_of("edwards-anderson", **GLASS)
-    listed = re.search(r"\] = ([^;]*);", ReplicaClusters().describe(model)).group(1)
+    listed = re.search(r"\] = (.*)\.$", bm.Algorithm([ReplicaClusters()]).recipe(model)[1])[1]
     given = ReplicaClusters(temperatures=listed.split(", "))
     assert (run(given, model, 50)[0] == run(ReplicaClusters(), model, 50)[0]).all()
 

@@ -193,13 +193,13 @@ def test_spins_that_the_kernel_would_misread_are_refused(spins):
         move.advance(move.start(np.random.default_rng(1)), spins, 1)
 
 
-def test_the_description_gives_the_numbers_of_the_move():
+def test_the_recipe_gives_the_numbers_of_the_move():
     rule = Worm(sweeps=10, straight=0.75, winding_weight=0.3)
     model = planar_model("kagome", 4, 4)
     move = rule.build(model)
-    text = rule.describe(model)
+    text = "\n".join(rule.describe_details(model))
     assert "32 of 3 sides and 16 of 6 sides" in text
-    assert "0.75 g_ij + 0.25" in text and "probability 0.3 " in text
+    assert "0.75 g_ij + 0.25" in text and "probability 0.3," in text
     assert f"until {move.closings} of them" in text and f"than {move.most_moves} cross" in text
-    on_plane = rule.describe(planar_model("square", 4, 4, periodic=OPEN))
+    on_plane = "\n".join(rule.describe_details(planar_model("square", 4, 4, periodic=OPEN)))
     assert "hole" in on_plane and "wind" not in on_plane

@@ -1,5 +1,6 @@
 """The update rule `block-heat-bath`, and the named algorithm that runs it."""
 
+from collections.abc import Iterator
 from typing import Annotated
 
 import numpy as np
@@ -7,10 +8,11 @@ from pydantic import Field
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
-from bmexplore import Model, Move, NamedAlgorithm, NotApplicable, Search, UpdateRule
+from bmexplore import Model, NamedAlgorithm, NotApplicable, Search, UpdateRule
+from bmexplore_plugins.blocks.description import block_recipe
 from bmexplore_plugins.blocks.factors import factors_of
 from bmexplore_plugins.blocks.move import BlockMove, ValueBlockMove
-from bmexplore_plugins.blocks.plans import count_partitions
+from bmexplore_plugins.blocks.plans import count_slots
 from bmexplore_plugins.held.rule import is_mostly_high_order
 
 #: At this width, the tables of one block take up to 128 MiB.
@@ -41,7 +43,7 @@ class BlockHeatBath(UpdateRule):
     handles_many_values = True
     width: Width = _WIDTH
 
-    def build(self, model: Model) -> Move:
+    def build(self, model: Model) -> BlockMove | ValueBlockMove:
         _require_tractable(model)
         if model.n_values > 2:
             return ValueBlockMove(model.n_spins, *factors_of(model), self.width, model.n_values)
@@ -72,17 +74,14 @@ class BlockHeatBath(UpdateRule):
         return is_mostly_high_order(model) or _is_frustrated(model)
 
     def describe(self, model: Model) -> str:
-        scopes, _ = factors_of(model)
         return (
-            f"pick one of {count_partitions(model.n_spins, scopes)} fixed random partitions of the "
-            "sites into strips, and draw each strip in turn from its exact distribution given all "
-            "other spins (Hamze and de Freitas, 2004; Selby, 2014): sum its spins out one by one "
-            f"in a transfer matrix over at most {self.width} spins, keep every table, and draw the "
-            f"spins in the reverse order (a strip is a row of layers of at most {self.width} sites "
-            "with no term across more than two layers; each next layer holds those unused "
-            "neighbours of the last to which the most paths lead, so that on a square lattice a "
-            f"strip covers {2 * self.width} adjacent diagonals, and stops short of closing a ring)"
+            f"split the sites into random blocks of width {count_slots(self.width, model.n_values)}, "
+            "and draw each block exactly, given all other sites (Hamze and de Freitas, 2004; "
+            "Selby, 2014)"
         )
+
+    def describe_details(self, model: Model) -> Iterator[str]:
+        return block_recipe(self.build(model).plan, model, count_slots(self.width, model.n_values))
 
 
 class BlockGibbs(NamedAlgorithm):

@@ -178,6 +178,11 @@ def _count_cases(kinds: list[Kind]) -> int:
     return sum(math.prod(bundle.n_terms + 1 for bundle in kind) for kind in kinds)
 
 
+def width_of(kind: Kind) -> int:
+    """Return the number of sites in a cell."""
+    return 1 + max(bundle.second for bundle in kind)
+
+
 def cases_of(kind: Kind) -> Array:
     """Return the number of satisfied terms in each bundle, shaped (case, bundle)."""
     return np.array(list(itertools.product(*(range(bundle.n_terms + 1) for bundle in kind))))
@@ -186,8 +191,7 @@ def cases_of(kind: Kind) -> Array:
 @functools.lru_cache(maxsize=32)
 def solve(kind: Kind, beta: float, exponent: float) -> tuple[Array, Array]:
     """Return the graphs of a kind and their probabilities, as `graph_probabilities` does."""
-    width = 1 + max(bundle.second for bundle in kind)
-    flips = np.arange(2**width)
+    flips = np.arange(2 ** width_of(kind))
     log_weights = np.zeros((_count_cases([kind]), len(flips)))
     for bundle, n_satisfied in zip(kind, cases_of(kind).T, strict=True):
         is_broken = (flips >> bundle.first ^ flips >> bundle.second) & 1

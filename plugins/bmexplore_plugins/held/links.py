@@ -49,6 +49,8 @@ class Structure(NamedTuple):
     starts: Array
     #: A row for each term. A shorter term is filled up with −1.
     term_sites: Array
+    #: The colour class of each site.
+    classes: Array
 
 
 def active_terms(model: Model) -> list[tuple[Array, Array]]:
@@ -104,7 +106,11 @@ def structure_on(n_spins: int, key: SitesKey) -> Structure:
     nodes, links, link_terms = (
         np.concatenate(arrays).astype(np.uint32, order="C") for arrays in zip(*turns, strict=True)
     )
-    return Structure(nodes, links, link_terms, np.cumsum(lengths, axis=0), term_sites)
+    class_of_site = np.empty(n_spins, np.uint8)
+    for number, sites in enumerate(classes):
+        class_of_site[sites] = number
+    starts = np.cumsum(lengths, axis=0)
+    return Structure(nodes, links, link_terms, starts, term_sites, class_of_site)
 
 
 def _turn(n_spins: int, term_sites: Array, free_sites: Array) -> Turn:

@@ -1,11 +1,13 @@
 """The update rule `held-clusters`, and the named algorithm that runs it."""
 
+from collections.abc import Iterator
 from typing import Annotated
 
 import numpy as np
 from pydantic import Field
 
-from bmexplore import Model, Move, NamedAlgorithm, NotApplicable, Search, UpdateRule
+from bmexplore import Model, NamedAlgorithm, NotApplicable, Search, UpdateRule
+from bmexplore_plugins.held.description import held_recipe
 from bmexplore_plugins.held.links import structure_of
 from bmexplore_plugins.held.move import HeldMove, has_cells
 from bmexplore_plugins.rules import MAX_PROBABILITY
@@ -49,7 +51,7 @@ class HeldClusters(UpdateRule):
     graphs: UsesGraphs = True
     exponent: Exponent = _EXPONENT
 
-    def build(self, model: Model) -> Move:
+    def build(self, model: Model) -> HeldMove:
         return HeldMove(model, self.contrary, self.graphs, self.exponent)
 
     @classmethod
@@ -84,6 +86,9 @@ class HeldClusters(UpdateRule):
             f"Evertz, 1993), draw {ties} on the links that are left, and flip the clusters with "
             f"contrary flips (q = {self.contrary:.3g})"
         )
+
+    def describe_details(self, model: Model) -> Iterator[str]:
+        return held_recipe(self.build(model), model, self.contrary, self.exponent)
 
 
 class HeldClusterUpdate(NamedAlgorithm):

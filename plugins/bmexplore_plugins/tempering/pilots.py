@@ -176,7 +176,8 @@ class TablePilot:
         def gap_at(temperature: float) -> tuple[float, float]:
             """Return the difference in energy between the two starts, and the larger spread."""
             series = [
-                self._series(start.copy(), temperature, sweeps) for start in (self._starts[0], ordered)
+                self._series(start.copy(), temperature, sweeps)
+                for start in (self._starts[0], ordered)
             ]
             return series[0].mean() - series[1].mean(), max(each.std() for each in series)
 

@@ -2,6 +2,7 @@
 
 import dataclasses
 import time
+from collections.abc import Iterator
 from typing import Annotated, Any, Self
 
 import numpy as np
@@ -10,7 +11,7 @@ from pydantic import BaseModel, Field, PositiveFloat, field_validator, model_val
 from bmexplore import Algorithm, Model, Move, NamedAlgorithm, NotApplicable, Search, UpdateRule
 from bmexplore_plugins.kernel_move import require_no_tables
 from bmexplore_plugins.rules import Local
-from bmexplore_plugins.tempering.description import describe_step
+from bmexplore_plugins.tempering.description import tempering_recipe
 from bmexplore_plugins.tempering.kernels import LANES, Settings
 from bmexplore_plugins.tempering.ladder import (
     MAX_TEMPERATURES,
@@ -116,7 +117,24 @@ class ParallelTempering(UpdateRule, _LadderKeys):
         return move
 
     def describe(self, model: Model) -> str:
-        return describe_step(self._ladder(model), self._local_method(model), self.moves, model)
+        wrapped = Algorithm(self.moves).describe(model).removesuffix(".")
+        rounds = "one round" if self.rounds == 1 else f"{self.rounds} rounds"
+        return (
+            f"make {rounds} of parallel tempering (Hukushima and Nemoto, 1996) on "
+            f"{self._describe_ladder()}, where each replica's update is to "
+            f"{wrapped[:1].lower()}{wrapped[1:]}"
+        )
+
+    def describe_details(self, model: Model) -> Iterator[str]:
+        return tempering_recipe(self._ladder(model), self.moves, model)
+
+    def _describe_ladder(self) -> str:
+        if self.temperatures:
+            return "a given ladder"
+        top = f" up to T = {self.hottest:.6g}" if self.hottest else ""
+        if self.count:
+            return f"a tuned ladder of length {self.count}{top}"
+        return f"a ladder{top} that is tuned to a swap rate of {self.swap_rate:.3g}"
 
     def _local_method(self, model: Model) -> str | None:
         """Return the method of the wrapped local sweep if lanes can run it, and otherwise None."""
@@ -186,6 +204,13 @@ class ReplicaClusters(ParallelTempering):
                 "replica clusters are exact only for terms of order one and two, and this model "
                 f"has terms of order {order}; tempering applies to it"
             )
+
+    def describe(self, model: Model) -> str:
+        part = "all" if self.clustered == 1 else f"the coldest {self.clustered:.0%} of the"
+        return (
+            f"flip replica clusters (Houdayer, 2001) between two ladders at {part} temperatures, "
+            f"and {super().describe(model)}"
+        )
 
     def _cluster_temperatures(self, n_temperatures: int) -> int:
         return max(1, round(self.clustered * n_temperatures))

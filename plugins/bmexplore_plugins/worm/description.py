@@ -104,6 +104,8 @@ def _negative_energy(kinds: FaceKinds, kind: int) -> str:
     text = ""
     for coupling, sides in zip(kinds.couplings[kind], kinds.sides_of_terms, strict=True):
         if coupling != 0:
-            product = " ".join(f"u{side}" for side in range(kinds.n_sides[kind]) if sides >> side & 1)
+            product = " ".join(
+                f"u{side}" for side in range(kinds.n_sides[kind]) if sides >> side & 1
+            )
             text += f" {'−' if coupling < 0 else '+'} {abs(coupling):.6g} {product}"
     return text.removeprefix(" +").strip() or "0"

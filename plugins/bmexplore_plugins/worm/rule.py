@@ -1,12 +1,13 @@
 """The update rule `worm`, and the named algorithm that runs it."""
 
+from collections.abc import Iterator
 from typing import Annotated
 
 from pydantic import Field
 
 from bmexplore import Model, NamedAlgorithm, NotApplicable, Search, UpdateRule
 from bmexplore_plugins.rules import Local
-from bmexplore_plugins.worm.description import describe_worm
+from bmexplore_plugins.worm.description import worm_recipe
 from bmexplore_plugins.worm.faces import find_surface
 from bmexplore_plugins.worm.move import WormMove
 from bmexplore_plugins.worm.weights import frustrated_fraction, sort_faces
@@ -46,7 +47,14 @@ class Worm(UpdateRule):
         return WormMove(model, self.sweeps, self.straight, self.winding_weight)
 
     def describe(self, model: Model) -> str:
-        return describe_worm(self.build(model), self.straight)
+        return (
+            f"run worms on the faces for about {self.sweeps:.3g} sweeps (Hitchcock, Sørensen and "
+            f"Alet, 2004), with straight = {self.straight:.3g} and winding_weight = "
+            f"{self.winding_weight:.3g}"
+        )
+
+    def describe_details(self, model: Model) -> Iterator[str]:
+        return worm_recipe(self.build(model), model, self.straight)
 
     @classmethod
     def joins_search(cls, model: Model) -> bool:
