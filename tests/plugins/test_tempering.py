@@ -5,6 +5,7 @@ import math
 import re
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
@@ -19,6 +20,7 @@ from bmexplore_plugins.tempering.pilots import random_words
 from bmexplore_plugins.tempering.tables import term_tables
 from bmexplore_plugins.tempering.traffic import judge, new_traffic
 from helpers import assert_close, distribution, model_of, move_of, one_row
+from planar_models import planar_model
 from transfer_matrix import OpenGlass
 
 slow = pytest.mark.slow
@@ -62,6 +64,7 @@ MODELS = {
     "odd torus": lambda: model_of("edwards-anderson", L=3, T=1, couplings="gaussian"),
     "open edges": lambda: OpenGlass.random(3, "gaussian").model(0.8),
     "cold": lambda: OpenGlass.random(3).model(0.25),
+    "shuffled and gauged": lambda: planar_model("triangular", 3, 4, T=0.8, glass=True),
     "triangular in a field": lambda: model_of(
         "ising", L=3, T=1.5, J=-1, h=0.5, lattice="triangular"
     ),
@@ -332,3 +335,32 @@ def test_a_glass_of_16_by_16_agrees_with_the_transfer_matrix():
     assert_close(row, "energy", glass.energy(0.5))
     # The comparison is sharp enough to see a temperature that is 2% off.
     assert 0.01 * row["specific_heat"] > 4 * row["energy_err"]
+
+
+@slow
+@pytest.mark.parametrize("algorithm", ["tempering", "houdayer"])
+def test_a_start_of_zeros_and_ones_is_not_taken_for_spins(algorithm):
+    hamiltonian = bm.Hamiltonian({(0, 1): -1}, vartype="binary")
+    options = {"steps": 5000, "chains": 2, "seed": 1, "jobs": 1}
+    samples = bm.sample(hamiltonian, {"beta": 2}, algorithm, initial=[0, 1], **options)
+    assert_close(samples.table.iloc[0], "energy", -0.711235 / 2)
+    with pytest.raises(bm.InputError, match="0 or 1"):
+        bm.sample(hamiltonian, {"beta": 2}, algorithm, initial=[0, 10], **options)
+
+
+@slow
+def test_a_comparison_keeps_and_plots_the_swap_rates(tmp_path):
+    def compare(plot):
+        algorithms = ["tempering:temperatures=3/4", "metropolis"]
+        options = {"out": "grid", "plot_kind": "diagnostics", "steps": 500, "seed": 1, "jobs": 1}
+        return bm.compare("ising", {"L": 4, "T": [2, 2.5]}, algorithms, plot=plot, **options)
+
+    compare("first.png")
+    points = pd.read_csv("grid/diagnostics.csv").query("curve == 'swap_rate'")
+    assert list(points["row"]) == [0, 0, 2, 2]
+    assert list(points["x"]) == [2.5, 3.5, 2.75, 3.5]
+    # The second call measures nothing, and draws the curves that the folder has kept.
+    page = compare("second.png")._repr_html_()
+    assert "round trips per replica" in page and "data:image/png" in page
+    pictures = ["first.png", "second.png", "grid/diagnostics.png"]
+    assert len({(tmp_path / name).read_bytes() for name in pictures}) == 1

@@ -22,19 +22,19 @@ def block_recipe(plan: Plan | ValuePlan, model: Model, slots: int) -> Iterator[s
             "other sites held.",
             "Sum the block's sites out in their order. Start with the table t_0 = 1. For the k-th "
             "site x, let f_k be the product of exp(−β·term) over the terms of H that hold x and no "
-            "earlier site of the block, and let t_k = Σ_x f_k t_(k−1). Keep every table. It depends "
-            f"on at most {slots} later sites of the block. Rescale it to keep it within range.",
+            "earlier site of the block, and let t_k = Σ_x f_k t_(k−1). Keep every table. It "
+            f"depends on at most {slots} later sites of the block, and may be rescaled.",
             "Go back from the last site to the first, and draw the k-th with probabilities in "
             "proportion to f_k t_(k−1), given the sites that have been drawn.",
         ]
     )
     yield (
-        "  Any blocks are exact. These are strips: rows of layers of at most "
+        "  Any choice of blocks is exact. These are strips: rows of layers of at most "
         f"{slots} sites, with no term across more than two layers, that are summed out layer by "
         "layer. A strip grows both ways from a random unused site. Each next layer holds those "
         "unused neighbours of the last to which the most paths lead through the strip. The strip "
-        f"ends before it would close a ring or pass {most_sites(slots, model.n_values):,} sites. On "
-        f"a square lattice it covers {2 * slots} adjacent diagonals."
+        f"ends before it would close a ring or pass {most_sites(slots, model.n_values):,} sites. "
+        f"On a square lattice it covers {2 * slots} adjacent diagonals."
     )
     if model.has_forbidden_states:
         yield (

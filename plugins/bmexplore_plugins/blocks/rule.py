@@ -74,10 +74,10 @@ class BlockHeatBath(UpdateRule):
         return is_mostly_high_order(model) or _is_frustrated(model)
 
     def describe(self, model: Model) -> str:
+        slots = count_slots(self.width, model.n_values)
         return (
-            f"split the sites into random blocks of width {count_slots(self.width, model.n_values)}, "
-            "and draw each block exactly, given all other sites (Hamze and de Freitas, 2004; "
-            "Selby, 2014)"
+            f"split the sites into random blocks of width {slots}, and draw each block exactly, "
+            "given all other sites (Hamze and de Freitas, 2004; Selby, 2014)"
         )
 
     def describe_details(self, model: Model) -> Iterator[str]:

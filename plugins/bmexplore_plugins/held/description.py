@@ -18,10 +18,11 @@ _LEAST_PROBABILITY_SHOWN = 1e-9
 def held_recipe(move: HeldMove, model: Model, contrary: float, exponent: float) -> Iterator[str]:
     """Yield the classes, the steps and the tables of the cells."""
     classes = move.structure.classes
-    yield f"  The sites fall into {len(np.unique(classes))} classes, and no term holds two of one class:"
+    yield "  The sites fall into these classes, and no term holds two sites of one class:"
     for number in np.unique(classes):
         sites = np.flatnonzero(classes == number)
-        yield f"    class {number}, {len(sites):,} sites: {name_sites(sites, model, _MOST_SITES_SHOWN)}"
+        listed = name_sites(sites, model, _MOST_SITES_SHOWN)
+        yield f"    class {number}, {len(sites):,} sites: {listed}"
     yield "  A step frees each pair of classes once, in the order 01, 02, ..., 12, ..., as follows."
     yield from numbered(_steps(move, contrary))
     if move.packing.kinds:

@@ -32,8 +32,12 @@ def tempering_recipe(ladder: Ladder, rules: Sequence[UpdateRule], model: Model) 
     for place, recipe in enumerate(recipes):
         if place != own:
             yield f"  At T[{place}] = {ladder.temperatures[place]:.12g}:"
-            # A line that ends with a colon says to what the next lines belong.
-            yield from _indented([line for line in recipe if line not in common or line[-1] == ":"])
+            kept = [line for line in recipe if line not in common or _is_heading(line)]
+            yield from _indented(kept)
+
+
+def _is_heading(line: str) -> bool:
+    return line.startswith("Move ") or line.endswith(":")
 
 
 def _indented(lines: list[str]) -> list[str]:

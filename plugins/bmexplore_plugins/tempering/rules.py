@@ -121,8 +121,8 @@ class ParallelTempering(UpdateRule, _LadderKeys):
         rounds = "one round" if self.rounds == 1 else f"{self.rounds} rounds"
         return (
             f"make {rounds} of parallel tempering (Hukushima and Nemoto, 1996) on "
-            f"{self._describe_ladder()}, where each replica's update is to "
-            f"{wrapped[:1].lower()}{wrapped[1:]}"
+            f"{self._describe_ladder()} "
+            f"(in each replica, {wrapped[:1].lower()}{wrapped[1:]})"
         )
 
     def describe_details(self, model: Model) -> Iterator[str]:

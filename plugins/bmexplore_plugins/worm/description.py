@@ -23,8 +23,9 @@ def worm_recipe(move: WormMove, model: Model, straight: float) -> Iterator[str]:
     )
     yield from numbered(_steps(move))
     yield (
-        "  The exit j has the probability a_ij / w_i, where w_j is the face's weight after flipping "
-        f"u_i and then u_j. For j ≠ i, a_ij = {straight:.6g} g_ij + {1 - straight:.6g} w_i w_j / "
+        "  The exit j has the probability a_ij / w_i, where w_j is the face's weight after "
+        "flipping u_i and then u_j. For j ≠ i, "
+        f"a_ij = {straight:.6g} g_ij + {1 - straight:.6g} w_i w_j / "
         "(Σw − min(w_i, w_j)), and j = i takes the rest. g_ij is the overlap of arcs i and j when "
         "arcs of lengths w are laid round a circle in the order of the sides, and arc j is turned "
         "by half the circle. In the tables, [+−++] gives u0, u1, ... after u_i has been flipped, "
@@ -55,7 +56,7 @@ def _steps(move: WormMove) -> Iterator[str]:
         "crosses its face, the head crosses its link, the tail crosses its link. The worm closes "
         "as soon as a turn leaves both on the same side of the same face."
     )
-    yield "To cross a face from side i, flip u_i, draw an exit j as below, flip u_j, and go to side j."
+    yield "To cross a face from side i, flip u_i, draw an exit j as below, flip u_j and go there."
     at_holes = " On a rim, go to a random other side of that rim." if surface.holes else ""
     yield f"To cross a link, go to the copy of that side in the other face.{at_holes}"
     condition = ""
@@ -96,16 +97,23 @@ def _tables(surface: Surface, model: Model, straight: float) -> Iterator[str]:
             ]
             yield f"    [{signs}]: {'; '.join(rows)}"
     if len(counts) > MOST_KINDS_SHOWN:
-        yield f"  The formula gives the tables of the other {len(counts) - MOST_KINDS_SHOWN:,} kinds."
+        yield f"  Likewise, by the formula, on {len(counts) - MOST_KINDS_SHOWN:,} more kinds."
 
 
 def _negative_energy(kinds: FaceKinds, kind: int) -> str:
     """Return text such as "0.5 u0 + 0.5 u1 − 0.4 u0 u1"."""
-    text = ""
-    for coupling, sides in zip(kinds.couplings[kind], kinds.sides_of_terms, strict=True):
+    all_sides = range(kinds.n_sides[kind])
+    terms = []
+    for coupling, bits in zip(kinds.couplings[kind], kinds.sides_of_terms, strict=True):
+        sides = [side for side in all_sides if bits >> side & 1]
+        if 2 * len(sides) > len(all_sides):
+            # The product of all the sides is fixed, so the fewer other sides say the same.
+            sides = [side for side in all_sides if side not in sides]
+            coupling *= (-1) ** kinds.parities[kind]
         if coupling != 0:
-            product = " ".join(
-                f"u{side}" for side in range(kinds.n_sides[kind]) if sides >> side & 1
-            )
-            text += f" {'−' if coupling < 0 else '+'} {abs(coupling):.6g} {product}"
+            terms.append((len(sides), sides, coupling))
+    text = ""
+    for _, sides, coupling in sorted(terms):
+        product = " ".join(f"u{side}" for side in sides)
+        text += f" {'−' if coupling < 0 else '+'} {abs(coupling):.6g} {product}"
     return text.removeprefix(" +").strip() or "0"
