@@ -11,18 +11,24 @@ import numpy as np
 from bmexplore.kernels.cycles import short_cycles
 from bmexplore.kernels.jit import Array
 from bmexplore.kernels.rows import RowIndex
+from bmexplore.model.listing import name_of_order
 from bmexplore.model.model import MAX_CELL_WIDTH
-from bmexplore.model.terms import Polynomial, Terms
+from bmexplore.model.tables import Tables
+from bmexplore.model.terms import Polynomial, Terms, strongest, unchecked_terms
 
 #: The three different cycles through four sites that are all linked to each other.
 _WAYS_ROUND = np.array([[0, 1, 2, 3], [0, 2, 1, 3], [0, 1, 3, 2]])
 
 
-def find_cells(terms: Mapping[str, Terms], n_spins: int) -> dict[str, Array]:
-    """Return a table of sites for each kind of cell that the terms have.
+def find_cells(
+    terms: Mapping[str, Terms], n_spins: int, tables: Mapping[str, Tables] | None = None
+) -> dict[str, Array]:
+    """Return a table of sites for each kind of cell that the terms and the tables have.
 
     The kinds are triangles, four-cycles, and the terms of three or more sites that are neither.
     """
+    if tables:
+        terms = _with_rows_of_tables(terms, tables)
     polynomial = Polynomial(terms.values())
     cells: dict[str, Array] = {}
     for group in polynomial:
@@ -41,6 +47,16 @@ def find_cells(terms: Mapping[str, Terms], n_spins: int) -> dict[str, Array]:
                 new_rows = new_rows[RowIndex.of(known).find(new_rows) < 0]
         cells[name] = new_rows
     return {name: table for name, table in cells.items() if len(table) > 0}
+
+
+def _with_rows_of_tables(
+    terms: Mapping[str, Terms], tables: Mapping[str, Tables]
+) -> dict[str, Terms]:
+    """Return terms with the sizes of the couplings, and a strong term for each row of a table."""
+    strength = max([1.0, *map(strongest, terms.values())])
+    parts = [unchecked_terms(each.sites, np.abs(each.couplings)) for each in terms.values()]
+    parts += [Terms(each.sites, strength) for each in tables.values()]
+    return {name_of_order(each.order): each for each in Polynomial(parts)}
 
 
 def _classify_by_chords(cycles: Array, polynomial: Polynomial) -> dict[str, Array]:

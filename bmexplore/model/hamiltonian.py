@@ -21,21 +21,24 @@ from bmexplore.model.dense_machines import dense_machine
 from bmexplore.model.expansion import in_spins, summed
 from bmexplore.model.formats import BARE_FORMS, read_listing
 from bmexplore.model.formats.model_file import ModelFile
-from bmexplore.model.listing import Listing, Part, warn_about_similar_labels
+from bmexplore.model.listing import Listing, Part, name_of_order, warn_about_similar_labels
 from bmexplore.model.matrices import boltzmann_convention, listing_of_boltzmann_machine, unit_labels
 from bmexplore.model.model import Model
+from bmexplore.model.table_expansion import split_tables
+from bmexplore.model.tables import Tables, forbids_states, summed_energies
 from bmexplore.model.terms import Polynomial
-from bmexplore.model.values import SITE_VALUES, Vartype
+from bmexplore.model.values import SITE_VALUES, SiteValues, Vartype
 
-_NAME_OF_ORDER = {1: "field", 2: "link", 3: "triplet", 4: "quartet"}
-#: `verify` enumerates a model of up to this many sites as a whole.
+#: `verify` enumerates a model as a whole if it has no more states than this many spins have.
 _MAX_WHOLE_SITES = 16
-#: Of a larger model, `verify` enumerates a piece of this many sites.
+#: Of a larger model, `verify` enumerates a piece with no more states than this many spins have.
 _PIECE_SITES = 12
 
 
 class Hamiltonian:
     """H as a polynomial in labelled variables. Make one with a `from_` method.
+
+    One that is read from a UAI file may also have forbidden states, or more than two values.
 
     A Hamiltonian is a target for any command, with the parameter `T` or `beta`. `str()` says what
     was read.
@@ -46,7 +49,8 @@ class Hamiltonian:
 
     Attributes:
         labels: The names of the variables, in the order that they have in a state.
-        vartype: "spin" if the variables are ±1, and "binary" if they are 0 or 1.
+        vartype: "spin" if the variables are ±1, and "binary" if they count from 0.
+        values: The values of a variable, in rising order.
         temperature: 1 if the source describes a distribution, as a Boltzmann machine does.
             Otherwise it is None, and a command needs `T` or `beta`.
     """
@@ -66,10 +70,20 @@ class Hamiltonian:
         self.vartype: Vartype = listing.original.vartype if listing.original else convention.vartype
         self.temperature = listing.temperature
         self._constant = constant + listing.constant
+        self._tables = listing.tables
+        self._site_values = SITE_VALUES[self.vartype]
+        if listing.n_values > 2:
+            places = tuple(range(listing.n_values))
+            self._site_values = SiteValues(internal=places, shown=places)
+        elif listing.tables:
+            # A Model would do this too, but would keep these terms apart from the others.
+            split = split_tables(listing.tables, names_in_use=set())
+            polynomial = Polynomial([*polynomial, *split.terms.values()])
+            self._constant += split.constant
+            self._tables = split.constraints
+        self.values: tuple[int, ...] = tuple(sorted(self._site_values.shown))
         self._polynomial = polynomial
-        self._terms = {
-            _NAME_OF_ORDER.get(terms.order, f"order-{terms.order}"): terms for terms in polynomial
-        }
+        self._terms = {name_of_order(terms.order): terms for terms in polynomial}
         self._description = description
 
     @staticmethod
@@ -216,22 +230,24 @@ class Hamiltonian:
         """Compute H in the given states.
 
         Args:
-            states: Values ±1, or 0 and 1, as `vartype` says. The last axis holds the variables,
-                in the order of `labels`.
+            states: An array of `values`. The last axis holds the variables, in the order of
+                `labels`.
 
         Returns:
-            The total energy of each state, shaped as `states` without its last axis.
+            The total energy of each state, shaped as `states` without its last axis. It is inf
+            for a forbidden state.
 
         Raises:
             InputError: If a state has the wrong length or other values.
         """
         values = np.asarray(states)
         n_variables = len(self.labels)
-        site_values = SITE_VALUES[self.vartype]
+        site_values = self._site_values
         if values.shape[-1:] != (n_variables,) or not site_values.are_shown_values(values):
             raise InputError(f"a state is {n_variables} values, each {site_values.in_words}")
         spins = site_values.to_internal(values).reshape(-1, n_variables)
         total = self._polynomial.evaluate(np.ascontiguousarray(spins.T))
+        total -= summed_energies(self._tables.values(), site_values.table_indices(spins))
         return (self._constant - total).reshape(values.shape[:-1])
 
     def model(self, beta: float) -> Model:
@@ -253,6 +269,8 @@ class Hamiltonian:
             constant=self._constant,
             labels=self.labels,
             vartype=self.vartype,
+            tables=self._tables,
+            values=self.values if len(self.values) > 2 else None,
         )
 
     def piece(self) -> "Hamiltonian":
@@ -260,24 +278,37 @@ class Hamiltonian:
 
         Returns:
             This Hamiltonian, if it has at most 16 variables. Otherwise a Hamiltonian in spins, of
-            the terms among a dozen neighbouring sites.
+            the terms among a dozen neighbouring sites. With more than two values, both numbers
+            are lower, so that there are no more states.
         """
-        if len(self.labels) <= _MAX_WHOLE_SITES:
+        bits_per_site = math.log2(len(self.values))
+        if len(self.labels) * bits_per_site <= _MAX_WHOLE_SITES:
             return self
         highest_order_first = [terms.sites for terms in reversed(self._terms.values())]
-        tables = [*self._cells.values(), *highest_order_first]
-        is_inside = _neighbourhood(tables, len(self.labels))
+        widest_first = sorted(self._tables.values(), key=lambda each: -each.width)
+        groups = [*self._cells.values(), *highest_order_first, *(each.sites for each in widest_first)]
+        is_inside = _neighbourhood(groups, len(self.labels), int(_PIECE_SITES / bits_per_site))
         index_in_piece = np.cumsum(is_inside) - 1
         parts = []
         for terms in self._polynomial:
             rows = is_inside[terms.sites].all(axis=1)
             parts.append(Part(index_in_piece[terms.sites[rows]], terms.couplings[rows]))
         labels = [self.labels[site] for site in np.flatnonzero(is_inside)]
-        return Hamiltonian(Listing(labels, parts, "physics", temperature=self.temperature))
+        tables = {}
+        for name, each in self._tables.items():
+            rows = is_inside[each.sites].all(axis=1)
+            if rows.any():
+                energies = each.energies[each.kinds[rows]]
+                tables[name] = Tables(index_in_piece[each.sites[rows]], energies)
+        n_values = len(self.values)
+        convention = "physics" if n_values == 2 else "boltzmann"
+        return Hamiltonian(
+            Listing(labels, parts, convention, temperature=self.temperature, tables=tables, n_values=n_values)
+        )
 
     @functools.cached_property
     def _cells(self) -> DeferredCells:
-        return DeferredCells(functools.partial(find_cells, self._terms, len(self.labels)))
+        return DeferredCells(functools.partial(find_cells, self._terms, len(self.labels), self._tables))
 
 
 def _from_user(listing: Listing, source: str = "") -> Hamiltonian:
@@ -308,6 +339,10 @@ def _describe(listing: Listing, term_counts: Mapping[int, int]) -> str:
     clauses = [f"{len(listing.labels):,} variables"]
     if listing.original is not None:
         clauses.append(listing.original.description)
+    elif listing.tables or listing.n_values > 2:
+        clauses.append(f"values 0 to {listing.n_values - 1}" if listing.n_values > 2 else "values 0 and 1")
+        if any(forbids_states(each) for each in listing.tables.values()):
+            clauses.append("some states are forbidden")
     else:
         counts = []
         for order, count in term_counts.items():
@@ -320,8 +355,8 @@ def _describe(listing: Listing, term_counts: Mapping[int, int]) -> str:
     return "; ".join([*clauses, *listing.notes])
 
 
-def _neighbourhood(tables: Sequence[Array], n_sites: int) -> Array:
-    """Choose up to `_PIECE_SITES` neighbouring sites, and return a mask of them.
+def _neighbourhood(tables: Sequence[Array], n_sites: int, most_sites: int) -> Array:
+    """Choose up to `most_sites` neighbouring sites, and return a mask of them.
 
     Each table has a row of sites per cell or term. The piece first takes one row of each table, so
     that it has every kind of cell and term. It then grows by the rows that add the fewest sites.
@@ -334,14 +369,14 @@ def _neighbourhood(tables: Sequence[Array], n_sites: int) -> Array:
         if must_grow:
             distances[new_sites == 0] = n_sites
         row = distances.argmin()
-        if is_inside.sum() + new_sites[row] <= _PIECE_SITES:
+        if is_inside.sum() + new_sites[row] <= most_sites:
             is_inside[table[row]] = True
 
     for table in tables:
         take_nearest_row(table, must_grow=False)
-    for _ in range(_PIECE_SITES):
+    for _ in range(most_sites):
         for table in tables:
-            if is_inside.sum() < _PIECE_SITES:
+            if is_inside.sum() < most_sites:
                 take_nearest_row(table, must_grow=True)
     if not is_inside.any():  # The model has no terms, or only terms that are too long.
         is_inside[0] = True

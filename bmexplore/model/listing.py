@@ -3,16 +3,20 @@
 import dataclasses
 import logging
 import unicodedata
-from collections.abc import Hashable, Sequence
-from dataclasses import dataclass
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from bmexplore.errors import InputError
 from bmexplore.kernels.jit import Array
+from bmexplore.model.model import MAX_SCALE
+from bmexplore.model.tables import Tables, largest_energy
 from bmexplore.model.values import Vartype
 
 MAX_TERMS = 10_000_000
+
+_NAME_OF_ORDER = {1: "field", 2: "link", 3: "triplet", 4: "quartet"}
 
 _log = logging.getLogger("bmexplore")
 
@@ -56,14 +60,22 @@ class Listing:
     #: Where the source describes a distribution, the temperature at which it does.
     temperature: float | None = None
     original: Original | None = None
+    #: More of H, added as it stands. With more than two values, all of H is here.
+    tables: Mapping[str, Tables] = field(default_factory=dict)
+    #: The number of values of a variable. If they are more than two, they count from 0.
+    n_values: int = 2
 
     def scaled(self, factor: float, note: str) -> "Listing":
-        """Return the listing of `factor` times H, with one more note."""
+        """Return the listing of `factor` times H, with one more note. Forbidden states stay so."""
         # A weight that overflows becomes infinite, and is refused by name when terms are summed.
         with np.errstate(over="ignore", invalid="ignore"):
             parts = [Part(part.sites, factor * part.weights) for part in self.parts]
         return dataclasses.replace(
-            self, parts=parts, constant=factor * self.constant, notes=[*self.notes, note]
+            self,
+            parts=parts,
+            tables={name: _scaled_tables(each, factor) for name, each in self.tables.items()},
+            constant=factor * self.constant,
+            notes=[*self.notes, note],
         )
 
     def with_file_scale(self, factor: float) -> "Listing":
@@ -76,6 +88,19 @@ class Listing:
         """Return a term's name for a message, in the user's labels."""
         labels = tuple(self.labels[site] for site in sites)
         return f"the term {labels}"
+
+
+def _scaled_tables(tables: Tables, factor: float) -> Tables:
+    if abs(factor) * largest_energy(tables) > MAX_SCALE:
+        raise InputError(f"the scale {factor:g} takes an energy past the limit of {MAX_SCALE:g}")
+    energies = tables.energies.copy()
+    energies[np.isfinite(energies)] *= factor
+    return Tables(tables.sites, energies, tables.kinds)
+
+
+def name_of_order(order: int) -> str:
+    """Return the name of a user's terms or tables that have this many sites."""
+    return _NAME_OF_ORDER.get(order, f"order-{order}")
 
 
 def require_few_terms(count: int) -> None:

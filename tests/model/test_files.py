@@ -120,8 +120,8 @@ def test_the_sign_is_never_guessed():
         ("w,i,j\n0.5,1,2\n", "last column"),
         ("0 1 1 0\n1 0 1 1\n1 1 0 1\n0 1 1 0\n", "matrix"),
         (CLEAN.encode("utf-16"), "UTF-8"),
-        ("MARKOV 1 3 0", "must have 2"),
-        ("MARKOV 1 2 1 1 0 2 0.5 0", "above zero"),
+        ("MARKOV 1 17 0", "must have 1 to 16"),
+        ("MARKOV 1 2 1 1 0 2 0.5 -1", "zero or above"),
         ("MARKOV 1 2 1 1 0 2 0.5", "ends before"),
     ],
 )

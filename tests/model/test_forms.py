@@ -39,17 +39,17 @@ OPTIONS = {
     "tuple_keys.json": ("dimod", None),
     "literal.txt": ("qubo", None),
 }
-WITH_ZEROS = ["zeros_markov.uai", "zeros_bayes.uai"]
 MARKET = "%%MatrixMarket matrix "
 
 
-@pytest.mark.parametrize("name", sorted(set(EXPECTED) - set(WITH_ZEROS)))
+@pytest.mark.parametrize("name", sorted(EXPECTED))
 @pytest.mark.parametrize("scale", [None, -2.5])
 def test_each_form_has_its_exact_means(name, scale):
     expected = EXPECTED[name]
     convention, form = OPTIONS.get(name, (None, None))
     h = Hamiltonian.from_file(FORMS / name, convention, form=form, scale=scale)
     states = np.array(all_states(h))
+    states = states[h.energy(states) < np.inf]
     energies = h.energy(states) / (scale or 1)
     probabilities = softmax(-expected["beta"] * energies)
     assert h.vartype == expected["vartype"]
@@ -64,12 +64,6 @@ def test_bare_edges_and_matrices_are_refused_without_their_form(name):
     convention, form = OPTIONS[name]
     with pytest.raises(InputError, match=f"set form to {form}"):
         Hamiltonian.from_file(FORMS / name, convention)
-
-
-@pytest.mark.parametrize("name", WITH_ZEROS)
-def test_a_uai_file_with_forbidden_states_is_refused(name):
-    with pytest.raises(InputError, match="a zero rules a state out"):
-        Hamiltonian.from_file(FORMS / name)
 
 
 @pytest.mark.parametrize(
