@@ -69,3 +69,20 @@ def random_tables(seed, n_sites=9, widths=(1, 2, 3, 3, 4), is_symmetric=False):
     others = np.setdiff1d(np.arange(n_sites), sites)
     cells = {"cell": rng.permutation(np.append(sites, others[:1]))[None]}
     return Model(n_sites, 1.0, {"link": Terms(ring_links(n_sites), 0.2)}, cells, tables=tables)
+
+
+def vertex_model(length, n_occupied):
+    """Links of a square torus, of which `n_occupied` meet at each vertex: 1 for dimers, 2 for ice."""
+    right = np.arange(length**2).reshape(length, length)
+    up = right + length**2
+    vertices = np.stack([right, up, np.roll(right, 1, 1), np.roll(up, 1, 0)], axis=-1)
+    weights = np.indices([2] * 4).sum(axis=0) == n_occupied
+    tables = {"vertex": Tables.from_weights(vertices.reshape(-1, 4), weights)}
+    return Model(2 * length**2, 1.0, {}, vartype="binary", tables=tables)
+
+
+def colouring(links, n_colours):
+    """Neighbours must differ."""
+    tables = {"link": Tables.from_weights(links, 1 - np.eye(n_colours))}
+    values = (0, 1) if n_colours == 2 else range(n_colours)
+    return Model(links.max() + 1, 1.0, {}, tables=tables, values=values)

@@ -24,6 +24,7 @@ from bmexplore.inputs.states import (
     internal_states,
     labels_of,
     read_states,
+    require_allowed,
 )
 from bmexplore.inputs.targets import Target
 from bmexplore.kernels.jit import Array
@@ -40,7 +41,7 @@ from bmexplore.registry import Registry, dump_algorithm
 from bmexplore.sampling.chains import Chains
 from bmexplore.sampling.plan import Plan
 from bmexplore.sampling.runs import RunPosition, continue_run, disperse
-from bmexplore.storage.checkpoints import Checkpoint, put_chains, restore_chains
+from bmexplore.storage.checkpoints import Checkpoint, put_chains, restore_chains, stored_spins
 from bmexplore.storage.sampler_files import (
     put_model,
     require_stored_model,
@@ -136,7 +137,7 @@ class Sampler:
         """The present states as int8 in the model's own values, shaped (chain, site).
 
         The array is a read-only copy. To change the states, assign a whole array to this property.
-        Clamped sites keep their values.
+        Clamped sites keep their values. A forbidden state is refused.
         """
         states = site_values(self._setup.model).show(self._chains.spins[:, 0])
         # Without this, `sampler.states[0] = ...` would change the copy and fail silently.
@@ -147,6 +148,7 @@ class Sampler:
     def states(self, states: ArrayLike) -> None:
         given = read_states(states, "states")
         internal = internal_states(given, self._setup.model, len(self._chains), "states")
+        require_allowed(internal, self._setup.model, self._chains.clamp, "states")
         with blaming_plugins():
             self._chains.start_from(internal)
 
@@ -225,10 +227,11 @@ class Sampler:
             target: Another model with the same variables. A Model or a ModelFamily brings its own
                 temperature. Any other target keeps the present one, unless `parameters` has one.
             clamp: The sites to hold fixed from now on. `{}` frees them all, and None keeps the
-                present clamp.
+                present clamp. A chain whose state a new clamp makes forbidden gets a new start.
 
         Raises:
-            InputError: If the new model has other variables, or an argument is wrong.
+            InputError: If the new model has other variables or forbids a present state, if the
+                clamp leaves no allowed state, or if an argument is wrong.
             NotApplicable: If the algorithm does not apply to the new model.
         """
         with self._structure_cache.in_use():
@@ -246,6 +249,7 @@ class Sampler:
             family, registry = _changed_family(setup, target, dict(parameters or {}))
             model = build_model(family)
             _require_same_variables(setup.model, model)
+            require_allowed(self._chains.spins[:, 0], model, None, "the new model")
             setup = replace(setup, registry=registry, family=family, model=model)
         count = len(self._chains)
         new_clamp = (
@@ -333,8 +337,10 @@ class Sampler:
         sampler = cls.__new__(cls)  # the fields come from the file, and not from `__init__`
         sampler._setup = Setup(request.registry, family, model, header["label"], algorithm)
         sampler._seed = header["seed"]
+        # With the stored states to begin from, no search for an allowed start is needed.
+        states = stored_spins(checkpoint, model)[:, 0] if model.has_forbidden_states else None
         sampler._chains = sampler._setup.new_chains(
-            header["chains"], header["seed"], request.jobs, None, clamp
+            header["chains"], header["seed"], request.jobs, states, clamp
         )
         with blaming_plugins():
             sampler._note = restore_chains(checkpoint, sampler._chains) or header["note"]

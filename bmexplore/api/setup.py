@@ -10,6 +10,7 @@ from bmexplore.errors import FaultyPlugin, InputError, NotApplicable
 from bmexplore.execution.jobs import blaming_plugins
 from bmexplore.inputs.algorithms import AnyAlgorithm
 from bmexplore.inputs.request import Request
+from bmexplore.inputs.states import require_allowed, require_possible_clamp
 from bmexplore.kernels.jit import Array
 from bmexplore.model.clamping import Clamp
 from bmexplore.model.family import ModelFamily, build_model
@@ -54,6 +55,7 @@ class Setup:
 
     def moves(self, clamp: Clamp | None, chains: int) -> list[Move]:
         """Build the move of each chain."""
+        require_possible_clamp(clamp, self.model)
 
         def build(model: Model) -> Move:
             return resolve(self.algorithm, model).build(model)
@@ -87,6 +89,8 @@ class Setup:
     ) -> Chains:
         """Return chains that have taken no step. `initial` is None or holds internal states."""
         moves = self.moves(clamp, count)
+        if initial is not None:
+            require_allowed(initial, self.model, clamp, "initial")
         # These are the random numbers of the first row of a comparison with the same seed.
         seeds = np.random.SeedSequence(seed, spawn_key=(0,))
         with self.naming_faults():

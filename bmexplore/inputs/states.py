@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Hashable, Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from bmexplore.errors import InputError, unknown
 from bmexplore.kernels.jit import Array
 from bmexplore.model.clamping import Clamp
 from bmexplore.model.model import Model, site_values
+from bmexplore.model.starts import NoStartFound, are_allowed, broken_constraint, searched_start
 
 #: States as an array, or the path of a .npy file that holds them.
 GivenStates = ArrayLike | str | os.PathLike[str]
@@ -18,6 +20,8 @@ GivenStates = ArrayLike | str | os.PathLike[str]
 GivenClamp = Mapping[Any, ArrayLike]
 
 _LABELS_SHOWN = 20
+#: The part of the usual effort with which a clamp is checked for a contradiction.
+_EFFORT_FOR_CLAMP = 0.01
 
 
 def labels_of(model: Model) -> Sequence[Hashable]:
@@ -48,6 +52,32 @@ def internal_states(states: Array, model: Model, chains: int, what: str) -> Arra
             f"or ({n_spins},) for the same state in every chain, not {states.shape}{hint}"
         )
     return np.broadcast_to(_internal_values(states, model, what), (chains, n_spins))
+
+
+def require_allowed(states: Array, model: Model, clamp: Clamp | None, what: str) -> None:
+    """Raise an InputError if the model forbids any chain's state, once the clamp is imposed."""
+    if not model.has_forbidden_states:
+        return
+    if clamp is not None:
+        states = states.copy()
+        states[:, clamp.sites] = clamp.spins
+    is_allowed = are_allowed(model, states)
+    if not is_allowed.all():
+        chain = int(is_allowed.argmin())
+        with_clamp = "" if clamp is None else ", with its clamped values,"
+        raise InputError(
+            f"{what}: the state of chain {chain}{with_clamp} is forbidden, since "
+            f"{broken_constraint(model, states[chain])}"
+        )
+
+
+def require_possible_clamp(clamp: Clamp | None, model: Model) -> None:
+    """Raise NoAllowedState if a short search proves that the clamp leaves no allowed state."""
+    if clamp is None or not model.has_forbidden_states:
+        return
+    for spins in np.unique(clamp.spins, axis=0):
+        with suppress(NoStartFound):  # The user may know a state, and give it as `initial`.
+            searched_start(model, np.random.default_rng(0), (clamp.sites, spins), _EFFORT_FOR_CLAMP)
 
 
 def checked_clamp(given: GivenClamp | None, model: Model, chains: int) -> Clamp | None:

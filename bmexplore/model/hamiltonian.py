@@ -286,7 +286,11 @@ class Hamiltonian:
             return self
         highest_order_first = [terms.sites for terms in reversed(self._terms.values())]
         widest_first = sorted(self._tables.values(), key=lambda each: -each.width)
-        groups = [*self._cells.values(), *highest_order_first, *(each.sites for each in widest_first)]
+        groups = [
+            *self._cells.values(),
+            *highest_order_first,
+            *(each.sites for each in widest_first),
+        ]
         is_inside = _neighbourhood(groups, len(self.labels), int(_PIECE_SITES / bits_per_site))
         index_in_piece = np.cumsum(is_inside) - 1
         parts = []
@@ -303,12 +307,21 @@ class Hamiltonian:
         n_values = len(self.values)
         convention = "physics" if n_values == 2 else "boltzmann"
         return Hamiltonian(
-            Listing(labels, parts, convention, temperature=self.temperature, tables=tables, n_values=n_values)
+            Listing(
+                labels,
+                parts,
+                convention,
+                temperature=self.temperature,
+                tables=tables,
+                n_values=n_values,
+            )
         )
 
     @functools.cached_property
     def _cells(self) -> DeferredCells:
-        return DeferredCells(functools.partial(find_cells, self._terms, len(self.labels), self._tables))
+        return DeferredCells(
+            functools.partial(find_cells, self._terms, len(self.labels), self._tables)
+        )
 
 
 def _from_user(listing: Listing, source: str = "") -> Hamiltonian:
@@ -340,7 +353,9 @@ def _describe(listing: Listing, term_counts: Mapping[int, int]) -> str:
     if listing.original is not None:
         clauses.append(listing.original.description)
     elif listing.tables or listing.n_values > 2:
-        clauses.append(f"values 0 to {listing.n_values - 1}" if listing.n_values > 2 else "values 0 and 1")
+        clauses.append(
+            f"values 0 to {listing.n_values - 1}" if listing.n_values > 2 else "values 0 and 1"
+        )
         if any(forbids_states(each) for each in listing.tables.values()):
             clauses.append("some states are forbidden")
     else:

@@ -16,6 +16,9 @@ from bmexplore.model.tables import flat_energies
 MAX_EFFORT = 10**9
 MAX_EFFORT_PER_SITE = 2000
 
+#: The allowed states of a model with more sites are never listed.
+_MOST_LISTED_SITES = 64
+
 #: Some sites, and the internal value at which each of them is held.
 Held = tuple[Array, Array]
 
@@ -88,6 +91,30 @@ def broken_constraint(model: Model, state: Array) -> str | None:
                 f"on the sites {labels}"
             )
     return None
+
+
+def all_allowed_states(model: Model, held: Held | None, most: int) -> Array | None:
+    """Return every allowed state, or None if the first sites already have over `most` states."""
+    if model.n_spins > _MOST_LISTED_SITES:
+        return None
+    values = site_values(model)
+    choices = [np.array(values.internal, np.int8)] * model.n_spins
+    if held is not None:
+        for site, value in zip(*held, strict=True):
+            choices[site] = np.array([value], np.int8)
+    last_sites = [(tables, tables.sites.max(axis=1)) for tables in model.tables.values()]
+
+    states = np.zeros((1, 0), np.int8)
+    for site, own_values in enumerate(choices):
+        new_column = np.tile(own_values, len(states))
+        states = np.column_stack([states.repeat(len(own_values), axis=0), new_column])
+        for tables, last_site in last_sites:
+            for row in np.flatnonzero(last_site == site):
+                indices = values.table_indices(states[:, tables.sites[row]])
+                states = states[tables.energies[tables.kinds[row], *indices.T] < np.inf]
+        if len(states) > most:
+            return None
+    return states
 
 
 def _drawn_start(model: Model, rng: np.random.Generator) -> Array:

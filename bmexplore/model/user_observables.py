@@ -12,6 +12,7 @@ from bmexplore.errors import FaultyPlugin, InputError, NotApplicable, blaming
 from bmexplore.kernels.jit import Array
 from bmexplore.model.estimators import CLASSICAL_ENERGY
 from bmexplore.model.model import Model, site_values
+from bmexplore.model.starts import are_allowed, fixed_start, random_starts
 from bmexplore.parameters import Plugin
 
 #: A function that takes states shaped (n, site), and returns a number or an array for each.
@@ -143,10 +144,14 @@ def prepare_observable(name: str, observable: AnyObservable, model: Model) -> Pr
 
     # The count differs from the number of sites, so that a sum over the wrong axis is noticed.
     count = 3 if model.n_spins == 2 else 2
-    trial_states = values.random_states(np.random.default_rng(0), (replicas, count, model.n_spins))
-    trial_states[:, 0] = values.ordered_state(model.n_spins)
+    trial_states = random_starts(model, np.random.default_rng(0), replicas * count)
+    trial_states = trial_states.reshape(replicas, count, model.n_spins)
+    trial_states[:, 0] = fixed_start(model)
     on_trial = measure(trial_states)
-    on_reversed = measure(with_first_replica_reversed(trial_states, model))
+    reversed_states = with_first_replica_reversed(trial_states, model)
+    # The user's function need not be defined on a forbidden state.
+    can_reverse = are_allowed(model, reversed_states[0]).all()
+    on_reversed = measure(reversed_states) if can_reverse else on_trial
     is_signed = on_reversed.shape != on_trial.shape or not np.allclose(
         on_reversed, on_trial, rtol=0, atol=1e-9 * np.abs(on_trial).max()
     )

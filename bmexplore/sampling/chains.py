@@ -47,7 +47,7 @@ _OBSERVED_NUMBERS_PER_BATCH = 2**21
 #: At most this many replicas are measured side by side, since each needs room for its states.
 _MOST_MEASURED_TOGETHER = 16
 #: The purposes for which `side_seed` gives seeds.
-SCOUT_STREAM, HEAT_BATH_STREAM, _RESTART_STREAM, _NEW_START_STREAM = range(4)
+SCOUT_STREAM, HEAT_BATH_STREAM, _RESTART_STREAM, _NEW_START_STREAM, CONNECTIVITY_STREAM = range(5)
 
 
 def side_seed(seed: np.random.SeedSequence, *key: int) -> np.random.SeedSequence:
@@ -223,7 +223,8 @@ class Chains:
     def order_even_chains(self, places: Sequence[int]) -> None:
         """Start the chains 0, 2, 4, ... with one of these internal values each, on every site."""
         for chain, place in zip(range(0, len(self), 2), places, strict=False):
-            self.spins[chain] = place
+            if self.model.draw_start is None:
+                self._set_if_allowed(chain, np.array(place, np.int8))
             self._forget(chain)
         self._impose_clamp()
 
@@ -318,6 +319,27 @@ class Chains:
             for batch in group.record(measurements, self.thin, self.states_per_batch, uncounted):
                 block.batches.append(self.observables.measure(batch))
             yield {name: block.series(name) for name in block.batches[0]}
+
+    def walk(
+        self,
+        start: Array,
+        rng: np.random.Generator,
+        stride: int,
+        count: int,
+        burn: int | None = None,
+    ) -> Iterator[Array]:
+        """Run one more chain from a copy of `start`, and yield block after block of its states.
+
+        A block holds `count` states, `stride` steps apart. The burn-in is by default as long as a
+        block. Like a scout, the chain leaves these chains as they are.
+        """
+        move = self.moves[0]
+        group = self._group(move, _replicas(0, [move.start(rng)], start[None].copy()))
+        group.advance(count * stride if burn is None else burn, _ignore, is_burn_in=True)
+        batch_size = max(1, self.steps_per_call // stride)
+        while True:
+            batches = group.record(count, stride, batch_size, [Recording()])
+            yield np.concatenate([batch[0].copy() for batch in batches])
 
     @property
     def steps_per_call(self) -> int:

@@ -19,6 +19,7 @@ from bmexplore.moves import Move
 from bmexplore.moves.clamped import moves_of_chains
 from bmexplore.moves.move import sweeps_per_step_of
 from bmexplore.sampling.chains import HEAT_BATH_STREAM, Chains, side_seed
+from bmexplore.sampling.connectivity import find_disconnection
 from bmexplore.sampling.move_diagnostics import diagnostics_of, reset_diagnostics
 from bmexplore.sampling.observed import estimate_observed
 from bmexplore.sampling.plan import Plan
@@ -226,10 +227,15 @@ def _growth(run: Run, plan: Plan) -> float | None:
 
 
 def _with_scouts(run: Run, chains: Chains) -> Run:
-    """Return the run, marked if it is cold and seems `ok`, yet has missed some ground states."""
-    if run.status != "ok" or run.clamps_differ or not is_cold(run.series):
+    """Return the run, marked if it seems `ok` yet has missed some allowed or some ground states."""
+    if run.status != "ok" or run.clamps_differ:
         return run
     tau = max(estimate.tau for estimate in run.estimates.values())
+    if chains.model.has_forbidden_states:
+        # These scouts excuse no difference, so they also find any ground states that were missed.
+        return replace(run, disconnection=find_disconnection(chains, tau, run.length))
+    if not is_cold(run.series):
+        return run
     missed_sector = find_missed_sector(chains, run.series, tau)
     return run if missed_sector is None else replace(run, missed_sector=missed_sector)
 

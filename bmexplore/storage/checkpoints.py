@@ -10,7 +10,7 @@ import numpy as np
 
 from bmexplore.errors import InputError
 from bmexplore.kernels.jit import Array
-from bmexplore.model.model import site_values
+from bmexplore.model.model import Model, site_values
 from bmexplore.sampling.chains import Chains
 from bmexplore.storage.formats import check_format
 from bmexplore.storage.plain_data import NotPlainData, decode, encode
@@ -86,9 +86,14 @@ def put_chains(checkpoint: Checkpoint, chains: Chains) -> None:
         checkpoint.header["why_no_move_states"] = str(error)
 
 
+def stored_spins(checkpoint: Checkpoint, model: Model) -> Array:
+    """Return the spins that `put_chains` stored, shaped (chain, replica, site)."""
+    return site_values(model).unpacked(checkpoint.get("spins"), model.n_spins)
+
+
 def restore_chains(checkpoint: Checkpoint, chains: Chains) -> str:
     """Put new `chains` into the stored state. Return a note if they cannot continue bit for bit."""
-    spins = site_values(chains.model).unpacked(checkpoint.get("spins"), chains.model.n_spins)
+    spins = stored_spins(checkpoint, chains.model)
     if checkpoint.header.get("allows_overlaps"):
         chains.allow_overlaps()
     if spins.shape != chains.spins.shape:

@@ -13,6 +13,7 @@ from bmexplore.execution.workers import workers
 from bmexplore.inputs.request import Request
 from bmexplore.model.family import build_model
 from bmexplore.model.model import warn_if_frozen
+from bmexplore.model.starts import fixed_start
 from bmexplore.registry import Registry
 from bmexplore.storage.default_algorithms import applicable
 from bmexplore.storage.study_files import SearchOptions
@@ -74,6 +75,7 @@ class PreparedSearch:
                 "search a smaller instance, and run its winner at this size"
             )
         _require_known_names(options.without, request.registry)
+        fixed_start(self._model)  # Without an allowed state, every trial would fail.
         self._space = Space(request.registry, self._model, options.without)
         baselines = applicable(request.registry, self._family, baselines_only=True)
         self._baselines = {

@@ -15,8 +15,7 @@ def read(content, convention="physics", name="model.txt", **options):
 
 
 def all_states(h):
-    values = (-1, 1) if h.vartype == "spin" else (0, 1)
-    return list(itertools.product(values, repeat=len(h.labels)))
+    return list(itertools.product(h.values, repeat=len(h.labels)))
 
 
 def assert_energies(h, energy):
