@@ -72,7 +72,7 @@ def random_tables(seed, n_sites=9, widths=(1, 2, 3, 3, 4), is_symmetric=False):
 
 
 def vertex_model(length, n_occupied):
-    """Links of a square torus, of which `n_occupied` meet at each vertex: 1 for dimers, 2 for ice."""
+    """Links of a torus, of which `n_occupied` meet at each vertex: 1 for dimers, 2 for ice."""
     right = np.arange(length**2).reshape(length, length)
     up = right + length**2
     vertices = np.stack([right, up, np.roll(right, 1, 1), np.roll(up, 1, 0)], axis=-1)
