@@ -3,6 +3,7 @@
 import itertools
 import logging
 import math
+import operator
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -111,6 +112,8 @@ class Model:
     def __post_init__(self) -> None:
         if not 1 <= self.n_spins <= MAX_SPINS:
             raise InputError(f"a model has 1 to {MAX_SPINS:,} spins, not {self.n_spins:,}")
+        # The lattice engine shifts bits by this number, which a NumPy integer would overflow.
+        object.__setattr__(self, "n_spins", operator.index(self.n_spins))
         if not 1 / MAX_SCALE <= self.beta <= MAX_SCALE:
             raise InputError(
                 f"beta must be positive, with it and T at most {MAX_SCALE:g}, not {self.beta:g}"

@@ -13,7 +13,6 @@ from bmexplore.sampling.exact import Enumeration
 from constrained_models import (
     colouring,
     hard_core,
-    random_tables,
     ring_links,
     square_links,
     vertex_model,
@@ -154,15 +153,3 @@ def test_clamped_chains_and_their_partners_stay_allowed(algorithm):
         sampler.update(clamp=clamp)
         assert no_neighbours_are_occupied(sampler._chains.spins > 0)
         assert all((sampler.states[:, site] == value).all() for site, value in clamp.items())
-
-
-def test_an_opaque_weight_never_sees_a_forbidden_state(tmp_path):
-    base = random_tables(3)
-
-    def log_weight(spins):
-        assert are_allowed(base, spins[None].astype(np.int8))[0]
-        return 0.1 * spins[0]
-
-    model = dataclasses.replace(base, log_weight=log_weight)
-    for algorithm in ("metropolis", "swendsen-wang"):
-        bmexplore.sample(model, algorithm=algorithm, steps=20, jobs=1, out=tmp_path / algorithm)

@@ -60,7 +60,7 @@ class FlipSets(Move):
 def test_gibbs_is_never_ok_where_single_flips_do_not_connect(seed, chains):
     h = Hamiltonian.from_file(FORMS / "zeros_bayes.uai")
     for initial in (None, [0] * 9, [1] * 9):
-        row = row_of(h, "gibbs", seed=seed, chains=chains, steps=6000, initial=initial)
+        row = row_of(h, "gibbs", seed=seed, chains=chains, steps=16_000, initial=initial)
         assert row["status"] != "ok"
     assert "does not connect the allowed states" in row["note"]
 
