@@ -1,6 +1,7 @@
 """Blocks and tempering on models with forbidden states or many values."""
 
 import dataclasses
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -40,7 +41,13 @@ def random_values(q, n_sites, widths, zeros=0.0):
     return bm.Model(n_sites, 1.0, {}, tables=tables, values=range(q))
 
 
+def from_file(name):
+    return model_of("file", path=Path(__file__).parents[1] / "model/forms" / name, T=1)
+
+
 MODELS = {
+    "Bayes file": lambda: from_file("zeros_bayes.uai"),
+    "Markov file": lambda: from_file("zeros_markov.uai"),
     "hard core": lambda: hard_core(square_links(4)),
     "random zeros": lambda: random_tables(1),
     "widest table": lambda: random_tables(2, widths=(2, 8)),
@@ -60,7 +67,7 @@ def cases(names, quick):
     return [pytest.param(name, marks=() if name in quick else slow) for name in names]
 
 
-@pytest.mark.parametrize("name", cases(MODELS, ["ring of equal spins", "three values with zeros"]))
+@pytest.mark.parametrize("name", cases(MODELS, ["Bayes file", "three values with zeros"]))
 def test_blocks_keep_the_distribution_and_reach_every_state(name):
     model = MODELS[name]()
     for width in (4, 8):
@@ -69,6 +76,15 @@ def test_blocks_keep_the_distribution_and_reach_every_state(name):
         assert check.passed, check.detail
     check = check_ergodicity(move, Enumeration(model), np.random.default_rng(1))
     assert check.passed, check.detail
+
+
+@slow
+@pytest.mark.parametrize("name", ["Bayes file", "Markov file"])
+def test_blocks_are_ok_and_right_on_the_files_with_zeros(name):
+    model = MODELS[name]()
+    row, exact = one_row(model, None, "block-gibbs", steps=20_000), Enumeration(model)
+    assert row["status"] == "ok"
+    assert_close(row, "energy", exact.probability @ exact.energy)
 
 
 @slow
@@ -91,10 +107,11 @@ def test_blocks_of_many_values_draw_the_same_in_logarithms(T):
     assert np.array_equal(*states)
 
 
-@pytest.mark.parametrize("name", cases(MODELS, ["odd Potts torus", "hard core"]))
+@pytest.mark.parametrize("name", cases(MODELS, ["Blume-Capel"]))
 def test_tempering_keeps_the_distribution(name):
     model = MODELS[name]()
-    inner = BlockHeatBath() if name in ("ring of equal spins", "world lines") else Local()
+    needs_blocks = name in ("Bayes file", "ring of equal spins", "world lines")
+    inner = BlockHeatBath() if needs_blocks else Local()
     check = distribution(move_of(ParallelTempering(moves=inner, count=3), model), model, 4000)
     assert check.passed, check.detail
 
