@@ -340,7 +340,7 @@ def test_a_glass_of_16_by_16_agrees_with_the_transfer_matrix():
 @slow
 @pytest.mark.parametrize("algorithm", ["tempering", "houdayer"])
 def test_a_start_of_zeros_and_ones_is_not_taken_for_spins(algorithm):
-    hamiltonian = bm.Hamiltonian({(0, 1): -1}, vartype="binary")
+    hamiltonian = bm.Hamiltonian.from_terms({("a", "b"): -1.0}, "qubo")
     options = {"steps": 5000, "chains": 2, "seed": 1, "jobs": 1}
     samples = bm.sample(hamiltonian, {"beta": 2}, algorithm, initial=[0, 1], **options)
     assert_close(samples.table.iloc[0], "energy", -0.711235 / 2)

@@ -79,7 +79,7 @@ def factors_of(model: Model) -> tuple[Scopes, Weights]:
             ]
         ),
         table_sizes=joined([np.full(len(each.sites), each.logarithms.shape[1]) for each in groups]),
-        forbids=joined([np.isinf(group.logarithms).any(axis=1)[group.kinds] for group in groups]),
+        forbids=joined([np.isinf(group.logarithms.min(axis=1))[group.kinds] for group in groups]),
     )
     relative = [each.logarithms - each.logarithms.max(axis=1, keepdims=True) for each in groups]
     least = [

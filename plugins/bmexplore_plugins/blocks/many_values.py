@@ -266,7 +266,7 @@ def _draw_backwards(
     """Draw each site given those that were summed out after it. `index` holds their digits."""
     size = plan.digits.shape[1]
     odds = scratch.joint[: plan.n_values]
-    index = 0
+    index = np.int64(0)
     for number in range(len(stages) - 1, -1, -1):
         stage = stages[number]
         step = _stride_of_slot(plan, stage.slot)

@@ -54,7 +54,7 @@ def tuned_ladder(
     hottest = hottest or _forgetful_temperature(pilot, own)
     coldest = own if count == 2 else pilot.coldest(own)
 
-    colder = np.geomspace(coldest, own, _COLDER_PROBES, endpoint=False) if coldest < own else []
+    colder = np.geomspace(coldest, own, _COLDER_PROBES if coldest < own else 0, endpoint=False)
     probes = np.append(colder, np.geomspace(own, hottest, pilot.n_probes))
     distances = _distances(probes, pilot.energies(probes))
     own_distance = distances[len(colder)]

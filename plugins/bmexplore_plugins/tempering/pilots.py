@@ -144,14 +144,14 @@ class TablePilot:
         for temperature in [far_above, *temperatures[::-1]]:
             run = _Run(self._model, temperature, self._rng)
             run.advance(spins, self._sweeps)
-            left = possible = 0
+            left = possible = 0.0
             for _ in range(self._sweeps // _FORGETTING_SWEEPS):
                 start, other = spins.copy(), self._starts[1].copy()
-                possible += np.count_nonzero(other != start)
+                possible += np.mean(other != start)
                 run.advance(spins, _FORGETTING_SWEEPS)
                 run.advance(other, _FORGETTING_SWEEPS)
-                left += np.count_nonzero(other != start) - np.count_nonzero(spins != start)
-            memories.append(left / max(possible, 1))
+                left += np.mean(other != start) - np.mean(spins != start)
+            memories.append(left / possible if possible else 0.0)
         lasting = max(memories[0], 0) if is_constrained else 0
         return np.array(memories[:0:-1]) - lasting
 
