@@ -10,7 +10,7 @@ from functools import partial
 
 import numpy as np
 
-from bmexplore.engines.general.offers import general_offer
+from bmexplore.engines.general.offers import general_offer, recolouring_offer
 from bmexplore.engines.general.table_sweep import TableSweep
 from bmexplore.engines.lattice.offers import lattice_offer
 from bmexplore.engines.matrix.offers import matrix_offer
@@ -23,6 +23,7 @@ from bmexplore.engines.tasks import (
     Task,
 )
 from bmexplore.kernels.jit import Array
+from bmexplore.machine.colours import ColourMachine
 from bmexplore.machine.remainder import CompiledMachine
 from bmexplore.machine.renumbering import renumbered_machine
 from bmexplore.model.layout import Layout
@@ -58,7 +59,10 @@ def choose_engine(task: Task, preferred: EngineName | None) -> Offer:
 
 def _build_move(task: Task, preferred: EngineName | None) -> Move:
     """Build a task's move on the chosen engine, with that engine's price unless it has its own."""
-    offer = choose_engine(task, preferred)
+    return _take_offer(choose_engine(task, preferred))
+
+
+def _take_offer(offer: Offer) -> Move:
     move: Move = offer.build()
     if move.sweep_price is None:
         move.sweep_price = offer.price
@@ -74,6 +78,11 @@ def all_clusters(
         return in_layout(move, machine.layout)
     task = AllClustersTask(machine, accept, antithetic, contrary)
     return _build_move(task, machine.preferred_engine)
+
+
+def recoloured_clusters(machine: ColourMachine, antithetic: float, contrary: float) -> Move:
+    """Return the move that gives each cluster of a Potts model a fresh colour."""
+    return _take_offer(recolouring_offer(machine, antithetic, contrary))
 
 
 def single_clusters(

@@ -82,7 +82,7 @@ def graph_units(
     for cells, taken in zip(variants, taken_by_variant, strict=True):
         is_forbidden = _forbidden_states(constraints, cells)
         if taken or is_forbidden is not None:
-            units.append(_compile_variant(cells, taken, is_forbidden, exponent_of(layer)))
+            units.append(compile_graphs(cells, taken, is_forbidden, exponent_of(layer)))
     if not units:
         raise NotApplicable("its cells take nothing of the model's terms")
     return units
@@ -153,9 +153,10 @@ def _terms_in_cells(terms: Terms, cells: Array) -> dict[int, Array]:
     }
 
 
-def _compile_variant(
+def compile_graphs(
     cells: Array, taken: _Taken, is_forbidden: Array | None, exponent: float
 ) -> CompiledUnits:
+    """Return the units that take these coefficients, and keep these states (cell, state) out."""
     width = cells.shape[1]
     n_states = 2**width
     columns = list(taken.values())

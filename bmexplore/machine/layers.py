@@ -6,6 +6,7 @@ from typing import Annotated, Any, Self
 from pydantic import Field, field_serializer, field_validator, model_validator
 
 from bmexplore.errors import NotApplicable, blaming, unknown
+from bmexplore.machine.embedding import as_spins
 from bmexplore.machine.features import CellGraphs, Draw, Feature, FeatureSet, Member, has_graphs
 from bmexplore.model.model import MAX_STRENGTH, Model
 from bmexplore.parameters import Parameters, Search
@@ -102,6 +103,7 @@ def members_of(features: FeatureSet, model: Model, up_to: str | None = None) -> 
     The list ends at the member named `up_to`, since those after it may take long to make.
     """
     members: dict[str, Member] = {}
+    model = as_spins(model)
     with blaming(f"the feature set {features.name}"):
         for member in features.members(model):
             _check_member(member)

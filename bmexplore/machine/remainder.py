@@ -17,11 +17,12 @@ from bmexplore.kernels.jit import Array
 from bmexplore.machine.cell_states import sites_at
 from bmexplore.machine.constraint_units import constraint_group
 from bmexplore.machine.constraints import Constraints, constraints_of
+from bmexplore.machine.reflections import Reflections
 from bmexplore.machine.unit_groups import UnitGroup, bond_group
 from bmexplore.machine.units import CompiledUnits
 from bmexplore.model.layout import Layout
 from bmexplore.model.model import EngineName, Model, layout_of, negative_energy
-from bmexplore.model.terms import Polynomial, Terms, scaled, selected, strongest
+from bmexplore.model.terms import Polynomial, scaled, selected, strongest
 
 #: A coefficient this small beside the model's largest is rounding error left by a share of 1.
 _RELATIVE_ROUNDING = 1e-12
@@ -73,6 +74,7 @@ class CompiledMachine:
         varying: What the outcomes of units add to the coefficients of those terms.
         preferred_engine: The engine that the model asks for, if any.
         layout: The model's layout, if it has one. The machine itself is in the model's numbering.
+        reflections: The reflections of a model of many values, whose spins are embedded ones.
     """
 
     n_spins: int
@@ -82,6 +84,7 @@ class CompiledMachine:
     varying: tuple[VaryingPart, ...]
     preferred_engine: EngineName | None = None
     layout: Layout | None = None
+    reflections: Reflections | None = None
 
     @property
     def all_bonded(self) -> bool:
@@ -182,7 +185,7 @@ class Remainder:
         varying_terms = self._varying_terms()
         for terms in varying_terms:
             constant = self.fixed.couplings_on(terms.sites)
-            bonded = _bonded_fraction(terms, bonds, ghost)
+            bonded = bonded_fraction(terms.order, bonds, ghost)
             runtime_terms.append(RuntimeTerms(terms.sites, constant, bonded))
 
         for terms in self.fixed:
@@ -193,7 +196,7 @@ class Remainder:
             if not keep.any():
                 continue
             kept = selected(terms, keep)
-            bonded = _bonded_fraction(terms, bonds, ghost)
+            bonded = bonded_fraction(terms.order, bonds, ghost)
             if bonded > 0:
                 unit_groups.append(bond_group(kept.sites, scaled(kept, bonded).couplings))
             if bonded < 1:
@@ -215,7 +218,8 @@ def _for_each_unit(by_kind: Array, kinds: Array) -> Array:
     return np.broadcast_to(by_kind, len(kinds)) if len(by_kind) == 1 else by_kind[kinds]
 
 
-def _bonded_fraction(terms: Terms, bonds: float, ghost: bool) -> float:
-    if terms.order % 2 == 1 and not ghost:
+def bonded_fraction(order: int, bonds: float, ghost: bool) -> float:
+    """Return the fraction that bonds take of a term of this order."""
+    if order % 2 == 1 and not ghost:
         return 0.0
     return bonds

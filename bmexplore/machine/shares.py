@@ -104,6 +104,11 @@ def solve_for_share(
     ]
 
 
+def covered_subsets(table: FeatureTable, terms: Terms) -> list[int]:
+    """Return the subsets of a cell's positions on which some unit covers one of `terms`."""
+    return list(_coverage(table, terms))
+
+
 def _coverage(table: FeatureTable, terms: Terms) -> _Coverage:
     """Return which of `terms` the units cover. Subsets on which no unit covers any are left out."""
     softplus = np.logaddexp(0, _GENERIC_WEIGHT * normalised(table.values) + _GENERIC_BIAS)

@@ -2,10 +2,12 @@
 
 import dataclasses
 from collections.abc import Sequence
+from typing import Any
 
 from bmexplore.errors import InputError, NotApplicable
 from bmexplore.machine.cell_graphs import constraints_left, graph_units
-from bmexplore.machine.features import has_graphs
+from bmexplore.machine.embedded_remainder import EmbeddedRemainder
+from bmexplore.machine.features import Member, has_graphs
 from bmexplore.machine.layers import Layer, draw_of, feature_label, find_member
 from bmexplore.machine.remainder import Remainder
 from bmexplore.machine.units import layer_units
@@ -16,41 +18,57 @@ from bmexplore.model.model import Model
 MAX_COMBINATIONS = 16
 
 
-def remainders_after(layers: Sequence[Layer], model: Model) -> list[Remainder]:
+def remainders_after(layers: Sequence[Layer], model: Model) -> list[Any]:
     """Return what the layers leave of log π, once for each combination of lattice-wide variants.
 
     A layer that draws one variant for the whole lattice gives a different machine for each variant.
     Each of those machines is exact only with its own remainder, never with their average.
+
+    The remainders are `Remainder`s, or `EmbeddedRemainder`s if the model has many values.
     """
-    remainders = [Remainder.of(model)]
+    remainders: list[Any] = [
+        Remainder.of(model) if model.n_values == 2 else EmbeddedRemainder.of(model)
+    ]
     for layer in layers:
         remainders = _add_layer(layer, model, remainders)
     return remainders
 
 
-def _add_layer(layer: Layer, model: Model, remainders: Sequence[Remainder]) -> list[Remainder]:
+def _add_layer(layer: Layer, model: Model, remainders: Sequence[Any]) -> list[Any]:
     member = find_member(layer, model)
     label = feature_label(layer, member)
     tables = variant_tables(member, model, label)
 
-    # A choice holds the variants that one step uses together.
+    # A choice holds the numbers of the variants that one step uses together.
+    numbers = list(range(len(tables)))
     is_lattice_wide = draw_of(layer, member) == "lattice"
-    choices = [[table] for table in tables] if is_lattice_wide else [tables]
+    choices = [[number] for number in numbers] if is_lattice_wide else [numbers]
     if len(choices) * len(remainders) > MAX_COMBINATIONS:
         raise NotApplicable(f"over {MAX_COMBINATIONS} combinations of lattice-wide variants")
 
-    results = []
+    results: list[Any] = []
     try:
         for remainder in remainders:
             for choice in choices:
-                constraints = remainder.constraints
-                if has_graphs(member):
-                    units = graph_units(layer, choice, remainder.fixed, constraints)
-                    constraints = constraints_left(constraints, choice)
+                chosen = [tables[number] for number in choice]
+                if isinstance(remainder, Remainder):
+                    results.append(_after_layer(remainder, layer, member, chosen, model))
                 else:
-                    units = layer_units(layer, member, choice, model, remainder.fixed)
-                results.append(dataclasses.replace(remainder.after(units), constraints=constraints))
+                    variants = [member.variants[number] for number in choice]
+                    results.append(remainder.after_layer(layer, member, variants, chosen))
     except InputError as error:
         # Name the layer, and keep the error's class, which tells a caller whether it can go on.
         raise type(error)(f"{label}: {error}") from None
     return results
+
+
+def _after_layer(
+    remainder: Remainder, layer: Layer, member: Member, tables: Sequence[Any], model: Model
+) -> Remainder:
+    constraints = remainder.constraints
+    if has_graphs(member):
+        units = graph_units(layer, tables, remainder.fixed, constraints)
+        constraints = constraints_left(constraints, tables)
+    else:
+        units = layer_units(layer, member, tables, model, remainder.fixed)
+    return dataclasses.replace(remainder.after(units), constraints=constraints)

@@ -45,6 +45,9 @@ class UnitGroup:
             zero in a state that the unit forbids, in which it is never drawn.
         by_parity: If false, the local state is the state of the cell. If true, it is 0 where the
             product of the cell's spins is +1, and 1 where the product is −1.
+        embedded_kinds: In a model of many values, the first axis of `probabilities` is not the
+            unit's kind itself. It is looked up in this table, which is shaped (kind, reflection,
+            pattern of orbits). See `embedding`.
     """
 
     cells: Array
@@ -52,6 +55,7 @@ class UnitGroup:
     outcomes: Sequence[Outcome]
     probabilities: Array
     by_parity: bool = False
+    embedded_kinds: Array | None = None
 
 
 def bond_group(sites: Array, coefficients: Array) -> UnitGroup:

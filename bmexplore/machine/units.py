@@ -15,7 +15,7 @@ from bmexplore.machine.shares import SolvedUnits, reached_terms, solve_for_share
 from bmexplore.machine.tabulate import FeatureTable
 from bmexplore.machine.unit_groups import Outcome, UnitGroup
 from bmexplore.model.model import Model
-from bmexplore.model.terms import Polynomial, Terms, number_rows
+from bmexplore.model.terms import Polynomial, number_rows
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,7 +58,7 @@ def layer_units(
         solutions = solve_for_share(
             tables,
             biases,
-            terms=_terms_to_share(layer, tables, model),
+            terms=model.terms[term_to_share(layer, tables, model)],
             share=share_of(layer),
             remainder=remainder,
             presence=1 / len(tables) if draws_per_cell else 1,
@@ -93,14 +93,15 @@ def _values_per_unit(
     return np.split(np.broadcast_to(value, n_units), ends[:-1])
 
 
-def _terms_to_share(layer: Layer, tables: Sequence[FeatureTable], model: Model) -> Terms:
+def term_to_share(layer: Layer, tables: Sequence[FeatureTable], model: Model) -> str:
+    """Return the name of the term of which a layer with these variants takes a share."""
     reached = reached_terms(tables, model)
     if not reached:
         raise NotApplicable("the feature reaches none of the model's terms; give it a raw weight")
     name = layer.term or reached[0]
     if name not in reached:
         raise NotApplicable(unknown("term for this feature on this model", name, reached))
-    return model.terms[name]
+    return name
 
 
 def _with_raw_weights(table: FeatureTable, weights: Array, biases: Array) -> SolvedUnits:

@@ -3,6 +3,7 @@
 from typing import Any
 
 from bmexplore.machine.cell_graphs import graph_cells
+from bmexplore.machine.embedding import as_spins
 from bmexplore.machine.features import CellGraphs, Member
 from bmexplore.machine.tabulate import tabulate
 from bmexplore.model.model import Model
@@ -15,6 +16,7 @@ def variant_tables(member: Member, model: Model, label: str) -> list[Any]:
     `label` holds the words by which errors name the member.
     """
     tables: list[Any] = []
+    model = as_spins(model)
     for variant in member.variants:
         if isinstance(variant, CellGraphs):
             tables.append(graph_cells(variant, model, label))

@@ -4,13 +4,13 @@ import math
 
 import numpy as np
 
-from bmexplore.engines.general.clusters import ClusterLabeller
+from bmexplore.engines.general.labels import ClusterLabeller
 from bmexplore.kernels.jit import Array
 from bmexplore.model.model import Model
 from bmexplore.moves import Move
 from bmexplore.sampling.averages import error_of_mean
 from bmexplore.sampling.run_result import Run
-from bmexplore.updates.machine_rule import MachineRule, machines_of
+from bmexplore.updates.machine_rule import MachineRule, colours_of, machines_of
 
 CLUSTER_COLUMNS = ("largest_cluster", "largest_cluster_err", "mean_cluster", "mean_cluster_err")
 #: The number of states of each chain whose clusters are measured.
@@ -23,7 +23,9 @@ class ClusterProbe:
     """Draws all the units of a rule's machine and labels the clusters, leaving the spins alone."""
 
     def __init__(self, rule: MachineRule, model: Model, rng: np.random.Generator) -> None:
-        self._variants = [ClusterLabeller(machine, rng) for machine in machines_of(rule, model)]
+        colours = colours_of(rule, model)
+        machines = machines_of(rule, model) if colours is None else [colours]
+        self._variants = [ClusterLabeller(machine, rng) for machine in machines]
         self._rng = rng
 
     def labels(self, spins: Array) -> Array:

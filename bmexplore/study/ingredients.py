@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from bmexplore.errors import NotApplicable, blaming
+from bmexplore.machine.embedding import as_spins
 from bmexplore.machine.features import FeatureSet, Member, has_graphs
 from bmexplore.machine.layers import members_of
 from bmexplore.machine.units import reached_terms
@@ -91,7 +92,7 @@ def _usable_members_of(features: FeatureSet, model: Model) -> list[UsableMember]
             tables = variant_tables(member, model, label)
             if has_graphs(member):
                 usable.append(UsableMember(features, member, term=None))
-            elif terms := reached_terms(tables, model):
+            elif terms := reached_terms(tables, as_spins(model)):
                 usable.append(UsableMember(features, member, term=terms[0]))
             else:
                 labels_without_terms.append(label)

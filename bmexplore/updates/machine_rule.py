@@ -7,9 +7,10 @@ from typing import Annotated, Literal, get_args
 
 from pydantic import Field
 
-from bmexplore.engines.choice import all_clusters, local_sweep, single_clusters
+from bmexplore.engines.choice import all_clusters, local_sweep, recoloured_clusters, single_clusters
 from bmexplore.errors import FaultyPlugin, NotApplicable, unknown
 from bmexplore.kernels.jit import Array
+from bmexplore.machine.colours import ColourMachine, colour_machine
 from bmexplore.machine.layers import Layer, describe_layer
 from bmexplore.machine.remainder import CompiledMachine
 from bmexplore.machine.stack import remainders_after
@@ -35,7 +36,8 @@ class MachineRule(UpdateRule):
     The machine's layers take their shares of log π, and leave a remainder. Swendsen-Wang bonds take
     a fraction of that remainder, and the closure deals with the rest. A subclass sets `name`, and
     defines `build` by calling `flip_all` or `flip_one`. Both moves keep to a model's allowed
-    states, so a subclass that adds nothing to them may set `honours_forbidden_states`.
+    states, so a subclass that adds nothing to them may set `honours_forbidden_states`. On sites with
+    many values both moves reflect clusters, so it may also set `handles_many_values`.
 
     Args:
         layers: The layers of hidden units, in the order in which they take their shares.
@@ -89,6 +91,10 @@ class MachineRule(UpdateRule):
         accept = self._closes_by_acceptance()
         if antithetic and model.log_weight is not None:
             raise NotApplicable("antithetic units are unused with an opaque weight")
+        colours = colours_of(self, model)
+        # In a field a heat bath draws the colours, and only reflections can be contrary.
+        if colours is not None and (contrary == 0.5 or not colours.has_field):
+            return recoloured_clusters(colours, antithetic, contrary)
         machines = machines_of(self, model)
         moves = [all_clusters(machine, accept, antithetic, contrary) for machine in machines]
         return self._combine(moves, model)
@@ -183,6 +189,16 @@ def machines_of(rule: MachineRule, model: Model) -> list[CompiledMachine]:
     """Return the rule's machine on a model, once for each combination of lattice-wide variants."""
     remainders = remainders_after(rule.layers, model)
     return [remainder.close(rule.bonds, rule.ghost) for remainder in remainders]
+
+
+def colours_of(rule: MachineRule, model: Model) -> ColourMachine | None:
+    """Return the machine of Potts colours, if the model has one and the rule's is no other."""
+    if rule.layers or rule.bonds < 1:
+        return None
+    machine = colour_machine(model)
+    if machine is not None and machine.has_field and not rule.ghost and rule.closure == "accept":
+        return None
+    return machine
 
 
 def _log_weight_of_state(model: Model, spins: Array) -> float:

@@ -95,7 +95,7 @@ class Niedermayer(NamedAlgorithm):
     def moves(self, model: Model) -> list[UpdateRule]:
         layers = tuple(
             Layer(features=Parity(), member=term_name, weight=self.W, bias=self.b)
-            for term_name in model.terms
+            for term_name in (model.terms if model.n_values == 2 else model.tables)
         )
         rule = MultiCluster if self.flip == "all" else SingleCluster
         if self.W is None:

@@ -37,6 +37,7 @@ class MultiCluster(MachineRule):
 
     name = "multi-cluster"
     honours_forbidden_states = True
+    handles_many_values = True
     antithetic: Annotated[
         float,
         Field(ge=0, le=MAX_PROBABILITY),
@@ -74,6 +75,7 @@ class SingleCluster(MachineRule):
 
     name = "single-cluster"
     honours_forbidden_states = True
+    handles_many_values = True
 
     def build(self, model: Model) -> Move:
         return self.flip_one(model)

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bmexplore.engines.general.growth_tables import are_plain_links
+from bmexplore.machine.colours import ColourMachine
 from bmexplore.machine.remainder import CompiledMachine
 from bmexplore.machine.unit_groups import UnitGroup
 
@@ -66,15 +67,27 @@ _SITES_IN_CACHE = 4096
 _SURCHARGE_PER_DOUBLING = 0.15
 #: To find a term and its coefficient takes as long as to read this many of its sites.
 _READS_TO_START_A_TERM = 3
+#: What embedding spins in sites of many values adds, and what drawing one colour's weight takes.
+_ALL_EMBEDDING = _SweepWork(sites=2.0, link_ends=1.0, cell_sites=0.7, varying_reads=1.0)
+_SINGLE_EMBEDDING = _SweepWork(sites=2.0, link_ends=1.0, cell_sites=0.7, varying_reads=1.0)
+_COLOUR_IN_FIELD = 3.0
 
 
 def all_clusters_price(machine: CompiledMachine, accept: bool) -> float:
     """Return the price of a step that draws every unit and decides every cluster."""
     price = np.dot(_ALL_SWEEP, _sweep_work(machine))
     price += np.dot(_ALL_BESIDES, _all_clusters_work(machine, accept))
+    if machine.reflections is not None:
+        price += np.dot(_ALL_EMBEDDING, _sweep_work(machine))
     if not accept:
         price += np.dot(_ALL_OPEN, _open_work(machine))
     return float(price)
+
+
+def recolouring_price(machine: ColourMachine) -> float:
+    """Return the price of a step that gives each cluster of Potts colours a fresh colour."""
+    colours_weighed = machine.has_field * machine.n_values * machine.bonds.n_spins
+    return all_clusters_price(machine.bonds, accept=False) + _COLOUR_IN_FIELD * colours_weighed
 
 
 def single_cluster_price(machine: CompiledMachine, cluster_size: float) -> float:
@@ -82,6 +95,8 @@ def single_cluster_price(machine: CompiledMachine, cluster_size: float) -> float
     price = np.dot(_SINGLE_SWEEP, _sweep_work(machine))
     price += np.dot(_SINGLE_SHELLS, _shell_work(machine, cluster_size))
     price += np.dot(_SINGLE_OPEN, _open_work(machine))
+    if machine.reflections is not None:
+        price += np.dot(_SINGLE_EMBEDDING, _sweep_work(machine))
     doublings = max(0.0, math.log2(machine.n_spins / _SITES_IN_CACHE))
     return float(price) * (1 + _SURCHARGE_PER_DOUBLING * doublings)
 

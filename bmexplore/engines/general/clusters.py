@@ -1,5 +1,7 @@
 """The general engine's cluster moves."""
 
+from typing import Any
+
 import numpy as np
 
 from bmexplore.engines.compiled import AllClustersMove, BoundKernel, KernelState, bind
@@ -16,7 +18,13 @@ from bmexplore.engines.general.kernel_single_cluster import (
     GrowthTables,
     flip_single_clusters,
 )
-from bmexplore.engines.general.kernel_tables import ACCEPT, CHUNK, HEAT_BATH, NOTHING_OPEN
+from bmexplore.engines.general.kernel_tables import (
+    ACCEPT,
+    CHUNK,
+    HEAT_BATH,
+    NOTHING_OPEN,
+    LinkTables,
+)
 from bmexplore.engines.general.kernel_ties import HiddenUnits, TieScratch
 from bmexplore.engines.general.tables import term_tables, unit_tables
 from bmexplore.engines.single_clusters import (
@@ -64,6 +72,10 @@ class GeneralAllClusters(AllClustersMove):
 
     def bind_with_forest(self, state: KernelState, parent: Array) -> BoundKernel:
         """Return the bound kernel, which leaves each step's forest of clusters in `parent`."""
+        tables = (self.units, self._terms, self._settings)
+        return bind(flip_all_clusters, *tables, state.stream, state.hidden, *self._scratch(parent))
+
+    def _scratch(self, parent: Array) -> tuple[TieScratch, FlipScratch]:
         tie_scratch = TieScratch(
             parent=parent, parities=np.empty(CHUNK, np.uint8), tied=np.empty(CHUNK, np.uint32)
         )
@@ -74,29 +86,7 @@ class GeneralAllClusters(AllClustersMove):
             following=np.empty(len(parent) if lists_clusters else 0, np.uint32),
             coefficients=self._terms.constant.copy(),
         )
-        tables = (self.units, self._terms, self._settings)
-        scratch = (tie_scratch, flip_scratch)
-        return bind(flip_all_clusters, *tables, state.stream, state.hidden, *scratch)
-
-
-class ClusterLabeller:
-    """Draws all the units of a machine and labels the clusters, without changing the spins."""
-
-    def __init__(self, machine: CompiledMachine, rng: np.random.Generator) -> None:
-        move = GeneralAllClusters(AllClustersTask(machine))
-        self._parent = np.empty(machine.n_spins + 1, np.uint32)
-        self._step = move.bind_with_forest(move.start(rng), self._parent)
-        self._spins = np.empty(machine.n_spins, np.int8)
-
-    def labels(self, spins: Array) -> Array:
-        """Return, for each site, the first site of its cluster in a new draw given `spins`."""
-        self._spins[:] = spins
-        self._step(self._spins, 1, self._spins[None])
-        # Each round moves every label twice as far up its tree, until all are roots.
-        labels = self._parent
-        while not np.array_equal(labels, labels[labels]):
-            labels = labels[labels]
-        return labels[:-1].copy()
+        return tie_scratch, flip_scratch
 
 
 class GeneralSingleClusters(SingleClusterMove):
@@ -104,20 +94,29 @@ class GeneralSingleClusters(SingleClusterMove):
 
     engine = "general"
 
-    def __init__(self, tables: GrowthTables, n_spins: int, cost: float, step: StepSize) -> None:
+    def __init__(self, tables: Any, n_spins: int, cost: float, step: StepSize) -> None:
         super().__init__(n_spins, cost, step)
         self._tables = tables
+
+    @staticmethod
+    def _tables_of(task: SingleClusterTask) -> Any:
+        """Return the tables that the move's kernel reads."""
+        return GeneralSingleClusters._growth_tables(task, link_tables(task.machine))
+
+    @staticmethod
+    def _growth_tables(task: SingleClusterTask, links: LinkTables) -> GrowthTables:
+        return GrowthTables(
+            links=links,
+            cells=cell_tables(task.machine),
+            terms=term_tables(task.machine),
+            closure=_closure(task.machine, task.accept),
+        )
 
     @classmethod
     def after_pilot_run(cls, task: SingleClusterTask) -> "GeneralSingleClusters":
         """Return the move, with a step that a pilot run has set to about half a sweep."""
         machine = task.machine
-        tables = GrowthTables(
-            links=link_tables(machine),
-            cells=cell_tables(machine),
-            terms=term_tables(machine),
-            closure=_closure(machine, task.accept),
-        )
+        tables = cls._tables_of(task)
         pilot = cls(tables, machine.n_spins, task.cost, ONE_CLUSTER)
         rounds = list(pilot_rounds(pilot, task.pilot_spins))
         move = cls(tables, machine.n_spins, task.cost, rounds[-1].step_size())
@@ -126,12 +125,16 @@ class GeneralSingleClusters(SingleClusterMove):
         return move
 
     def _bind(self, state: KernelState) -> BoundKernel:
-        links, cells, terms, _ = self._tables
+        clusters, scratch = self.step_size.clusters, self._scratch(self._tables)
+        return bind(flip_single_clusters, self._tables, clusters, state.stream, scratch)
+
+    def _scratch(self, tables: GrowthTables) -> GrowthScratch:
+        links, cells, terms, _ = tables
         n_units = len(cells.rows)
         # The kernel writes one place beyond the end of each list.
         most_reached = max(len(links.others), len(cells.slots), terms.n_varying)
         outside = np.zeros(self.n_spins + 1, np.uint16)
-        scratch = GrowthScratch(
+        return GrowthScratch(
             outside_with_spin=outside.view(np.uint8),
             outside=outside,
             members=np.empty(self.n_spins + 2, np.uint32),
@@ -142,5 +145,3 @@ class GeneralSingleClusters(SingleClusterMove):
             term_marks=np.zeros(len(terms.constant) if terms.n_varying else 0, np.int64),
             coefficients=terms.constant.copy(),
         )
-        clusters = self.step_size.clusters
-        return bind(flip_single_clusters, self._tables, clusters, state.stream, scratch)

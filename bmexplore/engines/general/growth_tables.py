@@ -1,5 +1,7 @@
 """Building the tables along which a single cluster grows. See kernel_tables.py."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from bmexplore.engines.general.arrays import group_by, joined, starts
@@ -34,26 +36,40 @@ def are_plain_links(group: UnitGroup) -> bool:
 
 def link_tables(machine: CompiledMachine) -> LinkTables:
     """Return the plain bonds of a machine, each seen from all its sites but the ghost."""
-    sites, others, link_thresholds = [], [], []
-    for group in filter(are_plain_links, machine.unit_groups):
+    groups = [group for group in machine.unit_groups if are_plain_links(group)]
+    wants_opposite, own_thresholds = [], []
+    for group in groups:
         # A broken link is never bonded, so the lower threshold is that of the satisfied link.
         by_parity = thresholds(group.probabilities)[..., 0]  # (kind, parity)
-        wants_opposite = by_parity.argmin(axis=1).astype(np.uint32)[group.kinds]
-        threshold = by_parity.min(axis=1)[group.kinds]
+        wants_opposite.append(by_parity.argmin(axis=1).astype(np.uint32)[group.kinds])
+        own_thresholds.append(by_parity.min(axis=1)[group.kinds])
+    return listed_links(groups, wants_opposite, own_thresholds, machine.n_spins)
+
+
+def listed_links(
+    groups: Sequence[UnitGroup], marks: Sequence[Array], numbers: Sequence[Array], n_spins: int
+) -> LinkTables:
+    """Sort plain bonds into a list for each site.
+
+    Each group has the lowest bits of `others` in `marks`, and its `thresholds` in `numbers`. Both
+    are broadcast to the shape (end of the link, link).
+    """
+    sites, others, link_thresholds = [], [], []
+    for group, mark, threshold in zip(groups, marks, numbers, strict=True):
         ends = group.cells.T.astype(np.uint32)
-        ghosts = np.full_like(ends, machine.n_spins)
+        ghosts = np.full_like(ends, n_spins)
         sites.append(ends)
-        others.append(2 * (ends[::-1] if len(ends) == 2 else ghosts) + wants_opposite)
+        others.append(2 * (ends[::-1] if len(ends) == 2 else ghosts) + mark)
         link_thresholds.append(np.broadcast_to(threshold, ends.shape))
     real_thresholds = joined(link_thresholds, np.uint32)
     are_equal = (real_thresholds == real_thresholds[:1]).all()
-    degrees = np.bincount(joined(sites, np.uint32), minlength=machine.n_spins)
+    degrees = np.bincount(joined(sites, np.uint32), minlength=n_spins)
     lengths = degrees + -degrees % LINKS_PER_BLOCK
     has_common_length = lengths.max() <= _MOST_FILLING * lengths.mean()
     if has_common_length:
         lengths[:] = lengths.max()
-    fillers = np.repeat(np.arange(machine.n_spins), lengths - degrees)
-    start, order = group_by(joined([*sites, fillers], np.uint32), machine.n_spins)
+    fillers = np.repeat(np.arange(n_spins), lengths - degrees)
+    start, order = group_by(joined([*sites, fillers], np.uint32), n_spins)
     all_thresholds = joined([real_thresholds, np.zeros_like(fillers)], np.uint32)
     return LinkTables(
         start=start,

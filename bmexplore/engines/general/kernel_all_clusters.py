@@ -91,7 +91,7 @@ def _flip(spins: Array, flips: Array) -> None:
 
 
 @inline
-def _list_clusters(parent: Array, following: Array) -> None:
+def list_clusters(parent: Array, following: Array) -> None:
     """Make each site's parent its root, and link each cluster's sites in a list from the root."""
     ghost = len(parent) - 1
     for site in range(ghost + 1):
@@ -109,7 +109,7 @@ def _heat_bath(
     """Update cluster after cluster by heat bath, in an order that does not depend on the spins."""
     following = scratch.following
     ghost = len(spins)
-    _list_clusters(labels, following)
+    list_clusters(labels, following)
     for root in range(ghost):
         if labels[root] != root or labels[ghost] == root:
             continue

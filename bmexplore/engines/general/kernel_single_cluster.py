@@ -78,7 +78,7 @@ def _put_outside(scratch: GrowthScratch, site: Any, spin: Any) -> None:
 
 
 @inline
-def _add_site(scratch: GrowthScratch, size: int, site: Any) -> int:
+def add_site(scratch: GrowthScratch, size: int, site: Any) -> int:
     """Add a site to the cluster unless it is a member already. Return the cluster's new size."""
     is_new = scratch.outside[site] != 0
     scratch.outside[site] = 0
@@ -87,21 +87,21 @@ def _add_site(scratch: GrowthScratch, size: int, site: Any) -> int:
 
 
 @inline
-def _add_listed_sites(scratch: GrowthScratch, count: int, size: int) -> int:
+def add_listed_sites(scratch: GrowthScratch, count: int, size: int) -> int:
     """Add the first `count` sites of the list `reached`. Return the cluster's new size."""
     for index in range(count):
         keep_scalar()
-        size = _add_site(scratch, size, scratch.reached[index])
+        size = add_site(scratch, size, scratch.reached[index])
     return size
 
 
 @inline
-def _holds_ghost(scratch: GrowthScratch) -> bool:
+def holds_ghost(scratch: GrowthScratch) -> bool:
     return scratch.outside[np.uintp(len(scratch.outside) - 1)] == 0
 
 
 @inline
-def _first_link(links: LinkTables, site: Any) -> Any:
+def first_link(links: LinkTables, site: Any) -> Any:
     if links.common_length:
         return np.uintp(site * links.common_length)
     return np.uintp(links.start[np.uintp(site)])
@@ -118,11 +118,11 @@ def _list_satisfied_links(
     if len(links.others) > _ENTRIES_IN_CACHE:
         for site in shell:
             keep_scalar()
-            prefetch(links.others, _first_link(links, site))
+            prefetch(links.others, first_link(links, site))
     count = 0
     for site in shell:
         is_down = _is_down(spins[site])
-        block, end = _first_link(links, site), _first_link(links, site + 1)
+        block, end = first_link(links, site), first_link(links, site + 1)
         while block < end:
             keep_scalar()
             for offset in range(LINKS_PER_BLOCK):
@@ -156,7 +156,7 @@ def _bond_links(links: LinkTables, stream: RandomStream, reached: Array, count: 
 
 
 @inline
-def _list_slots(
+def list_slots(
     cells: CellTables, group_number: int, scratch: GrowthScratch, shell: Array, n_drawn: int
 ) -> tuple[int, int]:
     """List the shell's slots in one group, and add the units that are new to `scratch.drawn`.
@@ -216,7 +216,7 @@ def _draw_units(
 
 
 @inline
-def _list_partners(cells: CellTables, group: Any, scratch: GrowthScratch, n_slots: int) -> int:
+def list_partners(cells: CellTables, group: Any, scratch: GrowthScratch, n_slots: int) -> int:
     """Replace the listed slots by their partners that are outside the cluster. Count those."""
     sites = cells.sites[np.uintp(group.sites_start) :]
     partners = cells.partners[np.uintp(group.partners_start) :]
@@ -252,7 +252,7 @@ def _follow_cells(
     for group_number in range(len(cells.groups)):
         group = cells.groups[group_number]
         drawn_before = n_drawn
-        n_slots, n_drawn = _list_slots(cells, group_number, scratch, shell, n_drawn)
+        n_slots, n_drawn = list_slots(cells, group_number, scratch, shell, n_drawn)
         new = scratch.drawn[drawn_before:n_drawn]
         # The commonest shape is passed as constants, so that it gets its own unrolled loop.
         if group.width == 4 and group.shift == 1:
@@ -260,12 +260,12 @@ def _follow_cells(
         else:
             width, shift = group.width, group.shift
             _draw_units(cells, group, stream, scratch.outcomes, spins, new, width, shift)
-        size = _add_listed_sites(scratch, _list_partners(cells, group, scratch, n_slots), size)
+        size = add_listed_sites(scratch, list_partners(cells, group, scratch, n_slots), size)
     return size, n_drawn
 
 
 @inline
-def _list_varying_terms(terms: TermTables, scratch: GrowthScratch, shell: Array) -> int:
+def list_varying_terms(terms: TermTables, scratch: GrowthScratch, shell: Array) -> int:
     """List the shell's varying terms that the cluster has not reached yet. Return their number."""
     cluster = scratch.cluster_number[0]
     count = 0
@@ -280,7 +280,7 @@ def _list_varying_terms(terms: TermTables, scratch: GrowthScratch, shell: Array)
 
 
 @inline
-def _bond_varying_terms(
+def bond_listed_terms(
     terms: TermTables,
     stream: RandomStream,
     scratch: GrowthScratch,
@@ -303,10 +303,10 @@ def _bond_varying_terms(
     for term in scratch.reached[:n_frozen]:
         for entry in range(terms.start[term], terms.start[term + 1]):
             keep_scalar()
-            size = _add_site(scratch, size, terms.sites[entry])
+            size = add_site(scratch, size, terms.sites[entry])
         # A term of odd order is also tied to the ghost.
         if (terms.start[term + 1] - terms.start[term]) & 1:
-            size = _add_site(scratch, size, np.uint32(len(spins)))
+            size = add_site(scratch, size, np.uint32(len(spins)))
     return size
 
 
@@ -315,20 +315,20 @@ def _grow(tables: GrowthTables, stream: RandomStream, scratch: GrowthScratch, sp
     """List the cluster of a random site, and return its size. The ghost ends the growth."""
     links, cells, terms, _ = tables
     scratch.cluster_number[0] += 1
-    size = _add_site(scratch, 0, random_site(stream, len(spins)))
+    size = add_site(scratch, 0, random_site(stream, len(spins)))
     n_done = 0
     n_drawn = 0
-    while n_done < size and not _holds_ghost(scratch):
+    while n_done < size and not holds_ghost(scratch):
         shell = scratch.members[np.uintp(n_done) : np.uintp(size)]
         n_done = size
         if len(links.others) > 0:
             count = _list_satisfied_links(links, scratch, spins, shell)
             count = _bond_links(links, stream, scratch.reached, count)
-            size = _add_listed_sites(scratch, count, size)
+            size = add_listed_sites(scratch, count, size)
         size, n_drawn = _follow_cells(cells, stream, scratch, spins, shell, size, n_drawn)
         if terms.n_varying:
-            count = _list_varying_terms(terms, scratch, shell)
-            size = _bond_varying_terms(terms, stream, scratch, spins, count, size)
+            count = list_varying_terms(terms, scratch, shell)
+            size = bond_listed_terms(terms, stream, scratch, spins, count, size)
     for unit in scratch.drawn[:n_drawn]:
         keep_scalar()
         scratch.outcomes[unit] = UNDRAWN
@@ -336,7 +336,7 @@ def _grow(tables: GrowthTables, stream: RandomStream, scratch: GrowthScratch, sp
 
 
 @inline
-def _give_up(scratch: GrowthScratch, spins: Array, size: int) -> int:
+def give_up(scratch: GrowthScratch, spins: Array, size: int) -> int:
     """Put the sites of a cluster that holds the ghost outside again, without a flip.
 
     Returns the size that the cluster had when it took in the ghost, which decided its fate.
@@ -353,7 +353,7 @@ def _give_up(scratch: GrowthScratch, spins: Array, size: int) -> int:
 
 
 @inline
-def _decide_and_flip(
+def decide_and_flip(
     tables: GrowthTables, stream: RandomStream, scratch: GrowthScratch, spins: Array, size: int
 ) -> bool:
     """Flip the cluster or leave it, keeping P(spins | hidden units). Return whether it flipped.
@@ -402,10 +402,10 @@ def flip_single_clusters(
         for _ in range(cluster_count(stream, clusters_per_step, thin)):
             size = _grow(tables, stream, scratch, spins)
             clusters += 1
-            if _holds_ghost(scratch):
-                sites += _give_up(scratch, spins, size)
+            if holds_ghost(scratch):
+                sites += give_up(scratch, spins, size)
             else:
                 sites += size
-                flipped += _decide_and_flip(tables, stream, scratch, spins, size)
+                flipped += decide_and_flip(tables, stream, scratch, spins, size)
         copy_spins(spins, out, row)
     return sites, clusters, flipped

@@ -16,7 +16,7 @@ from bmexplore.kernels.jit import Array, helper, inline, kernel
 from bmexplore.kernels.random import ALWAYS, RandomStream, draw
 from bmexplore.kernels.spins import copy_spins, require_plus_or_minus_one
 
-_NOT_AN_INDEX = "on a model with many values, a move's spins must be indices from 0 to n_values - 1"
+NOT_AN_INDEX = "on a model with many values, a move's spins must be indices from 0 to n_values - 1"
 
 
 class SiteViews(NamedTuple):
@@ -53,7 +53,7 @@ def _spins_to_indices(spins: Array, n_values: int, indices: Array) -> None:
         indices[site] = np.uint8(spins[site])
         largest = max(largest, indices[site])
     if largest >= n_values:
-        raise InputError(_NOT_AN_INDEX)
+        raise InputError(NOT_AN_INDEX)
 
 
 @helper

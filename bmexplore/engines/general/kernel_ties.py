@@ -61,7 +61,12 @@ def _draw_units(
     """Draw each unit from the row of thresholds for its kind, last outcome and local state."""
     n_units, n_states = group.n_units, group.n_states
     for unit in range(len(chunk.outcomes)):
-        state = local_state(spins, chunk.sites, unit, n_units, width, shift)
+        if width == 2 and shift == 0:
+            # This is the parity of two spins, and it also tells two Potts colours apart.
+            left, right = chunk.sites[unit], chunk.sites[np.uintp(n_units + unit)]
+            state = np.int64(spins[left] != spins[right])
+        else:
+            state = local_state(spins, chunk.sites, unit, n_units, width, shift)
         row = chunk.rows[unit] + state
         if history:
             row += (1 + chunk.outcomes[unit]) * n_states

@@ -5,9 +5,18 @@ from functools import partial
 
 import numpy as np
 
-from bmexplore.engines.general.cluster_prices import all_clusters_price, single_cluster_price
+from bmexplore.engines.general.cluster_prices import (
+    all_clusters_price,
+    recolouring_price,
+    single_cluster_price,
+)
 from bmexplore.engines.general.clusters import GeneralAllClusters, GeneralSingleClusters
 from bmexplore.engines.general.local_prices import cheapest_local_sweep
+from bmexplore.engines.general.many_values import (
+    RecolouredClusters,
+    ReflectedAllClusters,
+    ReflectedSingleClusters,
+)
 from bmexplore.engines.tasks import (
     AllClustersTask,
     LocalSweepTask,
@@ -17,6 +26,7 @@ from bmexplore.engines.tasks import (
     Task,
 )
 from bmexplore.kernels.jit import Array
+from bmexplore.machine.colours import ColourMachine
 from bmexplore.memory import require_memory
 from bmexplore.moves import Move
 
@@ -33,17 +43,25 @@ def general_offer(task: Task) -> Offer:
     match task:
         case AllClustersTask():
             price = all_clusters_price(task.machine, task.accept)
-            return _move_offer(price, task.machine.reads, partial(GeneralAllClusters, task))
+            move = GeneralAllClusters if task.machine.reflections is None else ReflectedAllClusters
+            return _move_offer(price, task.machine.reads, partial(move, task))
         case SingleClusterTask():
             # Only the move's pilot run tells the size of a cluster. The move then prices itself.
             price = single_cluster_price(task.machine, min(_USUAL_CLUSTER, task.machine.n_spins))
-            build = partial(GeneralSingleClusters.after_pilot_run, task)
-            return _move_offer(price, task.machine.reads, build)
+            has_spins = task.machine.reflections is None
+            single = GeneralSingleClusters if has_spins else ReflectedSingleClusters
+            return _move_offer(price, task.machine.reads, partial(single.after_pilot_run, task))
         case LocalSweepTask():
             price, build_sweep = cheapest_local_sweep(task)
             return _move_offer(price, task.reads, build_sweep)
         case SumsTask():
             return Offer("general", _SUMS_PRICE * task.n_spins, lambda: partial(_sums, task))
+
+
+def recolouring_offer(machine: ColourMachine, antithetic: float, contrary: float) -> Offer:
+    """Return the offer for the move that gives each cluster of Potts colours a fresh one."""
+    build = partial(RecolouredClusters, machine, antithetic, contrary)
+    return _move_offer(recolouring_price(machine), machine.bonds.reads, build)
 
 
 def _move_offer(price: float, reads: int, build: Callable[[], Move]) -> Offer:

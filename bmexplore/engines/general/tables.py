@@ -16,6 +16,7 @@ from bmexplore.engines.general.kernel_tables import (
 from bmexplore.engines.thresholds import thresholds
 from bmexplore.errors import NotApplicable
 from bmexplore.kernels.jit import Array
+from bmexplore.kernels.random import ALWAYS
 from bmexplore.machine.remainder import CompiledMachine
 from bmexplore.machine.unit_groups import UnitGroup, transitions
 from bmexplore.model.terms import find_terms
@@ -74,6 +75,8 @@ def _group_tables(group: UnitGroup, antithetic: float) -> _GroupTables:
     table = thresholds(transitions(group, antithetic))
     if len(group.outcomes) > 2:
         table = alias_tables(table)
+    elif len(group.outcomes) == 1:
+        table = np.full((*table.shape[:-1], 1), ALWAYS, np.uint32)  # No draw reaches outcome 1.
     rows_per_kind = table.shape[1] * table.shape[2]
     edges_of_outcome = [outcome.ties.edges(group.cells.shape[1]) for outcome in group.outcomes]
     edges = sorted(set().union(*edges_of_outcome))
