@@ -38,7 +38,7 @@ from bmexplore.machine.units import CompiledUnits, layer_units, term_to_share
 from bmexplore.model.model import Model, negative_energy
 from bmexplore.model.terms import Terms, number_rows
 
-#: The most entries, over all kinds, reflections and patterns, in the problems of one table of cells.
+#: The most entries, over all kinds, reflections and patterns, in the problems of a layer's cells.
 _MAX_ENTRIES = 2**23
 
 Energies = Mapping[str, EmbeddedTables]

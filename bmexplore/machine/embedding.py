@@ -103,7 +103,7 @@ def require_few_entries(
 
 
 def example_cells(n_examples: int, width: int) -> Array:
-    """Return cells that share no site. Each stands for one distinct problem that a cell can meet."""
+    """Return cells that share no site. Each stands for one distinct problem of a cell."""
     return np.arange(n_examples * width, dtype=np.uint32).reshape(n_examples, width)
 
 

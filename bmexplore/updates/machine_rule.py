@@ -36,8 +36,8 @@ class MachineRule(UpdateRule):
     The machine's layers take their shares of log π, and leave a remainder. Swendsen-Wang bonds take
     a fraction of that remainder, and the closure deals with the rest. A subclass sets `name`, and
     defines `build` by calling `flip_all` or `flip_one`. Both moves keep to a model's allowed
-    states, so a subclass that adds nothing to them may set `honours_forbidden_states`. On sites with
-    many values both moves reflect clusters, so it may also set `handles_many_values`.
+    states, so a subclass that adds nothing to them may set `honours_forbidden_states`. On sites
+    with many values both moves reflect clusters, so it may also set `handles_many_values`.
 
     Args:
         layers: The layers of hidden units, in the order in which they take their shares.

@@ -122,11 +122,8 @@ def _draw_embedded_units(
     """Find the embedded kinds and spins of some units of one group, and draw their outcomes."""
     cells, embedding = growth.tables.cells, growth.embedding
     group, lookup = cells.groups[number], embedding.groups[number]
-    first_unit, position_bits, column_bits = (
-        group.first_unit,
-        group.position_bits,
-        group.column_bits,
-    )
+    first_unit, position_bits = group.first_unit, group.position_bits
+    column_bits = group.column_bits
     rows_per_kind, n_outcomes = lookup.rows_per_kind, lookup.n_outcomes
     sites = cells.sites[np.uintp(group.sites_start) :]
     thresholds = cells.thresholds[np.uintp(group.thresholds_start) :]
