@@ -88,6 +88,17 @@ def as_spins(model: Model) -> Model:
     return model if model.n_values == 2 else embedding_of(model).outline
 
 
+def may_need_ghost(model: Model) -> bool:
+    """Return whether the model has odd terms, or gets them under any of its reflections."""
+    if model.n_values == 2:
+        return model.has_odd_terms
+    for tables in embedding_of(model).energies.values():
+        is_odd = np.bitwise_count(np.arange(2**tables.width)) % 2 == 1
+        if tables.entries[..., is_odd].any():
+            return True
+    return False
+
+
 def require_few_entries(
     n_kinds: int, width: int, reflections: Reflections, what: str, limit: int = MAX_ENTRIES
 ) -> None:

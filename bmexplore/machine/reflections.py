@@ -85,7 +85,7 @@ def find_reflections(model: Model) -> Reflections:
     rounds = _round_robin(n_values)
     chosen = _Cover(n_values)
 
-    given = [images for images in model.symmetries or () if _is_reflection(images)]
+    given = [tuple(images) for images in model.symmetries or () if _is_reflection(images)]
     # If all values are alike, single swaps would be a poor choice: they leave most sites fixed.
     swap, shift = (1, 0, *range(2, n_values)), (*range(1, n_values), 0)
     if not (_keeps(classes, swap) and _keeps(classes, shift)):

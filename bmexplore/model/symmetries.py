@@ -42,7 +42,7 @@ def checked_symmetries(
         energies = interactions(tables)
         tolerance = RELATIVE_TOLERANCE * largest_energy(tables)
         for permutation in permutations:
-            permuted = energies[(slice(None), *np.ix_(*[permutation] * tables.width))]
+            permuted = energies[np.ix_(range(len(energies)), *[permutation] * tables.width)]
             if not np.allclose(permuted, energies, rtol=0, atol=tolerance):
                 raise InputError(
                     f"{permutation} is no symmetry, since it changes the tables {name!r}; "

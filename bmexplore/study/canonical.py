@@ -6,7 +6,7 @@ from the probabilities that it would run with, and not from its settings.
 """
 
 import hashlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -61,7 +61,8 @@ def _idle_part(rule: MachineRule, machines: Sequence[CompiledMachine]) -> str | 
     if not rule.layers:
         return None
     for group in machines[0].unit_groups:
-        if not group.by_parity and _is_always_off(group).all():
+        only_adds = group.embedded_kinds is not None and len(group.outcomes) == 1
+        if not (group.by_parity or only_adds) and _is_always_off(group).all():
             return "a layer has nothing to take"
     leaves_terms_open = rule.bonds < 1 or not rule.ghost
     if leaves_terms_open and all(machine.all_bonded for machine in machines):
@@ -71,7 +72,10 @@ def _idle_part(rule: MachineRule, machines: Sequence[CompiledMachine]) -> str | 
 
 def _is_always_off(group: UnitGroup) -> Array:
     """Return for each kind of unit whether it stays off in every state."""
-    return group.probabilities[..., 0].min(axis=1) > _ALWAYS_OFF
+    is_off = group.probabilities[..., 0].min(axis=1) > _ALWAYS_OFF
+    if group.embedded_kinds is None:
+        return is_off
+    return is_off[group.embedded_kinds].all(axis=(1, 2))
 
 
 def _pieces_of_machine(machine: CompiledMachine) -> Iterator[bytes]:
@@ -85,7 +89,8 @@ def _pieces_of_machine(machine: CompiledMachine) -> Iterator[bytes]:
     for part in machine.varying:
         yield group_digests[part.unit_group]
         yield _whole_numbers(part.sites)
-        yield _tables_by_unit(part.changes, part.kinds)
+        group = machine.unit_groups[part.unit_group]
+        yield _digests_by_kind(part.changes, group)[group.kinds].tobytes()
 
 
 def _digest_of_units(group: UnitGroup) -> bytes:
@@ -100,16 +105,21 @@ def _digest_of_units(group: UnitGroup) -> bytes:
     # The order in which the units are listed has no effect either.
     order = np.flatnonzero(is_active)[np.lexsort(group.cells[is_active].T)]
     digest.update(_whole_numbers(group.cells[order]))
-    digest.update(_tables_by_unit(probabilities, group.kinds[order]))
+    digest.update(_digests_by_kind(probabilities, group)[group.kinds[order]].tobytes())
     return digest.digest()
 
 
-def _tables_by_unit(tables: Array, kinds: Array) -> bytes:
-    """Return a digest of each unit's table, which does not depend on how the kinds are numbered."""
-    digests = [
-        hashlib.blake2b(_rounded(table), digest_size=_DIGEST_BYTES).digest() for table in tables
-    ]
-    return np.frombuffer(b"".join(digests), np.uint64)[kinds].tobytes()
+def _digests_by_kind(tables: Array, group: UnitGroup) -> Array:
+    """Return a digest of each kind's tables, which does not depend on how kinds are numbered."""
+    digests = _digests(_rounded(table) for table in tables)
+    if group.embedded_kinds is None:
+        return digests
+    return _digests(row.tobytes() for row in digests[group.embedded_kinds])
+
+
+def _digests(texts: Iterable[bytes]) -> Array:
+    digests = [hashlib.blake2b(text, digest_size=_DIGEST_BYTES).digest() for text in texts]
+    return np.frombuffer(b"".join(digests), np.uint64)
 
 
 def _whole_numbers(values: Array) -> bytes:

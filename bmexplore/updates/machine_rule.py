@@ -11,6 +11,7 @@ from bmexplore.engines.choice import all_clusters, local_sweep, recoloured_clust
 from bmexplore.errors import FaultyPlugin, NotApplicable, unknown
 from bmexplore.kernels.jit import Array
 from bmexplore.machine.colours import ColourMachine, colour_machine
+from bmexplore.machine.embedding import may_need_ghost
 from bmexplore.machine.layers import Layer, describe_layer
 from bmexplore.machine.remainder import CompiledMachine
 from bmexplore.machine.stack import remainders_after
@@ -53,7 +54,7 @@ class MachineRule(UpdateRule):
 
     layers: tuple[Layer, ...] = ()
     bonds: Annotated[float, Field(ge=0, le=1), Search(0.0, 1.0, exact=(1.0,))] = 1.0
-    ghost: Annotated[bool, Search(when=lambda values, model: model.has_odd_terms)] = True
+    ghost: Annotated[bool, Search(when=lambda values, model: may_need_ghost(model))] = True
     closure: Annotated[
         Closure,
         Search(when=lambda values, model: _may_leave_terms_open(values["bonds"], values["ghost"])),

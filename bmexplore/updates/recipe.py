@@ -16,11 +16,12 @@ from bmexplore.machine.remainder import CompiledMachine, RuntimeTerms
 from bmexplore.machine.unit_groups import Outcome, UnitGroup
 from bmexplore.model.model import Model, negative_energy
 from bmexplore.updates.algorithm import Algorithm
+from bmexplore.updates.embedded_recipe import REFLECTION_NOTE, colour_lines, embedded_lines
+from bmexplore.updates.unit_text import bond_text, passed_down, sites_text, table_lines
 from bmexplore.updates.machine_rule import MachineRule, machines_of
 from bmexplore.updates.update_rule import describe_rule
 
 _MOST_KINDS_SHOWN = 4
-_LEAST_PROBABILITY_SHOWN = 1e-9
 _NOTATION = (
     "In the tables, [+−++] gives the spins at a cell's positions 0, 1, 2, 3, and (01)(23)=0.4 "
     "means that with probability 0.4 position 0 is tied to 1, and 2 to 3. What is not listed ties "
@@ -64,8 +65,11 @@ def _notes(rule: MachineRule) -> Iterator[str]:
 
 
 def _machine_lines(machine: CompiledMachine, model: Model) -> Iterator[str]:
-    for group_index in range(len(machine.unit_groups)):
-        yield from _unit_group_lines(machine, group_index, model)
+    if machine.reflections is not None:
+        yield from embedded_lines(machine, model)
+    else:
+        for group_index in range(len(machine.unit_groups)):
+            yield from _unit_group_lines(machine, group_index, model)
     for terms in machine.runtime_terms:
         yield _runtime_terms_line(terms, model)
 
@@ -79,110 +83,28 @@ def _unit_group_lines(machine: CompiledMachine, group_index: int, model: Model) 
         kind = kinds[index]
         unit = first_units[index]
         sites = group.cells[unit]
-        example = f"such as the sites {_sites_text(sites, model)}"
+        example = f"such as the sites {sites_text(sites, model)}"
         if group.by_parity:
-            yield f"  {counts[index]:,} bonds, {example}: {_bond_text(group, kind)}."
+            yield f"  {counts[index]:,} bonds, {example}: {bond_text(group, kind)}."
         else:
             yield f"  {counts[index]:,} cells, {example}, with {_couplings_text(sites, model)}:"
-            passed_down = _passed_down(machine, group_index, unit)
+            added = passed_down(machine, group_index, unit, kind)
             (is_forbidden,) = forbidden_in_cells(constraints_of(model), sites[None])
             if is_forbidden.any():
                 yield f"    {is_forbidden.sum()} of the {len(is_forbidden)} states are forbidden."
-            yield from _table_lines(group, kind, is_forbidden, names_outcomes=bool(passed_down))
-            for outcome_number, changes in passed_down.items():
+            yield from table_lines(group, kind, is_forbidden, names_outcomes=bool(added))
+            for outcome_number, changes in added.items():
                 yield f"    h{outcome_number} adds {', '.join(changes)}"
     if len(kinds) > n_shown:
         yield f"  Likewise on {len(kinds) - n_shown:,} more kinds, with other couplings."
 
 
-def _bond_text(bonds: UnitGroup, kind: int) -> str:
-    """Say when a bond ties. Its outcome 1 ties, and can be drawn at only one of the parities."""
-    if_positive, if_negative = bonds.probabilities[kind, :, 1]
-    product = "+1" if if_positive > 0 else "−1"
-    return (
-        f"if the product of the spins is {product}, tie {_ties_text(bonds.outcomes[1])} "
-        f"with probability {max(if_positive, if_negative):.6g}"
-    )
-
-
 def _runtime_terms_line(terms: RuntimeTerms, model: Model) -> str:
     return (
         f"  {len(terms.sites):,} terms, such as c = {terms.constant[0]:.6g} on the sites "
-        f"{_sites_text(terms.sites[0], model)}, stay in log π with what is added to them; if "
+        f"{sites_text(terms.sites[0], model)}, stay in log π with what is added to them; if "
         f"satisfied, each is tied with probability 1 − exp(−{2 * terms.bonded:.6g}·|c|)."
     )
-
-
-def _table_lines(
-    group: UnitGroup, kind: int, is_forbidden: Array, names_outcomes: bool
-) -> Iterator[str]:
-    """List the probabilities of one kind. Allowed states that have the same ones share a line."""
-    table = group.probabilities[kind] * ~is_forbidden[:, None]  # (state, outcome)
-    width = group.cells.shape[1]
-
-    # Reversing the order of the states flips all spins. If that changes nothing, show only the
-    # states whose first spin is up, which have even numbers, and mark them with ±.
-    if np.allclose(table, table[::-1], rtol=1e-9, atol=0):
-        states = range(0, len(table), 2)
-        mark = "±"
-    else:
-        states = range(len(table))
-        mark = ""
-
-    states_by_text = defaultdict(list)
-    for state in states:
-        text = _probabilities_text(group, table[state], names_outcomes)
-        signs = "".join("+" if spin > 0 else "−" for spin in spins_of(state, width))
-        states_by_text[text].append(f"{mark}[{signs}]")
-    for text, state_names in states_by_text.items():
-        if text:
-            yield f"    {' '.join(state_names)}: {text}"
-
-
-def _probabilities_text(group: UnitGroup, probabilities: Array, names_outcomes: bool) -> str:
-    """Return text such as "(01)(23)=0.4, (0123)=0.1". Outcomes that read the same are summed."""
-    totals: dict[str, float] = defaultdict(float)
-    for number, outcome in enumerate(group.outcomes):
-        name = _ties_text(outcome)
-        if names_outcomes:
-            name += f"h{number}"
-        totals[name] += probabilities[number]
-    entries = [
-        f"{name}={total:.6g}"
-        for name, total in totals.items()
-        if name and total > _LEAST_PROBABILITY_SHOWN
-    ]
-    return ", ".join(entries)
-
-
-def _passed_down(machine: CompiledMachine, group_index: int, unit: int) -> dict[int, list[str]]:
-    """For each outcome of a unit, list what it adds to coefficients, such as "0.5 to c01"."""
-    cell = machine.unit_groups[group_index].cells[unit].tolist()
-    changes_by_outcome = defaultdict(list)
-    for part in machine.varying:
-        if part.unit_group != group_index:
-            continue
-        positions = "".join(str(cell.index(site)) for site in part.sites[unit])
-        for outcome_number, change in enumerate(part.changes[part.kinds[unit]]):
-            rounded = change.round(12) + 0.0  # Adding zero turns −0 into 0.
-            changes_by_outcome[outcome_number].append(f"{rounded:.6g} to c{positions}")
-    return changes_by_outcome
-
-
-def _ties_text(outcome: Outcome) -> str:
-    """Return text such as "(01)(23g)", which leaves out the sites that are tied to nothing."""
-    ghost_group = (*outcome.ties.held, "g")
-    text = ""
-    for group in (*outcome.ties.free, ghost_group):
-        if len(group) > 1:
-            text += "(" + "".join(str(position) for position in group) + ")"
-    return text
-
-
-def _sites_text(sites: Array, model: Model) -> str:
-    if model.labels is None:
-        return ", ".join(str(site) for site in sites)
-    return ", ".join(str(model.labels[site]) for site in sites)
 
 
 def _couplings_text(sites: Array, model: Model) -> str:

@@ -1,6 +1,6 @@
 """A step of Swendsen and Wang (1987) on Potts colours: tie (see kernel_ties.py), then recolour."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -46,7 +46,7 @@ def _shift_colours(
         size = min(CHUNK, len(values) - start)
         numbers = stream.pool[reserve(stream, size) :]
         for index in range(size):
-            site = np.uint32(start + index)
+            site: Any = np.uint32(start + index)
             # Arithmetic with truth values avoids branches, which would be coin tosses.
             is_root = parent[site] == site
             step = colours.steps[numbers[index] >> np.uint32(32 - STEP_BITS)] * is_root

@@ -6,6 +6,7 @@ takes a step of kernel_all_clusters.py on those spins. Sites whose spin has flip
 
 from typing import Any, NamedTuple
 
+import numba
 import numpy as np
 
 from bmexplore.engines.general.kernel_all_clusters import (
@@ -151,7 +152,7 @@ def reflect_all_clusters(
                 tie_scratch,
                 flip_scratch,
                 spins,
-                np.int64(1),
+                numba.int64(1),  # A plain 1 would be a type of its own, and compile it again.
                 spare_row,
             )
             _reflect_flipped(embedding, hidden, spins, values)

@@ -151,7 +151,7 @@ def _draw_embedded_units(
 
 
 @inline
-def _draw_reflection(exchanging: Array, stream: RandomStream, value: int) -> int:
+def _draw_reflection(exchanging: Array, stream: RandomStream, value: Any) -> Any:
     """Return the reflection that takes this value to a random other value."""
     other = np.int64(random_site(stream, len(exchanging) - 1))
     return np.int64(exchanging[value, other + (other >= value)])
@@ -185,7 +185,7 @@ def _grow(
             arguments = (growth, number, reflection, stream, scratch.outcomes, extra, new)
             # The commonest shape is passed as constants, so that it gets its own unrolled loop.
             if group.width == 4 and group.shift == 1:
-                _draw_embedded_units(*arguments, np.int64(4), np.int64(1))
+                _draw_embedded_units(*arguments, 4, 1)
             else:
                 _draw_embedded_units(*arguments, group.width, group.shift)
             size = add_listed_sites(scratch, list_partners(cells, group, scratch, n_slots), size)
