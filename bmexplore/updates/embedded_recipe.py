@@ -7,25 +7,27 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from bmexplore.engines.general.many_values import RecolouredClusters
 from bmexplore.kernels.jit import Array
 from bmexplore.machine.colours import ColourMachine
 from bmexplore.machine.reflections import Reflections
 from bmexplore.machine.remainder import CompiledMachine
 from bmexplore.machine.unit_groups import UnitGroup
 from bmexplore.model.model import Model, site_values
+from bmexplore.updates.machine_rule import MachineRule, colours_of
 from bmexplore.updates.unit_text import bond_text, passed_down, sites_text, table_lines
+from bmexplore.updates.update_rule import build_move
 
 _MOST_KINDS_SHOWN = 8
 _MOST_TABLES_SHOWN = 256
-REFLECTION_NOTE = (
-    "Reflections: each reflection sorts the values into orbits a, b, c and so on. In an orbit "
-    "(x y), the value x has the spin + and y the spin −, and a flip exchanges them. In an orbit (x), "
-    "the site gets a random spin and keeps its value. A word such as aab gives the orbits at a "
-    "cell's positions, after the numbers of the reflections under which the table below it holds. "
-    "A step that updates all clusters draws one reflection uniformly; if it is antithetic, it keeps "
-    "the last reflection with probability ½, and otherwise draws all units afresh. A single cluster "
-    "draws one of the values that its seed does not have, and takes the first reflection that "
-    "exchanges the two."
+_HOW_TO_REFLECT = (
+    "  Each reflection sorts the values into orbits. In an orbit (x y), the value x has the spin + "
+    "and y the spin −, and a flip exchanges them. In an orbit (x), the site gets a random spin and "
+    "keeps its value. A word such as aab gives the orbits at a cell's positions, after the "
+    "reflections under which the table below it holds. A step that updates all clusters draws one "
+    "reflection uniformly. If it is antithetic, it keeps the last reflection with probability ½, "
+    "and otherwise draws all units afresh. A single cluster draws one of the values that its seed "
+    "does not have, and takes the first reflection that exchanges the two."
 )
 
 
@@ -33,12 +35,13 @@ def embedded_lines(machine: CompiledMachine, model: Model) -> Iterator[str]:
     """List the machine's reflections, and the probabilities of its units under each of them."""
     reflections = machine.reflections
     assert reflections is not None
+    yield _HOW_TO_REFLECT
     shown = site_values(model).shown
     for number, members in enumerate(reflections.members):
         orbits = []
-        for letter, pair in zip(string.ascii_lowercase, members[: _n_orbits(reflections)[number]]):
+        for orbit, pair in enumerate(members[: _n_orbits(reflections)[number]]):
             values = " ".join(str(shown[value]) for value in dict.fromkeys(pair.tolist()))
-            orbits.append(f"{letter} = ({values})")
+            orbits.append(f"{string.ascii_lowercase[orbit]} = ({values})")
         yield f"  Reflection {number + 1}: {', '.join(orbits)}."
     for group_index in range(len(machine.unit_groups)):
         yield from _group_lines(machine, reflections, group_index, model)
@@ -49,13 +52,18 @@ def _n_orbits(reflections: Reflections) -> Array:
     return reflections.orbits.max(axis=1) + 1
 
 
+def _kinds_of(group: UnitGroup) -> list[tuple[int, int, int]]:
+    """Return each kind of a group's units, with its first unit and its number of units."""
+    return list(zip(*np.unique(group.kinds, return_index=True, return_counts=True), strict=True))
+
+
 def _group_lines(
     machine: CompiledMachine, reflections: Reflections, group_index: int, model: Model
 ) -> Iterator[str]:
     """Describe the first few kinds of a unit group, each by way of its first unit."""
     group = machine.unit_groups[group_index]
-    kinds, first_units, counts = np.unique(group.kinds, return_index=True, return_counts=True)
-    for kind, unit, count in itertools.islice(zip(kinds, first_units, counts), _MOST_KINDS_SHOWN):
+    kinds = _kinds_of(group)
+    for kind, unit, count in kinds[:_MOST_KINDS_SHOWN]:
         noun = "bonds" if group.by_parity else "cells"
         yield f"  {count:,} {noun}, such as the sites {sites_text(group.cells[unit], model)}:"
         cases = _cases(group, kind, reflections)
@@ -110,13 +118,19 @@ def _embedded_kind_lines(
         yield f"    {subject} adds {', '.join(added)}"
 
 
+def recolouring_of(rule: MachineRule, model: Model) -> ColourMachine | None:
+    """Return the machine of Potts colours if the rule's move gives clusters fresh colours."""
+    colours = colours_of(rule, model)
+    if colours is not None and isinstance(build_move(rule, model), RecolouredClusters):
+        return colours
+    return None
+
+
 def colour_lines(machine: ColourMachine, model: Model) -> Iterator[str]:
     """Describe the bonds of a Potts model, and how its clusters take their colours."""
     for group in machine.bonds.unit_groups:
-        kinds, first_units, counts = np.unique(group.kinds, return_index=True, return_counts=True)
-        for kind, unit, count in itertools.islice(
-            zip(kinds, first_units, counts), _MOST_KINDS_SHOWN
-        ):
+        kinds = _kinds_of(group)
+        for kind, unit, count in kinds[:_MOST_KINDS_SHOWN]:
             yield (
                 f"  {count:,} bonds, such as the sites {sites_text(group.cells[unit], model)}: if "
                 f"the values are equal, tie (01) with probability "
@@ -128,7 +142,7 @@ def colour_lines(machine: ColourMachine, model: Model) -> Iterator[str]:
         yield "  Each cluster draws its value with the Boltzmann weight of its sites' own energies."
     else:
         yield (
-            f"  Each cluster shifts its value cyclically among the {machine.n_values}. Its shift is "
-            f"that of the site before its first with probability 2(1 − q)/{machine.n_values}, and "
-            "otherwise any other. Without contrary flips q is ½, and every value is equally likely."
+            f"  Each cluster shifts its value cyclically among the {machine.n_values}. The shift "
+            f"is that of the site before its first with probability 2(1 − q)/{machine.n_values}, "
+            "or else any other. Without contrary flips q is ½, and every value is equally likely."
         )

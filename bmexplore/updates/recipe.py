@@ -10,15 +10,13 @@ from collections.abc import Iterator
 import numpy as np
 
 from bmexplore.kernels.jit import Array
-from bmexplore.machine.cell_states import spins_of
 from bmexplore.machine.constraints import constraints_of, forbidden_in_cells
 from bmexplore.machine.remainder import CompiledMachine, RuntimeTerms
-from bmexplore.machine.unit_groups import Outcome, UnitGroup
 from bmexplore.model.model import Model, negative_energy
 from bmexplore.updates.algorithm import Algorithm
-from bmexplore.updates.embedded_recipe import REFLECTION_NOTE, colour_lines, embedded_lines
-from bmexplore.updates.unit_text import bond_text, passed_down, sites_text, table_lines
+from bmexplore.updates.embedded_recipe import colour_lines, embedded_lines, recolouring_of
 from bmexplore.updates.machine_rule import MachineRule, machines_of
+from bmexplore.updates.unit_text import bond_text, passed_down, sites_text, table_lines
 from bmexplore.updates.update_rule import describe_rule
 
 _MOST_KINDS_SHOWN = 4
@@ -45,7 +43,10 @@ def recipe(algorithm: Algorithm, model: Model) -> list[str]:
         lines.append(f"Move {move_number}: {describe_rule(rule, model)}.")
         if not isinstance(rule, MachineRule):
             continue
-        machines = machines_of(rule, model)
+        colours = recolouring_of(rule, model)
+        if colours is not None:
+            lines.extend(colour_lines(colours, model))
+        machines = machines_of(rule, model) if colours is None else []
         for variant_number, machine in enumerate(machines, start=1):
             if len(machines) > 1:
                 lines.append(f"Variant {variant_number} of {len(machines)}:")
