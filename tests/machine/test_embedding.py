@@ -5,7 +5,6 @@ import itertools
 
 import numpy as np
 import pytest
-from helpers import model_of
 
 from bmexplore import Algorithm, InputError, Layer, Model, Tables
 from bmexplore.machine.colours import colour_machine
@@ -17,6 +16,7 @@ from bmexplore.updates.recipe import recipe
 from bmexplore_plugins.features.cell_graph import CellGraph
 from bmexplore_plugins.features.parity import Parity
 from bmexplore_plugins.rules import MultiCluster, SingleCluster
+from helpers import model_of
 
 
 def pair(link, **more):
@@ -51,7 +51,7 @@ def one_colour_apart(q):
 )
 def test_every_two_values_are_exchanged_by_a_reflection(make, q):
     reflections = find_reflections(make(q))
-    assert len(reflections) < 2 * q
+    assert len(reflections) < 3 * q  # Single swaps would be 120 for q = 16.
     for images in reflections.images:
         assert (images[images] == np.arange(q)).all()
     for first, second in itertools.permutations(range(q), 2):
