@@ -20,10 +20,13 @@ from bmexplore.inputs.request import Request
 from bmexplore.inputs.states import (
     GivenClamp,
     GivenStates,
+    ShownVartype,
     checked_clamp,
     internal_states,
     labels_of,
     read_states,
+    values_of,
+    vartype_of,
 )
 from bmexplore.inputs.targets import Target
 from bmexplore.kernels.jit import Array
@@ -34,7 +37,6 @@ from bmexplore.model.model import Model, site_values, warn_if_frozen
 from bmexplore.model.object_model import ObjectModel
 from bmexplore.model.observables import replicas_needed
 from bmexplore.model.reuse import StructureCache
-from bmexplore.model.values import Vartype
 from bmexplore.parameters import Parameters, check
 from bmexplore.registry import Registry, dump_algorithm
 from bmexplore.sampling.chains import Chains
@@ -127,9 +129,14 @@ class Sampler:
         return labels_of(self._setup.model)
 
     @property
-    def vartype(self) -> Vartype:
-        """The kind of the states' values: "spin" for ±1, and "binary" for 0 and 1."""
-        return self._setup.model.vartype
+    def vartype(self) -> ShownVartype:
+        """The kind of values: "spin" for ±1, "binary" for 0 and 1, and "discrete" for more."""
+        return vartype_of(self._setup.model)
+
+    @property
+    def values(self) -> tuple[int, ...]:
+        """The values that a site takes."""
+        return values_of(self._setup.model)
 
     @property
     def states(self) -> Array:
@@ -367,7 +374,9 @@ def _changed_family(
 def _require_same_variables(old: Model, new: Model) -> None:
     if new.n_spins != old.n_spins:
         difference = f"has {new.n_spins:,} sites, not {old.n_spins:,}"
-    elif new.vartype != old.vartype:
+    elif new.values != old.values:
+        difference = f"has the values {values_of(new)}, not {values_of(old)}"
+    elif new.values is None and new.vartype != old.vartype:
         difference = f"has {new.vartype} variables, not {old.vartype} ones"
     elif new.labels is not old.labels and tuple(labels_of(new)) != tuple(labels_of(old)):
         difference = "has other labels, or has them in another order"

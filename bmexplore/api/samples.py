@@ -13,12 +13,11 @@ import pandas as pd
 from bmexplore.api.common import File
 from bmexplore.api.setup import Setup
 from bmexplore.errors import InputError
-from bmexplore.inputs.states import labels_of
+from bmexplore.inputs.states import ShownVartype, labels_of, values_of, vartype_of
 from bmexplore.kernels.jit import Array
 from bmexplore.memory import require_memory
 from bmexplore.model.family import resolved_parameters
 from bmexplore.model.model import Model, site_values
-from bmexplore.model.values import Vartype
 from bmexplore.reporting.frames import measurements_frame, series_frame
 from bmexplore.reporting.tables import render
 from bmexplore.sampling.chains import Chains
@@ -37,12 +36,13 @@ class Samples:
         table: One row, with the same columns as a comparison.
         series: A row for each measurement of each chain, with its observables.
         states: The measured states as int8, shaped (chain, measurement, site), or None if they
-            were not asked for. They hold ±1, or 0 and 1 if `vartype` is "binary".
+            were not asked for. They hold the `values`.
         diagnostics: The curves that the move reports about the run, by name, as pandas Series.
         energies: The whole H of each measured state, shaped (chain, measurement). For a quantum
             model it is the estimator whose mean is the quantum ⟨H⟩.
         labels: The name of each site, in the order of the last axis of `states`.
-        vartype: "spin" or "binary".
+        vartype: "spin" for ±1, "binary" for 0 and 1, or "discrete" for more than two values.
+        values: The values that a site takes, in the order of the axes of the model's tables.
     """
 
     table: pd.DataFrame
@@ -50,8 +50,9 @@ class Samples:
     states: Array | None
     energies: Array
     labels: Sequence[Hashable]
-    vartype: Vartype
+    vartype: ShownVartype
     diagnostics: Mapping[str, pd.Series]
+    values: tuple[int, ...]
 
     def __repr__(self) -> str:
         return render(self.table, "table")
@@ -72,7 +73,7 @@ def require_room(plan: Plan, model: Model, states_folder: Path | None) -> None:
     advice = "ask for fewer spins, chains, measurements or jobs"
     require_memory(plan.memory(model), "the run", advice)
     if states_folder is not None and plan.steps is not None:
-        require_disk_space(states_folder, plan.chains * plan.longest(model.n_spins), model.n_spins)
+        require_disk_space(states_folder, plan.chains * plan.longest(model.n_spins), model)
 
 
 @contextmanager
@@ -114,6 +115,7 @@ def samples_of(
         states=states,
         energies=run.series["energy"] * n_sites,
         labels=labels_of(model),
-        vartype=model.vartype,
+        vartype=vartype_of(model),
+        values=values_of(model),
         diagnostics=dict(run.diagnostics.curves),
     )

@@ -155,11 +155,14 @@ def wait_for(future: Future[Result]) -> Result | Failure:
         return Failure("failed", str(error))
 
 
-def successive_states(job: Job, burn: int) -> Array:
-    """Return a few successive states of one chain, in the shape (state, row, column)."""
+def successive_states(job: Job, burn: int) -> tuple[Array, Sequence[int] | None]:
+    """Return a few successive states of one chain, and the model's `values`.
+
+    The states are internal, and shaped (state, row, column).
+    """
     thin = job.plan.thin
     plan = Plan(steps=_SUCCESSIVE_STATES * thin, burn=burn, chains=1, thin=thin, keep_states=True)
     run = run_job(replace(job, plan=plan, observables={})).run
     states = run.series["states"][:, 0].T
     width = run.model.shape[-1] if run.model.shape else run.model.n_spins
-    return states.reshape(len(states), -1, width)
+    return states.reshape(len(states), -1, width), run.model.values

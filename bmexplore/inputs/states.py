@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Hashable, Mapping, Sequence
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -16,6 +16,8 @@ from bmexplore.model.model import Model, site_values
 GivenStates = ArrayLike | str | os.PathLike[str]
 #: For each clamped label, one value for all chains or one value for each chain.
 GivenClamp = Mapping[Any, ArrayLike]
+#: The kinds of variable that a user is told of. A "discrete" one takes more than two values.
+ShownVartype = Literal["spin", "binary", "discrete"]
 
 _LABELS_SHOWN = 20
 
@@ -23,6 +25,16 @@ _LABELS_SHOWN = 20
 def labels_of(model: Model) -> Sequence[Hashable]:
     """Return the names of the model's sites, which are their numbers unless it has labels."""
     return range(model.n_spins) if model.labels is None else model.labels
+
+
+def vartype_of(model: Model) -> ShownVartype:
+    """Return the kind of the model's variables."""
+    return model.vartype if model.values is None else "discrete"
+
+
+def values_of(model: Model) -> tuple[int, ...]:
+    """Return the values that the user sees, in the order of the axes of a table."""
+    return tuple(sorted(site_values(model).shown) if model.values is None else model.values)
 
 
 def read_states(given: GivenStates, what: str) -> Array:

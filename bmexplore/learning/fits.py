@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from pydantic import Field
 
-from bmexplore.errors import InputError
+from bmexplore.errors import InputError, NotApplicable
 from bmexplore.learning.fitting import Method, default_sample_count, fit_family
 from bmexplore.learning.learned_rule import LearnedRule
 from bmexplore.learning.samples import draw_training_set, read_training_set
@@ -65,6 +65,12 @@ def run_fit(
     if states is not None and options.samples is not None:
         raise InputError("samples is unused where states are given")
     model = build_model(model_family)
+    if model.n_values > 2:
+        raise NotApplicable(
+            f"fit learns machines of spins, and this model's sites take {model.n_values} values"
+        )
+    if model.has_forbidden_states:
+        raise NotApplicable("fit cannot learn a model with forbidden states, whose log π is −inf")
     feature_list = [features] if isinstance(features, str | FeatureSet | type) else list(features)
     selection = select_features(registry, model, feature_list, options.shared, seed)
     machine_family = selection.rule.machine_family(model, selection.scope)

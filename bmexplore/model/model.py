@@ -15,6 +15,7 @@ from bmexplore.kernels.jit import Array
 from bmexplore.model.deferred_cells import DeferredCells
 from bmexplore.model.estimators import Estimators
 from bmexplore.model.layout import Layout, find_layout
+from bmexplore.model.orbits import find_exact_symmetries, orbits_under
 from bmexplore.model.packings import pack
 from bmexplore.model.symmetries import checked_symmetries
 from bmexplore.model.table_expansion import split_tables
@@ -23,6 +24,7 @@ from bmexplore.model.tables import (
     flat_energies,
     forbids_states,
     largest_energy,
+    lowest_excitations,
     summed_energies,
 )
 from bmexplore.model.terms import Polynomial, Terms, find_terms, number_rows, site_table, strongest
@@ -241,6 +243,28 @@ class Model:
         """The answers that `terms_in` has given so far."""
         return {}
 
+    @cached_property
+    def _terms_by_name(self) -> Mapping[str, Terms]:
+        """The terms or, with more than two values, terms that say where the tables lie."""
+        if self.n_values == 2:
+            return self.terms
+        return {name: Terms(tables.sites, 1.0) for name, tables in self.tables.items()}
+
+    @cached_property
+    def _exact_symmetries(self) -> Array:
+        return find_exact_symmetries(self.tables.values(), self.n_values, self.symmetries or ())
+
+    @property
+    def value_orbits(self) -> list[list[int]]:
+        """The sets of values that a symmetry of all of H, fields included, turns into each other.
+
+        Each value is given by its place in `values`. So a Potts model with three values has the
+        one orbit [0, 1, 2], and in a field it has [0] and [1, 2].
+        """
+        if self.n_values == 2:
+            return [[0], [1]] if self.has_odd_terms else [[0, 1]]
+        return orbits_under(self._exact_symmetries)
+
     @property
     def n_values(self) -> int:
         """The number of values that a site takes."""
@@ -280,7 +304,7 @@ class Model:
         return np.require(self._polynomial.couplings_on(sites), requirements="W")
 
     def terms_in(self, cell: str) -> dict[Positions, str]:
-        """Find the terms that lie inside one kind of cell.
+        """Find the terms, or a many-valued model's tables, that lie inside one kind of cell.
 
         Args:
             cell: A name in `cells`.
@@ -292,7 +316,7 @@ class Model:
         if cell not in self._known_terms_in:
             cells = self.cells[cell]
             found = {}
-            for name, terms in self.terms.items():
+            for name, terms in self._terms_by_name.items():
                 for positions in itertools.combinations(range(cells.shape[1]), terms.order):
                     # On a lattice the first cell nearly always has the term, which saves a search.
                     in_first_cell = _holds_term(cells[:1], positions, terms)
@@ -317,13 +341,18 @@ class Model:
         link_positions = [positions for positions in self.terms_in(cell) if len(positions) == 2]
         if not link_positions:
             return [cells]
-        if regular and (layout := find_layout(list(self.terms.values()), self.n_spins)):
+        if (
+            regular
+            and self.terms
+            and (layout := find_layout(list(self.terms.values()), self.n_spins))
+        ):
             cells = cells[layout.arranged(cells).rows]
         pairs = np.sort(cells[:, link_positions]).reshape(-1, 2)
         link_numbers, _ = number_rows(pairs.T)
         # Some cells may lack a link that others have. Such a pair of sites gets a number of its
         # own, so that it never keeps two cells out of one packing.
-        is_link = np.any([find_terms(terms, pairs) >= 0 for terms in self.terms.values()], axis=0)
+        groups = self._terms_by_name.values()
+        is_link = np.any([find_terms(terms, pairs) >= 0 for terms in groups], axis=0)
         link_numbers = np.where(is_link, link_numbers, len(pairs) + np.arange(len(pairs)))
         return [cells[chosen] for chosen in pack(link_numbers.reshape(len(cells), -1))]
 
@@ -337,6 +366,16 @@ def site_values(model: Model) -> SiteValues:
     if model.values is None:
         return SITE_VALUES[model.vartype]
     return SiteValues(internal=tuple(range(model.n_values)), shown=tuple(model.values))
+
+
+def exact_symmetries(model: Model) -> Array:
+    """Return permutations of more than two values that keep H, shaped (permutation, value)."""
+    return model._exact_symmetries
+
+
+def unbroken_orbits(model: Model, is_clamped: bool) -> list[list[int]]:
+    """Return the model's `value_orbits`, or each value alone if a clamp breaks its symmetries."""
+    return [[place] for place in range(model.n_values)] if is_clamped else model.value_orbits
 
 
 def negative_energy(model: Model) -> Polynomial:
@@ -364,6 +403,12 @@ def warn_if_frozen(model: Model) -> bool:
         sizes = np.abs(terms.couplings[::stride])
         if sizes.any():
             typical_coupling = max(typical_coupling, float(np.median(sizes[sizes > 0])))
+    for tables in model.tables.values():
+        if tables.width > 1 and len(tables.sites) > 0:
+            stride = 1 + len(tables.sites) // _SAMPLED_TERMS
+            # A coupling J between spins has a gap of 2J.
+            half_gaps = lowest_excitations(tables)[tables.kinds[::stride]] / 2
+            typical_coupling = max(typical_coupling, float(np.median(half_gaps)))
     strength = model.beta * typical_coupling
     if strength <= _FROZEN_STRENGTH:
         return False

@@ -19,8 +19,13 @@ from bmexplore.model.estimators import (
     measured_series,
     value_of_average,
 )
-from bmexplore.model.model import Model, negative_energy, opaque_energies, site_values
-from bmexplore.model.orbits import value_orbits
+from bmexplore.model.model import (
+    Model,
+    negative_energy,
+    opaque_energies,
+    site_values,
+    unbroken_orbits,
+)
 from bmexplore.model.symmetries import RELATIVE_TOLERANCE
 from bmexplore.model.tables import largest_energy
 from bmexplore.model.terms import Polynomial, Terms
@@ -348,7 +353,7 @@ def _observables_of_many_values(model: Model, is_clamped: bool) -> ModelObservab
     """
     vectors = model.value_vectors
     assert vectors is not None
-    orbits = value_orbits(model, is_clamped)
+    orbits = unbroken_orbits(model, is_clamped)
     # By symmetry, ⟨m⟩ stays the same if each vector is replaced by the mean vector of its orbit.
     # That gives ⟨m⟩ correctly, whichever of an orbit's values the chains have lingered in.
     mean_vectors = np.empty_like(vectors)

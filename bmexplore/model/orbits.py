@@ -7,12 +7,12 @@ statuses of runs stricter.
 """
 
 import itertools
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 from scipy.sparse.csgraph import connected_components
 
 from bmexplore.kernels.jit import Array
-from bmexplore.model.model import Model
 from bmexplore.model.symmetries import RELATIVE_TOLERANCE
 from bmexplore.model.tables import Tables, largest_energy
 
@@ -20,21 +20,23 @@ from bmexplore.model.tables import Tables, largest_energy
 _TABLES_TRIED_FIRST = 4
 
 
-def exact_symmetries(model: Model) -> Array:
-    """Return permutations that keep all of H, fields included, shaped (permutation, value).
+def find_exact_symmetries(
+    groups: Iterable[Tables], n_values: int, known: Sequence[Sequence[int]]
+) -> Array:
+    """Return permutations that keep all the tables, fields too, shaped (permutation, value).
 
-    They are looked for among the model's own `symmetries`, the swaps of two values, and the
+    They are looked for among the `known` permutations, the swaps of two values, and the
     reflections and the rotation of the values on a circle.
     """
-    values = np.arange(model.n_values)
-    candidates = [*(model.symmetries or ()), np.roll(values, 1)]
+    values = np.arange(n_values)
+    candidates = [*known, np.roll(values, 1)]
     candidates += [(axis - values) % len(values) for axis in values]
     for first, second in itertools.combinations(values, 2):
         swap = values.copy()
         swap[[first, second]] = second, first
         candidates.append(swap)
     permutations = np.unique(np.array(candidates), axis=0)
-    for tables in model.tables.values():
+    for tables in groups:
         permutations = permutations[_keep(permutations, tables)]
     return permutations
 
@@ -50,10 +52,10 @@ def _keep(permutations: Array, tables: Tables) -> Array:
     return keeps
 
 
-def value_orbits(model: Model, is_clamped: bool = False) -> list[Array]:
-    """Return the places in `values` of each orbit's values. A clamp breaks every symmetry."""
-    is_image = np.eye(model.n_values, dtype=bool)
-    if not is_clamped:
-        is_image[np.arange(model.n_values), exact_symmetries(model)] = True
+def orbits_under(permutations: Array) -> list[list[int]]:
+    """Return the orbits under permutations that are shaped (permutation, value)."""
+    n_values = permutations.shape[1]
+    is_image = np.eye(n_values, dtype=bool)
+    is_image[np.arange(n_values), permutations] = True
     n_orbits, orbit_of_value = connected_components(is_image)
-    return [np.flatnonzero(orbit_of_value == orbit) for orbit in range(n_orbits)]
+    return [np.flatnonzero(orbit_of_value == orbit).tolist() for orbit in range(n_orbits)]

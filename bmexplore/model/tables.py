@@ -171,6 +171,14 @@ def largest_energy(tables: Tables) -> float:
     return float(np.abs(tables.energies).max(initial=0, where=np.isfinite(tables.energies)))
 
 
+def lowest_excitations(tables: Tables) -> Array:
+    """Return the gap above the lowest energy of each kind of table, or 0 if it has no other."""
+    entries = flat_energies(tables)
+    excitations = entries - entries.min(axis=1, keepdims=True)
+    is_excited = excitations > 1e-9 * largest_energy(tables)  # anything less is rounding error
+    return np.nan_to_num(excitations.min(axis=1, where=is_excited, initial=np.inf), posinf=0.0)
+
+
 def summed_energies(groups: Iterable[Tables], indices: Array) -> Array:
     """Return the tables' part of H for each state, which is inf if the state is forbidden.
 

@@ -1,7 +1,7 @@
 """Observables that users define: as plugins, as plain functions, or as functions of means."""
 
 from abc import abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import ClassVar
 
@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from bmexplore.errors import FaultyPlugin, InputError, NotApplicable, blaming
 from bmexplore.kernels.jit import Array
 from bmexplore.model.estimators import CLASSICAL_ENERGY
-from bmexplore.model.model import Model, site_values
+from bmexplore.model.model import Model, exact_symmetries, site_values
 from bmexplore.parameters import Plugin
 
 #: A function that takes states shaped (n, site), and returns a number or an array for each.
@@ -104,7 +104,8 @@ class PreparedObservable:
     combine: Callable[[Array], Array] | None
     #: The shape of what `measure` returns for one state.
     shape: tuple[int, ...]
-    #: Whether its value changes when all the spins of a replica are reversed, as m and q do.
+    #: Whether its value changes when all the spins of a replica are reversed, as m and q do. With
+    #: more than two values, whether it changes under a symmetry of the values.
     is_signed: bool
 
 
@@ -146,19 +147,40 @@ def prepare_observable(name: str, observable: AnyObservable, model: Model) -> Pr
     trial_states = values.random_states(np.random.default_rng(0), (replicas, count, model.n_spins))
     trial_states[:, 0] = values.ordered_state(model.n_spins)
     on_trial = measure(trial_states)
-    on_reversed = measure(with_first_replica_reversed(trial_states, model))
-    is_signed = on_reversed.shape != on_trial.shape or not np.allclose(
-        on_reversed, on_trial, rtol=0, atol=1e-9 * np.abs(on_trial).max()
-    )
+    is_signed = any(_differ(measure(image), on_trial) for image in _images(trial_states, model))
     combine = _combiner(observable, model, label)
     return PreparedObservable(name, replicas, measure, combine, on_trial.shape[1:], is_signed)
 
 
 def with_first_replica_reversed(replica_states: Array, model: Model) -> Array:
-    """Return a copy of states shaped (replica, n, site), with the first replica reversed."""
+    """Return a copy of states shaped (replica, n, site), with the first replica reversed.
+
+    With more than two values, each state gets one of the model's symmetries in place of a reversal.
+    """
     reversed_states = replica_states.copy()
-    reversed_states[0] = site_values(model).opposite(replica_states[0])
+    if model.n_values == 2:
+        reversed_states[0] = site_values(model).opposite(replica_states[0])
+    else:
+        chosen = np.random.default_rng(0).choice(exact_symmetries(model), replica_states.shape[1])
+        reversed_states[0] = np.take_along_axis(chosen.astype(np.int8), replica_states[0], axis=1)
     return reversed_states
+
+
+def _images(replica_states: Array, model: Model) -> Iterator[Array]:
+    """Yield the states with their first replica reversed, or changed by each symmetry in turn."""
+    if model.n_values == 2:
+        yield with_first_replica_reversed(replica_states, model)
+        return
+    for permutation in exact_symmetries(model):
+        image = replica_states.copy()
+        image[0] = permutation[replica_states[0]]
+        yield image
+
+
+def _differ(values: Array, reference: Array) -> bool:
+    if values.shape != reference.shape:
+        return True
+    return not np.allclose(values, reference, rtol=0, atol=1e-9 * np.abs(reference).max())
 
 
 def _function_of_states(observable: AnyObservable, model: Model) -> StateFunction:

@@ -87,6 +87,7 @@ class Move(ABC):
         Args:
             state: The chain's state, from `start`. It is changed in place.
             spins: A contiguous int8 array with +1 or −1 for each site. It is changed in place.
+                With more than two values, it holds each site's index in the model's `values`.
             steps: The number of steps.
 
         Returns:

@@ -11,8 +11,10 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.backend_bases import FigureCanvasBase
+from matplotlib.colors import ListedColormap
 from matplotlib.figure import Figure
 from matplotlib.ticker import NullLocator
+from numpy.typing import ArrayLike
 
 from bmexplore.errors import InputError, unknown
 from bmexplore.kernels.jit import Array
@@ -152,13 +154,19 @@ def _tau_curves(table: pd.DataFrame, along: str) -> list[tuple[str, pd.DataFrame
     return by_temperature
 
 
-def states_figure(table: pd.DataFrame, strips: Sequence[Array], thin: int) -> Figure:
-    """Draw one strip of successive states for each row of the table."""
+def states_figure(
+    table: pd.DataFrame, strips: Sequence[tuple[Array, Sequence[int] | None]], thin: int
+) -> Figure:
+    """Draw a strip of successive states for each row of the table. Each comes with its values."""
     figure = Figure((10, 0.7 + 1.7 * len(strips)), layout="constrained")
-    panels = figure.subplots(len(strips), len(strips[0]), squeeze=False)
-    for row, strip, row_of_panels in zip(table.to_dict("records"), strips, panels, strict=True):
+    panels = figure.subplots(len(strips), len(strips[0][0]), squeeze=False)
+    rows = table.to_dict("records")
+    for row, (strip, values), row_of_panels in zip(rows, strips, panels, strict=True):
         for axes, state in zip(row_of_panels, strip, strict=True):
-            axes.imshow(state, cmap="gray", vmin=-1, vmax=1, interpolation="nearest")
+            if values is None:
+                axes.imshow(state, cmap="gray", vmin=-1, vmax=1, interpolation="nearest")
+            else:
+                draw_values(axes, state, values, with_key=axes is row_of_panels[-1])
             axes.set(xticks=[], yticks=[])
         settings = [f"{name} = {row[name]}" for name in varying_parameters(table)]
         row_of_panels[0].set_ylabel("\n".join([row["algorithm"], *settings]))
@@ -166,6 +174,24 @@ def states_figure(table: pd.DataFrame, strips: Sequence[Array], thin: int) -> Fi
         axes.set_title(f"step {number * thin}", fontsize=10)
     figure.suptitle(fixed_parameters(table))
     return figure
+
+
+def distinct_colours() -> Array:
+    """Return twenty colours, of which the first ten are dark and the others light."""
+    palette: Array = matplotlib.colormaps["tab20"]([*range(0, 20, 2), *range(1, 20, 2)])
+    return palette
+
+
+def draw_values(axes: Axes, state: ArrayLike, values: Sequence[int], with_key: bool = True) -> None:
+    """Draw a many-valued state with a colour for each value. `state` holds places in `values`."""
+    colours = ListedColormap(distinct_colours()[: len(values)])
+    image = axes.imshow(
+        state, cmap=colours, vmin=-0.5, vmax=len(values) - 0.5, interpolation="nearest"
+    )
+    if with_key:
+        key = axes.figure.colorbar(image, cax=axes.inset_axes((1.04, 0, 0.07, 1)))
+        key.set_ticks(range(len(values)), labels=[str(value) for value in values])
+        key.ax.tick_params(labelsize=8 if len(values) <= 8 else 5, length=0)
 
 
 def points(axes: Axes, rows: pd.DataFrame, x: str, y: str, marker: str = "o", **style: Any) -> None:

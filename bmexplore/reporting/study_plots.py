@@ -6,7 +6,6 @@ import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-import matplotlib
 import numpy as np
 import optuna
 import pandas as pd
@@ -14,7 +13,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from bmexplore.kernels.jit import Array
-from bmexplore.reporting.plots import log_scale, points
+from bmexplore.reporting.plots import distinct_colours, draw_values, log_scale, points
 from bmexplore.storage.database import quiet_optuna
 from bmexplore.study.diagnosis import ClusterPicture, Diagnosis, Image
 
@@ -117,7 +116,10 @@ def clusters_figure(picture: ClusterPicture, n_spins: int) -> Figure:
     state_axes, *panels = figure.subplots(
         1, 1 + len(names), subplot_kw={"xticks": [], "yticks": []}
     )
-    state_axes.imshow(picture.spins, cmap="gray", vmin=-1.3, vmax=1.1, interpolation="nearest")
+    if picture.values is None:
+        state_axes.imshow(picture.spins, cmap="gray", vmin=-1.3, vmax=1.1, interpolation="nearest")
+    else:
+        draw_values(state_axes, picture.spins, picture.values)
     state_axes.set_title(f"a state of {n_spins:,} spins", fontsize=10)
     for axes, name, ranks, sizes in zip(panels, names, picture.ranks, picture.sizes, strict=True):
         axes.imshow(_cluster_colours(ranks), interpolation="nearest")
@@ -127,9 +129,7 @@ def clusters_figure(picture: ClusterPicture, n_spins: int) -> Figure:
 
 def _cluster_colours(ranks: Image) -> Array:
     """Return a colour for each site. The largest cluster has the first colour to itself."""
-    # The map tab20 alternates dark and light colours. The larger clusters get the dark ones.
-    dark_then_light = [*range(0, 20, 2), *range(1, 20, 2)]
-    palette: Array = matplotlib.colormaps["tab20"](dark_then_light)
+    palette = distinct_colours()  # The larger clusters get the dark colours.
     rank = np.array(ranks)
     shared_colours = 1 + (rank - 1) % (len(palette) - 1)
     return palette[np.where(rank == 0, 0, shared_colours)]

@@ -97,7 +97,10 @@ class Observables:
             batch[name] = self._series_of(name, values)
             if observable.is_signed and self.definitions.is_symmetric:
                 on_reversed = observable.measure(with_first_replica_reversed(states, self._model))
-                batch[asymmetry_key(name)] = self._series_of(name, values - on_reversed)
+                change = values - on_reversed
+                # A component that is symmetric may still be added up in another order.
+                change[np.abs(change) <= ROUNDING * np.abs(values).max(axis=0)] = 0
+                batch[asymmetry_key(name)] = self._series_of(name, change)
         recording.batches.append(batch)
 
     def _series_of(self, name: str, values: Array) -> Array:

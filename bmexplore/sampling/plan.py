@@ -21,6 +21,8 @@ _OPEN_ENDED_UPDATES = 1e11
 _LEAST_BURN = 100
 _BYTES_PER_SPIN = 8
 _BYTES_PER_MEASUREMENT = 250
+#: With more than two values, a measurement also holds the fraction of each, in several copies.
+_BYTES_PER_VALUE = 48
 #: Kept states are copied twice while they are put together.
 _COPIES_OF_STATES = 3
 
@@ -96,12 +98,16 @@ class Plan:
     def memory(self, model: Model) -> float:
         """Return roughly the bytes that the run takes at its peak, the model's included."""
         tables = [terms.sites for terms in model.terms.values()]
+        for group in model.tables.values():
+            tables += [group.sites, group.energies]
         if not isinstance(model.cells, DeferredCells):
             tables += model.cells.values()
         model_bytes = 2 * sum(table.nbytes for table in tables)
         replicas = self.chains * replicas_needed(model)
         chain_bytes = replicas * model.n_spins * _BYTES_PER_SPIN
         bytes_per_measurement = _BYTES_PER_MEASUREMENT
+        if model.n_values > 2:
+            bytes_per_measurement += _BYTES_PER_VALUE * model.n_values
         if self.keep_states:
             bytes_per_measurement += _COPIES_OF_STATES * model.n_spins
         series_bytes = self.chains * self.longest(model.n_spins) * bytes_per_measurement

@@ -11,9 +11,8 @@ import numpy as np
 from bmexplore.engines.choice import local_sweep
 from bmexplore.errors import InputError
 from bmexplore.kernels.jit import Array
-from bmexplore.model.model import Model
+from bmexplore.model.model import Model, unbroken_orbits
 from bmexplore.model.observables import Series
-from bmexplore.model.orbits import value_orbits
 from bmexplore.model.user_observables import PreparedObservable
 from bmexplore.moves import Move
 from bmexplore.moves.clamped import moves_of_chains
@@ -84,7 +83,7 @@ def disperse(chains: Chains, burn: int) -> None:
     """Start new chains in different ordered states, before a burn-in of this many steps."""
     if chains.model.n_values > 2:
         # The other chains keep their random starts, which lead to the disordered phase.
-        orbits = value_orbits(chains.model, is_clamped=chains.clamp is not None)
+        orbits = unbroken_orbits(chains.model, is_clamped=chains.clamp is not None)
         chains.order_even_chains([orbit[0] for orbit in orbits])
     elif chains.model.has_odd_terms or chains.clamp is not None:
         # In a symmetric model the two ordered states are mirror images, with the same averages.

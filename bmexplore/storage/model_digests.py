@@ -13,7 +13,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from bmexplore.kernels.jit import Array
-from bmexplore.model.model import Model, log_weights, negative_energy, opaque_energies
+from bmexplore.model.model import (
+    Model,
+    log_weights,
+    negative_energy,
+    opaque_energies,
+    table_energies,
+)
+from bmexplore.model.tables import Tables, flat_energies, largest_energy
 
 #: Of the 52 bits of a number's fraction, this many are rounded off. That leaves about 11 digits.
 _DROPPED_BITS = 16
@@ -72,9 +79,11 @@ def model_fingerprint(model: Model, with_cells: bool) -> ModelFingerprint:
     probed_energies: list[float] = []
     if model.log_weight is not None:
         states = _probe_states(model.n_spins)
+        # The user's function need not be defined on a forbidden state.
+        states = states[table_energies(model, states) < np.inf]
         opaque_part = dataclasses.replace(model, terms={})
         probed_log_weights = log_weights(opaque_part, states).tolist()
-        probed_energies = opaque_energies(model, states).tolist()
+        probed_energies = opaque_energies(model, states).tolist() if len(states) else []
     return ModelFingerprint(
         n_spins=int(model.n_spins),
         terms=_terms_digest(model),
@@ -108,20 +117,58 @@ def _terms_digest(model: Model) -> str:
             term_order = np.lexsort(sites.T)
             arrays.append(sites[term_order])
             arrays.append(_rounded_bits(terms.couplings[is_present][term_order]))
+    if model.values is not None:
+        arrays.append(np.array(model.values))
+    groups = [tables for tables in model.tables.values() if len(tables.sites) > 0]
+    for width in sorted({tables.width for tables in groups}):
+        arrays += _canonical_tables([tables for tables in groups if tables.width == width])
     return _arrays_digest(arrays)
 
 
+def _canonical_tables(groups: list[Tables]) -> list[Array]:
+    """Return the distinct tables among groups of one width, and sorted rows of sites and kind."""
+    largest = max(largest_energy(tables) for tables in groups)
+    entries, kinds = [], []
+    for tables in groups:
+        used_kinds, kind_of_row = np.unique(tables.kinds, return_inverse=True)
+        kinds.append(kind_of_row + sum(len(each) for each in entries))
+        entries.append(_significant_bits(flat_energies(tables)[used_kinds], largest))
+    # Seen as one string of bytes, each table sorts quickly, however many entries it has.
+    all_entries = np.concatenate(entries).astype("<i8")
+    as_bytes = all_entries.view(f"V{all_entries[0].nbytes}").ravel()
+    _, distinct, new_kinds = np.unique(as_bytes, return_index=True, return_inverse=True)
+    sites = np.concatenate([tables.sites for tables in groups])
+    rows = np.column_stack([sites, new_kinds[np.concatenate(kinds)]])
+    return [all_entries[distinct], rows[np.lexsort(rows.T)]]
+
+
 def _order_digest(model: Model) -> str:
-    if not isinstance(model.order, np.ndarray):
-        return model.order or "magnetization"
-    sizes = np.abs(model.order)
-    weights = np.where(sizes > _NEGLIGIBLE * sizes.max(initial=0), model.order, 0.0)
-    return _arrays_digest([_rounded_bits(weights)])
+    if isinstance(model.order, np.ndarray):
+        digest = _numbers_digest(model.order)
+    else:
+        digest = model.order or "magnetization"
+    if model.value_vectors is not None:
+        digest += f" of {_numbers_digest(model.value_vectors)}"
+    return digest
+
+
+def _numbers_digest(numbers: Array) -> str:
+    return _arrays_digest([_significant_bits(numbers, np.abs(numbers).max(initial=0))])
+
+
+def _significant_bits(numbers: Array, largest: float) -> Array:
+    """Return the rounded bits of the numbers, after those that are negligible have become zero."""
+    return _rounded_bits(np.where(np.abs(numbers) > _NEGLIGIBLE * largest, numbers, 0.0))
 
 
 def _cells_digest(model: Model) -> str:
-    """Hash the cells as they are. Algorithms depend on their names and on their sites' order."""
+    """Hash the cells as they are. Algorithms depend on their names and on their sites' order.
+
+    A model's `symmetries` are hashed too, because they also change only what algorithms do.
+    """
     described = [(name, _arrays_digest([model.cells[name]])) for name in sorted(model.cells)]
+    if model.symmetries is not None:
+        described.append(("the symmetries", _arrays_digest([np.array(model.symmetries)])))
     return hashlib.sha256(repr(described).encode()).hexdigest()
 
 

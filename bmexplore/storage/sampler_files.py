@@ -13,6 +13,7 @@ from bmexplore.model.deferred_cells import DeferredCells
 from bmexplore.model.family import ModelFamily
 from bmexplore.model.model import Model
 from bmexplore.model.object_model import ObjectModel
+from bmexplore.model.tables import Tables
 from bmexplore.model.terms import Terms
 from bmexplore.storage.checkpoints import Checkpoint
 from bmexplore.storage.model_digests import ModelFingerprint, model_fingerprint
@@ -37,6 +38,8 @@ def put_model(checkpoint: Checkpoint, family: ModelFamily, model: Model, path: P
         checkpoint.header["model_name"] = family.name
     elif model.estimators is not None:
         checkpoint.header["why_no_model"] = "its estimators are Python functions"
+    elif model.draw_start is not None:
+        checkpoint.header["why_no_model"] = "its draw_start is a Python function"
     elif model.log_weight is None:
         try:
             checkpoint.put("model", _fields_of(model))
@@ -63,10 +66,11 @@ def stored_target(checkpoint: Checkpoint, path: Path) -> str | Model:
         )
     fields = checkpoint.get("model")
     terms = {name: Terms(*arrays) for name, arrays in fields.pop("terms").items()}
+    tables = {name: Tables(*arrays) for name, arrays in fields.pop("tables", {}).items()}
     cells = fields.pop("cells")
     if cells is None:
         cells = DeferredCells(partial(find_cells, terms, fields["n_spins"]))
-    return Model(terms=terms, cells=cells, **fields)
+    return Model(terms=terms, cells=cells, tables=tables, **fields)
 
 
 def require_stored_model(checkpoint: Checkpoint, model: Model, path: Path) -> None:
@@ -81,12 +85,13 @@ def require_stored_model(checkpoint: Checkpoint, model: Model, path: Path) -> No
 
 def _fields_of(model: Model) -> dict[str, Any]:
     labels: Sequence[Any] | None = None if model.labels is None else tuple(model.labels)
-    return {
+    # Cells that are found from the terms alone can be found again.
+    finds_cells_again = isinstance(model.cells, DeferredCells) and not model.tables
+    fields = {
         "n_spins": model.n_spins,
         "beta": model.beta,
         "terms": {name: (each.sites, each.couplings) for name, each in model.terms.items()},
-        # Cells that are found from the terms can be found again.
-        "cells": None if isinstance(model.cells, DeferredCells) else dict(model.cells),
+        "cells": None if finds_cells_again else dict(model.cells),
         "order": model.order,
         "shape": model.shape,
         "constant": model.constant,
@@ -94,3 +99,12 @@ def _fields_of(model: Model) -> dict[str, Any]:
         "vartype": model.vartype,
         "preferred_engine": model.preferred_engine,
     }
+    if model.tables:
+        fields["tables"] = {
+            name: (each.sites, each.energies, each.kinds) for name, each in model.tables.items()
+        }
+    if model.values is not None:
+        fields["values"] = model.values
+        fields["symmetries"] = model.symmetries
+        fields["value_vectors"] = model.value_vectors
+    return fields

@@ -1,7 +1,8 @@
 """Writing measured states to disk while a run proceeds.
 
 A run may not know its length beforehand, and its chains run at once. So each chain appends its
-states to a file of its own, with one bit for each site. At the end they are copied into one .npy.
+states to a file of its own, with as few bits for each site as its values need. At the end they are
+copied into one .npy.
 """
 
 import os
@@ -18,9 +19,9 @@ from bmexplore.storage.writing import written_aside
 _BYTES_PER_COPY = 2**24
 
 
-def require_disk_space(folder: Path, n_states: int, n_spins: int) -> None:
+def require_disk_space(folder: Path, n_states: int, model: Model) -> None:
     """Refuse a run whose states, packed and unpacked, would not fit on the folder's disk."""
-    needed = n_states * n_spins * 9 / 8
+    needed = n_states * (model.n_spins + site_values(model).packed_size(model.n_spins))
     free = shutil.disk_usage(folder).free
     if needed > free:
         raise InputError(
@@ -35,7 +36,7 @@ class StateFiles:
     def __init__(self, folder: Path, model: Model, chains: int) -> None:
         self._values = site_values(model)
         self._n_spins = model.n_spins
-        self._bytes_per_state = -(-model.n_spins // 8)
+        self._bytes_per_state = self._values.packed_size(model.n_spins)
         self._paths = [folder / f"states-of-chain-{chain}.bits" for chain in range(chains)]
 
     def cut_to(self, measurements: int) -> None:

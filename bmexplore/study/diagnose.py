@@ -57,7 +57,7 @@ def diagnose(job: Job) -> Diagnosis:
     if model.log_weight is None:
         probes.append(ClusterProbe(_PlainBonds(), model, rng))
         spins = run.spins[0]
-        picture = _picture(spins, [probe.labels(spins) for probe in probes], model.shape)
+        picture = _picture(spins, [probe.labels(spins) for probe in probes], model)
     return Diagnosis(finished.measurement, clusters, _curve(run), picture)
 
 
@@ -77,7 +77,7 @@ def _curve(run: Run) -> AutocorrelationCurve | None:
     return AutocorrelationCurve(lags_in_sweeps.tolist(), rho[lags].round(5).tolist())
 
 
-def _picture(spins: Array, splits: list[Array], shape: tuple[int, ...] | None) -> ClusterPicture:
+def _picture(spins: Array, splits: list[Array], model: Model) -> ClusterPicture:
     """Return the picture of a state. Each of the `splits` gives every site its cluster's label."""
     largest_sizes = []
     ranks_by_site = []
@@ -88,11 +88,12 @@ def _picture(spins: Array, splits: list[Array], shape: tuple[int, ...] | None) -
         largest_sizes.append(sizes[sizes > 0][:_LISTED_CLUSTERS].tolist())
         rank_by_label = np.argsort(labels_by_size)
         ranks_by_site.append(rank_by_label[labels])
+    shape = model.shape
     if shape is None or len(shape) < 2:
         return ClusterPicture(largest_sizes)
-    return ClusterPicture(
-        largest_sizes, _corner(spins, shape), [_corner(ranks, shape) for ranks in ranks_by_site]
-    )
+    corners = [_corner(ranks, shape) for ranks in ranks_by_site]
+    values = None if model.values is None else list(model.values)
+    return ClusterPicture(largest_sizes, _corner(spins, shape), corners, values)
 
 
 def _corner(value_by_site: Array, shape: tuple[int, ...]) -> Image:

@@ -62,18 +62,21 @@ class ClusterPicture:
     algorithm has clusters. For each split, `sizes` lists the sizes of the largest clusters.
 
     If the model has a layout, `spins` shows a corner of the state. For each split, `ranks` then
-    gives each site of that corner the rank of its cluster, where 0 is the largest.
+    gives each site of that corner the rank of its cluster, where 0 is the largest. With more than
+    two `values`, `spins` holds each site's place among them.
     """
 
     sizes: list[list[int]]
     spins: Image | None = None
     ranks: list[Image] | None = None
+    values: list[int] | None = None
 
     def to_json(self) -> dict[str, Any]:
         """Return the picture as plain values."""
         if self.spins is None or self.ranks is None:
             return {"sizes": self.sizes}
-        return {"sizes": self.sizes, "planes": [self.spins, *self.ranks]}
+        stored = {"sizes": self.sizes, "planes": [self.spins, *self.ranks]}
+        return stored if self.values is None else {**stored, "values": self.values}
 
     @classmethod
     def from_json(cls, stored: Mapping[str, Any]) -> "ClusterPicture":
@@ -81,7 +84,7 @@ class ClusterPicture:
         if "planes" not in stored:
             return cls(stored["sizes"])
         spins, *ranks = stored["planes"]
-        return cls(stored["sizes"], spins, ranks)
+        return cls(stored["sizes"], spins, ranks, stored.get("values"))
 
 
 @dataclass(frozen=True)

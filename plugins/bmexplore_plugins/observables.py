@@ -1,7 +1,11 @@
-"""The built-in observables that a run measures on request. They are all in spins s = ±1."""
+"""The built-in observables that a run measures on request.
+
+They are all in spins s = ±1. With more than two values, each value's vector stands for the spin,
+and a product of two spins is their scalar product.
+"""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Annotated, Any
 
 import numpy as np
@@ -24,16 +28,34 @@ def require_classical(model: Model) -> None:
         )
 
 
-def as_spins(states: Array, model: Model) -> Array:
-    """Return states in the model's own values as spins."""
-    return 2 * states - 1 if model.vartype == "binary" else states
+def spin_components(states: Array, model: Model) -> Iterator[Array]:
+    """Yield each component of the spins of states that are in the model's own values."""
+    if model.values is None or model.value_vectors is None:
+        yield 2 * states - 1 if model.vartype == "binary" else states
+        return
+    for of_values in model.value_vectors.T:
+        # A value fits in a byte. A negative one counts from the end of this table.
+        table = np.zeros(256)
+        table[list(model.values)] = of_values
+        yield table[states]
 
 
-def overlaps(replicas: Array) -> Array:
-    """Return q = Σ s_i s'_i / N for each pair of states, whatever values the sites have."""
-    n_sites = replicas.shape[-1]
-    equal_sites = (replicas[0] == replicas[1]).sum(axis=-1)
-    return (2 * equal_sites - n_sites) / n_sites
+def local_overlaps(replicas: Array, model: Model) -> Array:
+    """Return s_i s'_i for each site of each pair of states."""
+    return np.asarray(sum(spins[0] * spins[1] for spins in spin_components(replicas, model)))
+
+
+def has_mean_order(model: Model) -> bool:
+    """Return whether the mean spin can differ from zero, as it does in a field."""
+    if model.value_vectors is None:
+        return model.has_odd_terms and model.log_weight is None
+    means = [model.value_vectors[orbit].mean(axis=0) for orbit in model.value_orbits]
+    return bool(np.abs(means).max() > 1e-9 * np.abs(model.value_vectors).max())
+
+
+def sites_of_terms(model: Model) -> list[Array]:
+    """Return the rows of sites of each group of the model's terms and tables."""
+    return [group.sites for group in (*model.terms.values(), *model.tables.values())]
 
 
 def periodic_shape(model: Model) -> tuple[int, ...]:
@@ -42,14 +64,14 @@ def periodic_shape(model: Model) -> tuple[int, ...]:
     if model.shape is None or math.prod(model.shape) != model.n_spins:
         raise NotApplicable("it needs a lattice, and this model has no shape")
     grid = np.arange(model.n_spins).reshape(model.shape)
-    for terms in model.terms.values():
-        if terms.order == 1:
+    for sites in sites_of_terms(model):
+        if sites.shape[1] == 1:
             continue
         # The couplings may vary, as in a glass, so these terms are all given the coupling 1.
-        pattern = Model(model.n_spins, 1.0, {"any": Terms(terms.sites, 1.0)})
+        pattern = Model(model.n_spins, 1.0, {"any": Terms(sites, 1.0)})
         for axis in range(grid.ndim):
             neighbour = np.roll(grid, -1, axis).ravel()
-            if not pattern.couplings(neighbour[terms.sites]).all():
+            if not pattern.couplings(neighbour[sites]).all():
                 raise NotApplicable("it needs a periodic lattice with one site in each unit cell")
     return model.shape
 
@@ -60,8 +82,11 @@ def half_structure_factor(model: Model) -> StateFunction:
     axes = range(1, len(shape) + 1)
 
     def measure(states: Array) -> Array:
-        amplitudes = fft.rfftn(as_spins(states, model).reshape(-1, *shape), axes=axes)
-        return (amplitudes.real**2 + amplitudes.imag**2) / model.n_spins
+        power = np.zeros(())
+        for spins in spin_components(states, model):
+            amplitudes = fft.rfftn(spins.reshape(-1, *shape), axes=axes)
+            power = power + amplitudes.real**2 + amplitudes.imag**2
+        return power / model.n_spins
 
     return measure
 
@@ -74,7 +99,12 @@ class AbsMagnetization(Observable):
     def build(self, model: Model) -> StateFunction:
         """Return the function that gives |m| for each state of `model`."""
         require_classical(model)
-        return lambda states: np.abs(as_spins(states, model).mean(axis=1))
+
+        def measure(states: Array) -> Array:
+            components = [spins.mean(axis=1) for spins in spin_components(states, model)]
+            return np.linalg.norm(components, axis=0)
+
+        return measure
 
 
 class Correlation(Observable):
@@ -130,7 +160,7 @@ class XiOverL(Observable):
         shape = periodic_shape(model)
         if len(set(shape)) > 1:
             raise NotApplicable(f"it needs equal sides, and this lattice is shaped {shape}")
-        if model.has_odd_terms and model.log_weight is None:
+        if has_mean_order(model):
             raise NotApplicable(
                 "with a field, χ(0) holds the mean order as well as its fluctuations"
             )
@@ -141,9 +171,7 @@ class XiOverL(Observable):
             signs = np.sign(model.order[0])
         phases = np.exp(2j * np.pi * np.arange(shape[0]) / shape[0])
 
-        def measure(states: Array) -> Array:
-            spins = as_spins(states, model)
-            local_order = spins[0] * spins[1] if self.replicas(model) == 2 else spins * signs
+        def susceptibilities(local_order: Array) -> Array:
             local_order = local_order.reshape(-1, *shape)
             lattice_axes = range(1, local_order.ndim)
             at_smallest_k = np.zeros(len(local_order))
@@ -152,6 +180,12 @@ class XiOverL(Observable):
                 at_smallest_k += np.abs((profile * phases).sum(axis=1)) ** 2 / len(shape)
             at_zero = profile.sum(axis=1) ** 2
             return np.stack([at_zero, at_smallest_k], axis=1) / model.n_spins
+
+        def measure(states: Array) -> Array:
+            if self.replicas(model) == 2:
+                return susceptibilities(local_overlaps(states, model))
+            parts = [susceptibilities(spins * signs) for spins in spin_components(states, model)]
+            return np.sum(parts, axis=0)
 
         return measure
 
@@ -170,7 +204,7 @@ def _lattice_momentum(model: Model) -> float:
     """
     assert model.shape is not None
     size, dimensions = model.shape[0], len(model.shape)
-    links = next((terms.sites for terms in model.terms.values() if terms.order == 2), None)
+    links = next((sites for sites in sites_of_terms(model) if sites.shape[1] == 2), None)
     if links is None:
         return 2 * math.sin(math.pi / size)
     own_links = links[(links == 0).any(axis=1)]
@@ -190,7 +224,7 @@ class SignedOverlap(Observable):
     def build(self, model: Model) -> StateFunction:
         """Return the function that gives q for each pair of states of `model`."""
         require_classical(model)
-        return overlaps
+        return lambda replicas: local_overlaps(replicas, model).mean(axis=1)
 
 
 class OverlapHistogram(Observable):
@@ -210,6 +244,8 @@ class OverlapHistogram(Observable):
     def build(self, model: Model) -> StateFunction:
         """Return the function that marks the bin of each pair of states of `model`."""
         require_classical(model)
+        if model.n_values > 2:
+            raise NotApplicable(f"its bins are for two values, and sites take {model.n_values}")
         n_values = model.n_spins + 1
         n_bins = n_values if self.bins is None else self.bins
         if n_bins > n_values:

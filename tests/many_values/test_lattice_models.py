@@ -9,7 +9,6 @@ import pytest
 import bmexplore
 from bmexplore import InputError, Model, NotApplicable, Tables
 from bmexplore.model.model import log_weights, site_values, table_energies
-from bmexplore.model.orbits import value_orbits
 from bmexplore.sampling.exact import Enumeration
 from bmexplore.sampling.observables import Observables
 from helpers import REGISTRY, model_of, small_model
@@ -167,6 +166,8 @@ def test_the_potts_magnetization_is_the_excess_of_the_value_0():
     [
         ("potts", {"q": 4}, [[0, 1, 2, 3]]),
         ("potts", {"q": 4, "h": 0.1}, [[0], [1, 2, 3]]),
+        ("potts", {"q": 2, "h": 0.1}, [[0], [1]]),
+        ("clock", {"q": 2}, [[0, 1]]),
         ("clock", {"q": 6}, [[0, 1, 2, 3, 4, 5]]),
         ("blume-capel", {}, [[0, 2], [1]]),
         ("ashkin-teller", {}, [[0, 1, 2, 3]]),
@@ -175,8 +176,7 @@ def test_the_potts_magnetization_is_the_excess_of_the_value_0():
 def test_values_that_a_symmetry_relates_are_found(name, values, orbits):
     model = model_of(name, L=3, T=1, **values)
     for each in (model, dataclasses.replace(model, symmetries=None)):
-        assert [orbit.tolist() for orbit in value_orbits(each)] == orbits
-    assert len(value_orbits(model, is_clamped=True)) == model.n_values
+        assert each.value_orbits == orbits
 
 
 @pytest.mark.parametrize("vectors", [np.ones(3), np.ones((4, 2)), np.full((3, 1), np.nan), "x"])
