@@ -39,6 +39,8 @@ Series = Mapping[str, Array]
 
 #: The series of a many-valued model that holds the fraction of the sites with each value.
 VALUE_FRACTIONS = "value_fractions"
+#: The mode that holds those fractions in an order that no symmetry changes.
+RANKED_FRACTIONS = "fractions"
 
 _PAIRS = 8
 
@@ -397,7 +399,7 @@ def _observables_of_many_values(model: Model, is_clamped: bool) -> ModelObservab
     observables.append(_spin_pairs(model))
 
     modes = _even_modes(model, lambda series: squared_length(series[VALUE_FRACTIONS]))
-    modes.append(Mode("fractions", ranked_fractions))
+    modes.append(Mode(RANKED_FRACTIONS, ranked_fractions))
     is_signed = any(each.name == "order_components" for each in observables)
     averages = _all_averages(
         model,

@@ -47,7 +47,7 @@ _OBSERVED_NUMBERS_PER_BATCH = 2**21
 #: At most this many replicas are measured side by side, since each needs room for its states.
 _MOST_MEASURED_TOGETHER = 16
 #: The purposes for which `side_seed` gives seeds.
-SCOUT_STREAM, HEAT_BATH_STREAM, _RESTART_STREAM, _NEW_START_STREAM = range(4)
+SCOUT_STREAM, HEAT_BATH_STREAM, _RESTART_STREAM, _NEW_START_STREAM, PHASE_STREAM = range(5)
 
 
 def side_seed(seed: np.random.SeedSequence, *key: int) -> np.random.SeedSequence:
@@ -222,10 +222,11 @@ class Chains:
 
     def order_even_chains(self, places: Sequence[int]) -> None:
         """Start the chains 0, 2, 4, ... with one of these internal values each, on every site."""
+        if self.model.draw_start is not None:
+            return
         for chain, place in zip(range(0, len(self), 2), places, strict=False):
-            self.spins[chain] = place
+            self._set_if_allowed(chain, np.full(self.model.n_spins, place, np.int8))
             self._forget(chain)
-        self._impose_clamp()
 
     def burn(self, steps: int) -> None:
         """Bring every chain towards equilibrium by at least `steps`, without measuring it."""
@@ -302,14 +303,16 @@ class Chains:
             series[name] = np.stack(by_chain, axis=-2)
         return series
 
-    def scout(self, seed: np.random.SeedSequence, measurements: int) -> Iterator[dict[str, Array]]:
-        """Start one more chain at random, and yield block after block of its measurements.
+    def scout(
+        self, seed: np.random.SeedSequence, measurements: int, start: Array | None = None
+    ) -> Iterator[dict[str, Array]]:
+        """Start one more chain, by default at random, and yield its measurements in blocks.
 
         The new chain is burnt in for the length of one block. It is not one of these chains, so
         it leaves their series, work and time as they are.
         """
         move = self.moves[0]
-        spins, states = self._random_start(move, seed, replicas_needed(self.model))
+        spins, states = self._new_chain(move, seed, replicas_needed(self.model), start)
         group = self._group(move, _replicas(0, states, spins))
         group.advance(measurements * self.thin, _ignore, is_burn_in=True)
         while True:
@@ -347,12 +350,15 @@ class Chains:
             count = min(count, _OBSERVED_NUMBERS_PER_BATCH // math.prod(observable.shape))
         return max(1, min(count, most_steps // self.thin))
 
-    def _random_start(
-        self, move: Move, seed: np.random.SeedSequence, replicas: int
+    def _new_chain(
+        self, move: Move, seed: np.random.SeedSequence, replicas: int, start: Array | None
     ) -> tuple[Array, list[Any]]:
-        """Return random spins and a state of the move, for each replica of a new chain."""
+        """Return the spins and a state of the move, for each replica of a new chain."""
         rng = np.random.default_rng(seed)
-        spins = random_starts(self.model, rng, replicas, self.held(0))
+        if start is None:
+            spins = random_starts(self.model, rng, replicas, self.held(0))
+        else:
+            spins = np.tile(start, (replicas, 1))
         return spins, [move.start(each) for each in rng.spawn(replicas)]
 
     def _set_if_allowed(self, chain: int, spins: Array) -> None:

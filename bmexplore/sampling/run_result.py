@@ -50,6 +50,8 @@ class Run:
     free_sites: int
     #: The mode in which chains from other starts differ from these for good, if there is one.
     missed_sector: str | None = None
+    #: If chains from some start stay in another phase than these, words that say so.
+    missed_phase: str | None = None
     #: The move's own judgement of the run.
     diagnostics: Diagnostics = field(default_factory=Diagnostics)
 
@@ -80,7 +82,7 @@ class Run:
             return self.tau_status
         if self.diagnostics.shortfall > 1:
             return "too-short"
-        if self.missed_sector is not None:
+        if self.missed_sector is not None or self.missed_phase is not None:
             return "unmixed"
         if any(result.start_matters for result in self.averages.values()):
             return "too-short"

@@ -20,6 +20,7 @@ from bmexplore.moves.move import sweeps_per_step_of
 from bmexplore.sampling.chains import HEAT_BATH_STREAM, Chains, side_seed
 from bmexplore.sampling.move_diagnostics import diagnostics_of, reset_diagnostics
 from bmexplore.sampling.observed import estimate_observed
+from bmexplore.sampling.phases import find_missed_phase
 from bmexplore.sampling.plan import Plan
 from bmexplore.sampling.run_result import Run
 from bmexplore.sampling.scouts import find_missed_sector, is_cold
@@ -225,10 +226,14 @@ def _growth(run: Run, plan: Plan) -> float | None:
 
 
 def _with_scouts(run: Run, chains: Chains) -> Run:
-    """Return the run, marked if it is cold and seems `ok`, yet has missed some ground states."""
-    if run.status != "ok" or run.clamps_differ or not is_cold(run.series):
+    """Return the run, marked if it seems `ok`, yet has missed a phase or some ground states."""
+    if run.status != "ok" or run.clamps_differ:
         return run
     tau = max(estimate.tau for estimate in run.estimates.values())
+    if run.model.n_values > 2 and (missed_phase := find_missed_phase(chains, run.series, tau)):
+        return replace(run, missed_phase=missed_phase)
+    if not is_cold(run.series):
+        return run
     missed_sector = find_missed_sector(chains, run.series, tau)
     return run if missed_sector is None else replace(run, missed_sector=missed_sector)
 

@@ -9,13 +9,14 @@ run's energy or below it, with other averages than the run's, shows that the upd
 
 import itertools
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from bmexplore.kernels.jit import Array
-from bmexplore.model.observables import Series, sampled_energy
+from bmexplore.model.observables import RANKED_FRACTIONS, Series, sampled_energy
 from bmexplore.sampling.chains import SCOUT_STREAM, Chains, side_seed
 from bmexplore.sampling.tau import ROUNDING, batch_means
 
@@ -41,6 +42,16 @@ class _Range:
     low: float
     high: float
 
+    def holds(self, mean: float) -> bool:
+        return self.low <= mean <= self.high
+
+
+class _Key(NamedTuple):
+    """The name of one series that scouts are compared by."""
+
+    mode: str
+    component: int
+
 
 def is_cold(series: Series) -> bool:
     """Return whether the run spent much of its time at the lowest energy that it found."""
@@ -54,52 +65,65 @@ def find_missed_sector(chains: Chains, series: Series, tau: float) -> str | None
 
     `series` is what the chains measured, and `tau` is its slowest τ in measurements.
     """
-    length = series["energy"].shape[-1]
-    block_length = min(length, max(math.ceil(_BLOCK_TAUS * tau), _SHORTEST_BLOCK))
-    observables = chains.observables
-    usual = {}
-    for name, values in observables.modes(series).items():
-        # A mode with components can tell apart sectors that are mere symmetric copies.
-        if values.ndim == 2:
-            block_means = batch_means(values, length // block_length)
-            usual[name] = _usual_range(block_means, observables.definitions.scale_of(name))
-
-    model = chains.model
-    excitation = _NEGLIGIBLE_EXCITATION / (model.beta * model.n_spins)
-    highest_energy = usual[sampled_energy(series)].high + excitation
-
+    yardstick = Yardstick(chains, series, tau)
     for own_seed in side_seed(chains.seed, SCOUT_STREAM).spawn(_SCOUTS):
-        blocks = (
-            observables.modes(observables.without_rounding_noise(block))
-            for block in chains.scout(own_seed, block_length)
-        )
-        unusual_mode = _lasting_difference(blocks, usual, highest_energy)
+        unusual_mode = yardstick.lasting_difference(chains.scout(own_seed, yardstick.block_length))
         if unusual_mode is not None:
             return unusual_mode
     return None
+
+
+class Yardstick:
+    """What a block of a run's measurements usually looks like, to compare scouts with.
+
+    Args:
+        chains: The chains of the run.
+        series: What they measured.
+        tau: The slowest τ of the run, in measurements.
+        entropy: The most entropy per site that the states of a scout can have above the run's.
+    """
+
+    def __init__(self, chains: Chains, series: Series, tau: float, entropy: float = 0.0) -> None:
+        length = series["energy"].shape[-1]
+        self.block_length = min(length, max(math.ceil(_BLOCK_TAUS * tau), _SHORTEST_BLOCK))
+        self._observables = chains.observables
+        self._usual = {}
+        for key, values in self._compared(series, ndim=2).items():
+            block_means = batch_means(values, length // self.block_length)
+            self._usual[key] = _usual_range(
+                block_means, self._observables.definitions.scale_of(key.mode)
+            )
+        self._energy = _Key(sampled_energy(series), 0)
+        model = chains.model
+        excitation = (entropy + _NEGLIGIBLE_EXCITATION / model.n_spins) / model.beta
+        self._highest_energy = self._usual[self._energy].high + excitation
+
+    def lasting_difference(self, blocks: Iterator[Series], n_blocks: int = 0) -> str | None:
+        """Return a mode that is unusual in each of a scout's first few `blocks`, or None."""
+        unusual = list(self._usual)
+        for block in itertools.islice(blocks, max(n_blocks, _BLOCKS)):
+            compared = self._compared(self._observables.without_rounding_noise(block), ndim=1)
+            means = {key: values.mean() for key, values in compared.items()}
+            unusual = [key for key in unusual if not self._usual[key].holds(means[key])]
+            if not unusual:
+                return None
+        # A scout that is caught at a much higher energy, such as a ferromagnet with two domain
+        # walls, has found states that hardly count at this temperature.
+        return None if means[self._energy] > self._highest_energy else unusual[0].mode
+
+    def _compared(self, series: Series, ndim: int) -> dict[_Key, Array]:
+        """Return the series that are compared. A mode without components has `ndim` axes."""
+        compared = {}
+        for name, values in self._observables.modes(series).items():
+            if values.ndim == ndim:
+                compared[_Key(name, 0)] = values
+            elif name == RANKED_FRACTIONS:
+                # The components of other modes can tell apart sectors that are symmetric copies.
+                compared |= {_Key(name, index): each for index, each in enumerate(values)}
+        return compared
 
 
 def _usual_range(block_means: Array, scale: float) -> _Range:
     rounding = ROUNDING * max(scale, np.abs(block_means).max())
     margin = _USUAL_DEVIATIONS * block_means.std() + rounding
     return _Range(block_means.mean() - margin, block_means.mean() + margin)
-
-
-def _lasting_difference(
-    blocks: Iterator[Series], usual: Mapping[str, _Range], highest_energy: float
-) -> str | None:
-    """Return a mode that is unusual in every block of one scout, or None."""
-    unusual_modes = list(usual)
-    for block in itertools.islice(blocks, _BLOCKS):
-        unusual_modes = [
-            name
-            for name in unusual_modes
-            if not usual[name].low <= block[name].mean() <= usual[name].high
-        ]
-        if not unusual_modes:
-            return None
-    # A scout that is caught at a much higher energy, such as a ferromagnet with two domain walls,
-    # has found states that hardly count at this temperature.
-    if block[sampled_energy(block)].mean() > highest_energy:
-        return None
-    return unusual_modes[0]

@@ -76,6 +76,8 @@ def _why_not_ok(run: Run) -> str:
         return f"{run.slowest or 'every observable'} never changed"
     if run.diagnostics.shortfall > 1:
         return needs
+    if run.missed_phase is not None:
+        return f"{run.missed_phase}, so there may be another phase that this run never visited"
     if run.missed_sector is not None:
         return (
             f"a chain from another start stays at another {run.missed_sector}, at a similar or "
