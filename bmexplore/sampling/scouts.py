@@ -28,7 +28,7 @@ _COLD_FRACTION = 0.25
 _BLOCK_TAUS = 20
 _SHORTEST_BLOCK = 20
 #: A scout counts only if this many blocks in a row are all unlike the run's.
-_BLOCKS = 5
+_BLOCKS = 6
 #: A block is like the run's if its mean is within this many standard deviations of theirs.
 _USUAL_DEVIATIONS = 4
 #: A state hardly counts if its energy is higher than the run's by this many times T.
@@ -101,15 +101,18 @@ class Yardstick:
     def lasting_difference(self, blocks: Iterator[Series], n_blocks: int = 0) -> str | None:
         """Return a mode that is unusual in each of a scout's first few `blocks`, or None."""
         unusual = list(self._usual)
+        energies = []
         for block in itertools.islice(blocks, max(n_blocks, _BLOCKS)):
             compared = self._compared(self._observables.without_rounding_noise(block), ndim=1)
             means = {key: values.mean() for key, values in compared.items()}
             unusual = [key for key in unusual if not self._usual[key].holds(means[key])]
             if not unusual:
                 return None
+            energies.append(means[self._energy])
         # A scout that is caught at a much higher energy, such as a ferromagnet with two domain
-        # walls, has found states that hardly count at this temperature.
-        return None if means[self._energy] > self._highest_energy else unusual[0].mode
+        # walls, has found states that hardly count at this temperature. If it came down only in its
+        # last block, that block is unusual for no other reason.
+        return None if max(energies[-2:]) > self._highest_energy else unusual[0].mode
 
     def _compared(self, series: Series, ndim: int) -> dict[_Key, Array]:
         """Return the series that are compared. A mode without components has `ndim` axes."""

@@ -18,7 +18,6 @@ from bmexplore.model.model import (
     log_weights,
     negative_energy,
     opaque_energies,
-    table_energies,
 )
 from bmexplore.model.tables import Tables, flat_energies, largest_energy
 
@@ -79,11 +78,9 @@ def model_fingerprint(model: Model, with_cells: bool) -> ModelFingerprint:
     probed_energies: list[float] = []
     if model.log_weight is not None:
         states = _probe_states(model.n_spins)
-        # The user's function need not be defined on a forbidden state.
-        states = states[table_energies(model, states) < np.inf]
         opaque_part = dataclasses.replace(model, terms={})
         probed_log_weights = log_weights(opaque_part, states).tolist()
-        probed_energies = opaque_energies(model, states).tolist() if len(states) else []
+        probed_energies = opaque_energies(model, states).tolist()
     return ModelFingerprint(
         n_spins=int(model.n_spins),
         terms=_terms_digest(model),
