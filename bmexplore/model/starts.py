@@ -13,7 +13,7 @@ from bmexplore.model.tables import flat_energies
 
 #: Each of the two searches for a start gives up after reading this many table entries, which takes
 #: a few seconds, and this many more for each site of each constraint.
-MAX_EFFORT = 10**9
+MAX_EFFORT = 3 * 10**8
 MAX_EFFORT_PER_SITE = 2000
 
 #: Some sites, and the internal value at which each of them is held.
