@@ -12,6 +12,7 @@ from bmexplore.errors import FaultyPlugin, InputError, NotApplicable, blaming
 from bmexplore.kernels.jit import Array
 from bmexplore.model.estimators import CLASSICAL_ENERGY
 from bmexplore.model.model import Model, exact_symmetries, site_values
+from bmexplore.model.starts import are_allowed, fixed_start, random_starts
 from bmexplore.parameters import Plugin
 
 #: A function that takes states shaped (n, site), and returns a number or an array for each.
@@ -144,8 +145,9 @@ def prepare_observable(name: str, observable: AnyObservable, model: Model) -> Pr
 
     # The count differs from the number of sites, so that a sum over the wrong axis is noticed.
     count = 3 if model.n_spins == 2 else 2
-    trial_states = values.random_states(np.random.default_rng(0), (replicas, count, model.n_spins))
-    trial_states[:, 0] = values.ordered_state(model.n_spins)
+    trial_states = random_starts(model, np.random.default_rng(0), replicas * count)
+    trial_states = trial_states.reshape(replicas, count, model.n_spins)
+    trial_states[:, 0] = fixed_start(model)
     on_trial = measure(trial_states)
     is_signed = any(_differ(measure(image), on_trial) for image in _images(trial_states, model))
     combine = _combiner(observable, model, label)
@@ -169,7 +171,10 @@ def with_first_replica_reversed(replica_states: Array, model: Model) -> Array:
 def _images(replica_states: Array, model: Model) -> Iterator[Array]:
     """Yield the states with their first replica reversed, or changed by each symmetry in turn."""
     if model.n_values == 2:
-        yield with_first_replica_reversed(replica_states, model)
+        image = with_first_replica_reversed(replica_states, model)
+        # The user's function need not be defined on a forbidden state.
+        if are_allowed(model, image[0]).all():
+            yield image
         return
     for permutation in exact_symmetries(model):
         image = replica_states.copy()

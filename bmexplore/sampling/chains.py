@@ -47,7 +47,8 @@ _OBSERVED_NUMBERS_PER_BATCH = 2**21
 #: At most this many replicas are measured side by side, since each needs room for its states.
 _MOST_MEASURED_TOGETHER = 16
 #: The purposes for which `side_seed` gives seeds.
-SCOUT_STREAM, HEAT_BATH_STREAM, _RESTART_STREAM, _NEW_START_STREAM, PHASE_STREAM = range(5)
+SCOUT_STREAM, HEAT_BATH_STREAM, _RESTART_STREAM, _NEW_START_STREAM = range(4)
+CONNECTIVITY_STREAM, PHASE_STREAM = range(4, 6)
 
 
 def side_seed(seed: np.random.SeedSequence, *key: int) -> np.random.SeedSequence:
@@ -321,6 +322,27 @@ class Chains:
             for batch in group.record(measurements, self.thin, self.states_per_batch, uncounted):
                 block.batches.append(self.observables.measure(batch))
             yield {name: block.series(name) for name in block.batches[0]}
+
+    def walk(
+        self,
+        start: Array,
+        rng: np.random.Generator,
+        stride: int,
+        count: int,
+        burn: int | None = None,
+    ) -> Iterator[Array]:
+        """Run one more chain from a copy of `start`, and yield block after block of its states.
+
+        A block holds `count` states, `stride` steps apart. The burn-in is by default as long as a
+        block. Like a scout, the chain leaves these chains as they are.
+        """
+        move = self.moves[0]
+        group = self._group(move, _replicas(0, [move.start(rng)], start[None].copy()))
+        group.advance(count * stride if burn is None else burn, _ignore, is_burn_in=True)
+        batch_size = max(1, self.steps_per_call // stride)
+        while True:
+            batches = group.record(count, stride, batch_size, [Recording()])
+            yield np.concatenate([batch[0].copy() for batch in batches])
 
     @property
     def steps_per_call(self) -> int:

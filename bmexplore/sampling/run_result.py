@@ -52,6 +52,8 @@ class Run:
     missed_sector: str | None = None
     #: If chains from some start stay in another phase than these, words that say so.
     missed_phase: str | None = None
+    #: Why the update may not connect the allowed states, if some are forbidden and it may not.
+    disconnection: str | None = None
     #: The move's own judgement of the run.
     diagnostics: Diagnostics = field(default_factory=Diagnostics)
 
@@ -82,7 +84,7 @@ class Run:
             return self.tau_status
         if self.diagnostics.shortfall > 1:
             return "too-short"
-        if self.missed_sector is not None or self.missed_phase is not None:
+        if self.missed_sector or self.missed_phase or self.disconnection:
             return "unmixed"
         if any(result.start_matters for result in self.averages.values()):
             return "too-short"
