@@ -231,15 +231,15 @@ def _with_scouts(run: Run, chains: Chains) -> Run:
     if run.status != "ok" or run.clamps_differ:
         return run
     tau = max(estimate.tau for estimate in run.estimates.values())
-    if run.model.n_values > 2 and (missed_phase := find_missed_phase(chains, run.series, tau)):
-        return replace(run, missed_phase=missed_phase)
     if chains.model.has_forbidden_states:
         # These scouts excuse no difference, so they also find any ground states that were missed.
-        return replace(run, disconnection=find_disconnection(chains, tau, run.length))
-    if not is_cold(run.series):
-        return run
-    missed_sector = find_missed_sector(chains, run.series, tau)
-    return run if missed_sector is None else replace(run, missed_sector=missed_sector)
+        if disconnection := find_disconnection(chains, tau, run.length):
+            return replace(run, disconnection=disconnection)
+    elif is_cold(run.series) and (missed_sector := find_missed_sector(chains, run.series, tau)):
+        return replace(run, missed_sector=missed_sector)
+    if chains.model.n_values > 2 and (missed_phase := find_missed_phase(chains, run.series, tau)):
+        return replace(run, missed_phase=missed_phase)
+    return run
 
 
 def _estimate_modes(series: Series, chains: Chains) -> dict[str, Estimate]:
