@@ -12,7 +12,7 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 
 from bmexplore.kernels.jit import Array, kernel
-from bmexplore.kernels.spins import copy_spins, require_plus_or_minus_one
+from bmexplore.kernels.spins import copy_spins
 
 #: The columns of the table of addresses, which has a row for each move.
 FUNCTION, MEMORY = range(2)
@@ -134,8 +134,8 @@ def take_steps(
 
     The moves forget their draws first where `forgets` is set for the step. After every `thin`
     steps, counting the `steps_done` of earlier calls, the spins are copied to their row of `out`.
+    Each move's own kernel checks the values of the spins.
     """
-    require_plus_or_minus_one(spins)
     row = steps_done // thin
     steps_to_row = thin - steps_done % thin
     for step in range(len(order)):

@@ -117,8 +117,9 @@ def test_tempering_keeps_the_distribution(name):
 
 
 @slow
-def test_tempering_keeps_the_distribution_around_clusters_with_forbidden_states():
-    model = MODELS["random zeros"]()
+@pytest.mark.parametrize("name", ["random zeros", "odd Potts torus", "Blume-Capel"])
+def test_tempering_keeps_the_distribution_around_clusters(name):
+    model = MODELS[name]()
     rule = ParallelTempering(moves=[MultiCluster(), Local()], count=3)
     check = distribution(move_of(rule, model), model, 4000)
     assert check.passed, check.detail
@@ -159,9 +160,9 @@ def test_a_ladder_reaches_below_a_first_order_transition_and_only_there():
 @slow
 @pytest.mark.parametrize("algorithm", ["block-gibbs", "tempering:count=3,rounds=1"])
 @pytest.mark.parametrize("name", ["hard core", "odd Potts torus"])
-def test_a_sampler_resumes_bit_for_bit_and_is_right(algorithm, name):
+def test_a_clamped_sampler_resumes_bit_for_bit_and_is_right(algorithm, name):
     model = MODELS[name]()
-    sampler = bm.Sampler(model, algorithm=algorithm, chains=2, seed=1, jobs=1)
+    sampler = bm.Sampler(model, algorithm=algorithm, chains=2, seed=1, jobs=1, clamp={0: 1})
     for steps in (0, 50):  # At first, replicas with forbidden states have not yet started.
         sampler.advance(steps)
         sampler.save(f"run-{steps}.npz")
@@ -169,7 +170,7 @@ def test_a_sampler_resumes_bit_for_bit_and_is_right(algorithm, name):
         one, other = (each.sample(20, states=True) for each in (sampler, resumed))
         assert np.array_equal(one.states, other.states)
     exact = Enumeration(model)
-    energy = exact.probability @ exact.energy
+    energy = np.average(exact.energy, weights=exact.probability * (exact.spins[:, 0] == 1))
     assert_close(sampler.sample(4000).table.iloc[0], "energy", energy)
 
 

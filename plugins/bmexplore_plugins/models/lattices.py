@@ -127,23 +127,20 @@ class OnLattice(ModelFamily):
         """Return a row of two sites for each link. The links of one direction come together."""
         return self.grid().place(*self.geometry().links)
 
-    def assemble(
-        self, beta: float, terms: Mapping[str, Terms], order: Any = None, **others: Any
-    ) -> Model:
+    def assemble(self, beta: float, terms: Mapping[str, Terms], order: Any = None) -> Model:
         """Make a model on this lattice.
 
         Args:
             beta: The inverse temperature.
             terms: The terms of H, by name.
             order: The order parameter, as `Model` takes it. By default it is the magnetisation.
-            **others: Further keyword arguments of `Model`, such as `tables`.
 
         Returns:
             The model, with the cells and the shape of the lattice.
         """
         grid = self.grid()
         cells = {name: grid.place(*patterns) for name, patterns in self.geometry().cells.items()}
-        return Model(grid.n_sites, beta, terms, cells, order, grid.shape, **others)
+        return Model(grid.n_sites, beta, terms, cells, order, grid.shape)
 
     def antiferromagnetic_order(self) -> NDArray[Any]:
         """Return the weights that measure order on two sublattices, or on three if triangular."""
