@@ -8,6 +8,7 @@ import pytest
 import bmexplore
 from bmexplore import InputError
 from bmexplore.sampling.exact import Enumeration
+from bmexplore.storage.model_digests import model_fingerprint
 from constrained_models import square_links
 from helpers import assert_close
 from model.model_files import all_states, read
@@ -71,6 +72,15 @@ def test_tables_give_cells_and_a_piece_to_enumerate(n_values):
     assert piece.n_values == n_values and piece.has_forbidden_states
     assert 1000 < len(Enumeration(piece).spins) <= 2**12
     assert "square" in piece.cells
+
+
+def test_a_zero_that_moves_changes_the_fingerprint():
+    def fingerprint(table):
+        model = read(uai([2, 2], [((0, 1), table)]), None).model(1.0)
+        return model_fingerprint(model, with_cells=True)
+
+    assert fingerprint([1, 1, 1, 0]).change_since(fingerprint([0, 1, 1, 1]))
+    assert not fingerprint([1, 1, 1, 0]).change_since(fingerprint([1, 1, 1, 0]))
 
 
 @pytest.mark.parametrize(

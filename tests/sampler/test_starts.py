@@ -137,3 +137,19 @@ def test_forbidden_states_are_refused_by_name():
 def test_a_clamp_that_fails_only_far_away_is_refused():
     with pytest.raises(InputError, match="the clamp leaves no allowed state"):
         Sampler(colouring(ring_links(20), 2), algorithm="wolff", clamp={0: 1, 9: 1})
+
+
+@pytest.mark.parametrize("algorithm", ["gibbs", "swendsen-wang", "wolff"])
+def test_clamped_chains_and_their_partners_stay_allowed(algorithm):
+    model = dataclasses.replace(RING, order="overlap")
+
+    def occupied(states):
+        assert no_neighbours_are_occupied(states)
+        return states.sum(axis=1)
+
+    sampler = Sampler(model, algorithm=algorithm, chains=3, seed=1, jobs=1, clamp={0: [1, 0, 1]})
+    for clamp in ({1: 1}, {2: [1, 0, 1], 4: 1}, {}):
+        sampler.sample(20, observables={"occupied": occupied})
+        sampler.update(clamp=clamp)
+        assert no_neighbours_are_occupied(sampler._chains.spins > 0)
+        assert all((sampler.states[:, site] == value).all() for site, value in clamp.items())
