@@ -58,7 +58,8 @@ class Model:
         beta: The inverse temperature.
         terms: The terms of H, in named groups such as "link" and "field".
         cells: Named tables of sites, with one ordered row for each cell, such as a plaquette.
-            Feature sets place their hidden units on cells.
+            Feature sets place their hidden units on cells. A model of two values that names no
+            cells has the rows of its `tables` of three or more sites as cells.
         order: The order parameter. An array has one row of weights w for each component w · s.
             "overlap" means the overlap of two replicas, and None the magnetisation per spin.
         shape: How to lay the sites out in a picture.
@@ -175,6 +176,9 @@ class Model:
 
     def _move_energies_into_terms(self) -> None:
         """Leave only constraints in `tables`. A second call would change nothing."""
+        if not isinstance(self.cells, DeferredCells) and not self.cells:
+            cells = {name: each.sites for name, each in self.tables.items() if each.width > 2}
+            object.__setattr__(self, "cells", cells)
         split = split_tables(self.tables, set(self.terms))
         object.__setattr__(self, "terms", {**self.terms, **split.terms})
         object.__setattr__(self, "constant", self.constant + split.constant)
