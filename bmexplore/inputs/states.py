@@ -3,7 +3,7 @@
 import os
 from collections.abc import Hashable, Mapping, Sequence
 from contextlib import suppress
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -18,6 +18,8 @@ from bmexplore.model.starts import NoStartFound, are_allowed, broken_constraint,
 GivenStates = ArrayLike | str | os.PathLike[str]
 #: For each clamped label, one value for all chains or one value for each chain.
 GivenClamp = Mapping[Any, ArrayLike]
+#: The kinds of variable that a user is told of. A "discrete" one takes more than two values.
+ShownVartype = Literal["spin", "binary", "discrete"]
 
 _LABELS_SHOWN = 20
 #: The part of the usual effort with which a clamp is checked for a contradiction.
@@ -27,6 +29,16 @@ _EFFORT_FOR_CLAMP = 0.01
 def labels_of(model: Model) -> Sequence[Hashable]:
     """Return the names of the model's sites, which are their numbers unless it has labels."""
     return range(model.n_spins) if model.labels is None else model.labels
+
+
+def vartype_of(model: Model) -> ShownVartype:
+    """Return the kind of the model's variables."""
+    return model.vartype if model.values is None else "discrete"
+
+
+def values_of(model: Model) -> tuple[int, ...]:
+    """Return the values that the user sees, in the order of the axes of a table."""
+    return tuple(sorted(site_values(model).shown) if model.values is None else model.values)
 
 
 def read_states(given: GivenStates, what: str) -> Array:

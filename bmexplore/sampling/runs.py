@@ -11,9 +11,8 @@ import numpy as np
 from bmexplore.engines.choice import local_sweep
 from bmexplore.errors import InputError
 from bmexplore.kernels.jit import Array
-from bmexplore.model.model import Model
+from bmexplore.model.model import Model, unbroken_orbits
 from bmexplore.model.observables import Series
-from bmexplore.model.orbits import value_orbits
 from bmexplore.model.user_observables import PreparedObservable
 from bmexplore.moves import Move
 from bmexplore.moves.clamped import moves_of_chains
@@ -22,6 +21,7 @@ from bmexplore.sampling.chains import HEAT_BATH_STREAM, Chains, side_seed
 from bmexplore.sampling.connectivity import find_disconnection
 from bmexplore.sampling.move_diagnostics import diagnostics_of, reset_diagnostics
 from bmexplore.sampling.observed import estimate_observed
+from bmexplore.sampling.phases import find_missed_phase
 from bmexplore.sampling.plan import Plan
 from bmexplore.sampling.run_result import Run
 from bmexplore.sampling.scouts import find_missed_sector, is_cold
@@ -85,7 +85,7 @@ def disperse(chains: Chains, burn: int) -> None:
     """Start new chains in different ordered states, before a burn-in of this many steps."""
     if chains.model.n_values > 2:
         # The other chains keep their random starts, which lead to the disordered phase.
-        orbits = value_orbits(chains.model, is_clamped=chains.clamp is not None)
+        orbits = unbroken_orbits(chains.model, is_clamped=chains.clamp is not None)
         chains.order_even_chains([orbit[0] for orbit in orbits])
     elif chains.model.has_odd_terms or chains.clamp is not None:
         # In a symmetric model the two ordered states are mirror images, with the same averages.
@@ -227,17 +227,19 @@ def _growth(run: Run, plan: Plan) -> float | None:
 
 
 def _with_scouts(run: Run, chains: Chains) -> Run:
-    """Return the run, marked if it seems `ok` yet has missed some allowed or some ground states."""
+    """Return the run, marked if it seems `ok` yet has missed a phase or some likely states."""
     if run.status != "ok" or run.clamps_differ:
         return run
     tau = max(estimate.tau for estimate in run.estimates.values())
     if chains.model.has_forbidden_states:
         # These scouts excuse no difference, so they also find any ground states that were missed.
-        return replace(run, disconnection=find_disconnection(chains, tau, run.length))
-    if not is_cold(run.series):
-        return run
-    missed_sector = find_missed_sector(chains, run.series, tau)
-    return run if missed_sector is None else replace(run, missed_sector=missed_sector)
+        if disconnection := find_disconnection(chains, tau, run.length):
+            return replace(run, disconnection=disconnection)
+    elif is_cold(run.series) and (missed_sector := find_missed_sector(chains, run.series, tau)):
+        return replace(run, missed_sector=missed_sector)
+    if chains.model.n_values > 2 and (missed_phase := find_missed_phase(chains, run.series, tau)):
+        return replace(run, missed_phase=missed_phase)
+    return run
 
 
 def _estimate_modes(series: Series, chains: Chains) -> dict[str, Estimate]:
