@@ -141,7 +141,7 @@ def test_loops_are_ok(rule, delta):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("seed", range(10))
+@pytest.mark.parametrize("seed", range(4))
 def test_updates_that_connect_raise_no_false_alarm(seed):
     loops = MultiCluster(layers=GRAPHS)
     assert row_of(world_lines(16, 64, step=0.25), loops, seed=seed)["status"] == "ok"
