@@ -13,7 +13,9 @@ from bmexplore.errors import InputError, unknown
 class Search:
     """Marks a rule's parameter as searchable: `Annotated[float, Search(0, 1, exact=(0, 1))]`.
 
-    On a `Literal` or a `bool`, a bare `Search()` offers every choice.
+    On a `Literal` or a `bool`, a bare `Search()` offers every choice. On a field that is declared
+    as `tuple[UpdateRule, ...]`, it makes the rule a wrapper: the search fills that field with the
+    moves of its other candidates.
 
     Args:
         low: The lower end of the range in which the search tunes the parameter.

@@ -18,7 +18,7 @@ from bmexplore.parameters import check
 from bmexplore.plugin_files import import_module_at, is_built_in_entry_point, modules_at
 from bmexplore.updates.algorithm import Algorithm, NamedAlgorithm
 from bmexplore.updates.machine_rule import MachineRule
-from bmexplore.updates.update_rule import UpdateRule, layers_of
+from bmexplore.updates.update_rule import UpdateRule, layers_of, wrapped_rules
 
 _log = logging.getLogger("bmexplore")
 
@@ -231,9 +231,8 @@ def all_rules(algorithm: Algorithm) -> list[UpdateRule]:
     while unvisited:
         rule = unvisited.pop(0)
         rules.append(rule)
-        for _, value in rule:
-            items = value if isinstance(value, tuple | list) else [value]
-            unvisited += [item for item in items if isinstance(item, UpdateRule)]
+        for wrapped in wrapped_rules(rule).values():
+            unvisited += wrapped
     return rules
 
 

@@ -85,6 +85,11 @@ class Quantity:
     error: float = math.nan
 
 
+def least_plausible(quantity: Quantity) -> float:
+    """Return a value that a τ or a time is unlikely to be below. Short runs underestimate both."""
+    return quantity.value - min(2 * quantity.error, quantity.value / 2)
+
+
 @dataclass(frozen=True, kw_only=True)
 class Measurement:
     """What one run found. Each field is the column of that name in docs/cli.md.

@@ -8,6 +8,7 @@ from bmexplore.errors import InputError
 from bmexplore.model.deferred_cells import DeferredCells
 from bmexplore.model.model import Model
 from bmexplore.model.observables import replicas_needed
+from bmexplore.moves.move import Move, estimated_sweep_price, sweeps_per_step_of
 
 #: What a search minimises: τ in sweeps, or the CPU seconds per independent sample.
 Objective = Literal["sweeps", "seconds"]
@@ -18,6 +19,10 @@ MAX_STATE_BYTES = 2**31
 _OPEN_ENDED_BUDGET = 4e9
 #: The same in spins times sweeps, which is the tighter limit where a step makes many sweeps.
 _OPEN_ENDED_UPDATES = 1e11
+#: The most that an ordinary step costs, in estimated nanoseconds per spin. It is this much for each
+#: term per spin, where there are more than the two of a square lattice.
+_ORDINARY_PRICE_PER_TERM = 40.0
+_FEWEST_TERMS_PER_SPIN = 2
 _LEAST_BURN = 100
 _BYTES_PER_SPIN = 8
 _BYTES_PER_MEASUREMENT = 250
@@ -49,6 +54,8 @@ class Plan:
     patient: bool = False
     #: Whether an open-ended run gives up once its τ is clearly too large to be `ok` in its budget.
     quits_if_out_of_reach: bool = False
+    #: Whether a dear step counts as several of `steps` or `most_steps`. See `weight_of_step`.
+    counts_price: bool = False
 
     @property
     def first_burn(self) -> int:
@@ -92,6 +99,19 @@ class Plan:
                 "to a file"
             )
         return per_chain
+
+    def weight_of_step(self, model: Model, move: Move) -> float:
+        """Return as how many steps the plan counts one step of the move, which is at least one.
+
+        The price of a step holds all its sweeps, those of every replica included. It comes from
+        counting operations, so the clock has no effect on the length of a run.
+        """
+        if not self.counts_price or model.log_weight is not None:
+            return 1.0  # An opaque weight has a budget of its own.
+        n_terms = sum(len(group.sites) for group in (*model.terms.values(), *model.tables.values()))
+        ordinary = _ORDINARY_PRICE_PER_TERM * max(n_terms, _FEWEST_TERMS_PER_SPIN * model.n_spins)
+        price = sweeps_per_step_of(move) * estimated_sweep_price(move, model.n_spins)
+        return max(1.0, price / ordinary)
 
     def memory(self, model: Model) -> float:
         """Return roughly the bytes that the run takes at its peak, the model's included."""

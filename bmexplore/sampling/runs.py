@@ -18,6 +18,7 @@ from bmexplore.moves import Move
 from bmexplore.moves.clamped import moves_of_chains
 from bmexplore.moves.move import sweeps_per_step_of
 from bmexplore.sampling.chains import HEAT_BATH_STREAM, Chains, side_seed
+from bmexplore.sampling.measurement import least_plausible
 from bmexplore.sampling.move_diagnostics import diagnostics_of, reset_diagnostics
 from bmexplore.sampling.observed import estimate_observed
 from bmexplore.sampling.plan import Plan
@@ -34,6 +35,11 @@ _GROWTH_MARGIN = 1.2
 _EVALUATIONS_PER_STEP = 4
 #: An open-ended run gives up if a mode is still frozen after this many measurements per chain.
 _FROZEN_AFTER = 8000
+#: A run of dear steps may take this many times its budget, if that would make it `ok`. A ladder of
+#: replicas, for one, knows its τ long before it has made enough round trips.
+_PATIENCE = 4
+#: However dear its steps are, a run may take this many measurements per chain.
+_FEWEST_DEAR_STEPS = 125
 _HEAT_BATH_STEPS = 1000
 #: The most steps that the first chain takes alone, before the second starts from its reverse.
 _SETTLING_STEPS = 1000
@@ -95,6 +101,8 @@ def continue_run(
     and call it, so that it can save them. The results do not depend on those pauses.
     """
     longest = plan.longest(chains.model.n_spins, sweeps_per_step_of(chains.moves[0]))
+    weight = plan.weight_of_step(chains.model, chains.moves[0])
+    affordable = min(longest, max(int(longest / weight), _FEWEST_DEAR_STEPS))
     for steps in _stretches(
         plan.first_burn - position.burnt_steps, chains.steps_per_call, at_pause
     ):
@@ -104,9 +112,9 @@ def continue_run(
         reset_diagnostics(chains)
 
     if plan.steps is not None:
-        position.target = position.skipped + longest
+        position.target = position.skipped + affordable
     elif position.target == 0:
-        position.target = min(plan.first_round, longest)
+        position.target = min(plan.first_round, affordable)
     while True:
         missing = position.target - position.measurements
         for measurements in _stretches(missing, chains.states_per_batch, at_pause):
@@ -116,10 +124,13 @@ def continue_run(
         done = position.measurements
         position.skipped = max(position.skipped, plan.extra_burn_in(done))
         run = _analyse(chains, plan, done, position.skipped)
-        limit = longest
-        if chains.model.log_weight is not None and plan.steps is None:
-            limit = min(limit, _affordable_length(run, plan, done))
-        is_over = done >= limit or (plan.quits_if_out_of_reach and _is_out_of_reach(run, limit))
+        limit = affordable
+        reach = min(longest, _PATIENCE * affordable)
+        if plan.steps is None and chains.model.log_weight is not None:
+            limit = reach = min(limit, _affordable_length(run, plan, done))
+        elif plan.steps is None and run.status == "too-short" and run.needed <= reach:
+            limit = reach
+        is_over = done >= limit or (plan.quits_if_out_of_reach and _is_out_of_reach(run, reach))
         growth = None if is_over else _growth(run, plan)
         if growth is None:
             return _with_scouts(run, chains)
@@ -207,8 +218,7 @@ def _growth(run: Run, plan: Plan) -> float | None:
     objective = run.objective(kind)
     relative_error = objective.error / objective.value
     # A run that is too short underestimates τ, so it is safe to give up on such a run too.
-    least_plausible = objective.value - min(2 * objective.error, objective.value / 2)
-    if least_plausible > cutoff and (not plan.patient or run.status == "ok"):
+    if least_plausible(objective) > cutoff and (not plan.patient or run.status == "ok"):
         return None
     if relative_error <= plan.precision and run.status == "ok":
         return None

@@ -17,6 +17,7 @@ from bmexplore.machine.unit_groups import UnitGroup
 from bmexplore.model.model import Model
 from bmexplore.updates.algorithm import Algorithm
 from bmexplore.updates.machine_rule import MachineRule, machines_of
+from bmexplore.updates.update_rule import wrapped_rules
 
 #: Probabilities and coefficients count as equal if they agree to this many decimals.
 _DECIMALS = 8
@@ -47,6 +48,11 @@ def canonical_form(algorithm: Algorithm, model: Model) -> CanonicalForm:
     for rule in algorithm.moves:
         if not isinstance(rule, MachineRule):
             digest.update(repr((rule.name, rule.model_dump())).encode())
+            # A wrapper's dump does not tell one wrapped rule from another.
+            for wrapped in wrapped_rules(rule).values():
+                inner = canonical_form(Algorithm(wrapped), model)
+                digest.update(inner.digest.encode())
+                idle_part = idle_part or inner.idle_part
             continue
         other_settings = rule.model_dump(exclude={"layers", "bonds", "ghost"})
         digest.update(repr((rule.name, other_settings)).encode())

@@ -11,6 +11,7 @@ from pydantic.fields import FieldInfo
 
 from bmexplore.model.model import Model
 from bmexplore.parameters import Parameters, Search, check
+from bmexplore.updates.update_rule import UpdateRule
 
 #: A place in the search space, as the names and values of optuna parameters.
 Point = dict[str, Any]
@@ -60,6 +61,14 @@ class PlainestChooser:
 def tuned_values(point: Point) -> int:
     """Return how many of a point's values come from a range, and are not exact ones."""
     return list(point.values()).count(TUNED)
+
+
+def wrapping_field(rule: type[UpdateRule]) -> str | None:
+    """Return the field that a search fills with other rules, or None if the rule is no wrapper."""
+    for name, declared in rule.model_fields.items():
+        if declared.annotation == tuple[UpdateRule, ...] and Search() in declared.metadata:
+            return name
+    return None
 
 
 def search_marker(declared: FieldInfo) -> Search | None:

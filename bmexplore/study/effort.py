@@ -2,13 +2,16 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from bmexplore.sampling.measurement import Measurement
 from bmexplore.sampling.plan import Plan
 from bmexplore.study.context import SearchContext
 from bmexplore.study.goals import value_to_beat
 
+#: The plan from which those of all runs of a search are made. A step of a ladder of replicas or of
+#: wide blocks can cost as much as a hundred other steps, so the budgets count a step by its price.
+SEARCH_PLAN = Plan(counts_price=True)
 _MOST_STEPS = 80_000
 #: A run that may be pruned is first looked at after this many measurements per chain.
 FIRST_ROUND = 125
@@ -37,13 +40,16 @@ _TUNING_LIMITS = _Limits(precision=0.07, room=1.05)
 _LIMITS_BY_STAGE = {
     # A structure is compared only with the other structures, since none of them is tuned yet.
     "structure": _Limits(precision=0.12, room=1.5),
+    "dear": _Limits(precision=0.12, room=1.5),
     "corner": _Limits(precision=0.07, room=1.15),
 }
 #: The price of a sweep is only an estimate, so a trial gets this much more room for that goal.
 _ROOM_FOR_PRICE = 1.2
 #: The averages of other trials are checked against a baseline's. So a baseline is never pruned for
 #: being behind, but only if it is too slow to become `ok` at all.
-_BASELINE_PLAN = Plan(precision=0.12, most_steps=_MOST_STEPS, quits_if_out_of_reach=True)
+_BASELINE_PLAN = replace(
+    SEARCH_PLAN, precision=0.12, most_steps=_MOST_STEPS, quits_if_out_of_reach=True
+)
 
 
 def effort_for(stage: str, known: Sequence[Measurement], context: SearchContext) -> Effort:
@@ -51,7 +57,8 @@ def effort_for(stage: str, known: Sequence[Measurement], context: SearchContext)
     if stage == "baseline":
         return Effort(_BASELINE_PLAN)
     limits = _LIMITS_BY_STAGE.get(stage, _TUNING_LIMITS)
-    plan = Plan(
+    plan = replace(
+        SEARCH_PLAN,
         precision=limits.precision,
         most_steps=_MOST_STEPS,
         first_round=FIRST_ROUND,

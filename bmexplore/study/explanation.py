@@ -9,17 +9,18 @@ from bmexplore.machine.layers import find_member
 from bmexplore.model.family import build_model
 from bmexplore.parameters import check
 from bmexplore.sampling.measurement import Measurement
-from bmexplore.sampling.plan import Plan
 from bmexplore.study.bias import checked_for_bias
+from bmexplore.study.choices import wrapping_field
 from bmexplore.study.context import SearchContext
 from bmexplore.study.diagnosis import Diagnosis, with_disputes_noted
+from bmexplore.study.effort import SEARCH_PLAN
 from bmexplore.study.follow_up import FollowUpRunner, RunRequest
 from bmexplore.study.outcome import FASTEST_LABEL
 from bmexplore.updates.algorithm import Algorithm, resolve
 from bmexplore.updates.machine_rule import MachineRule
 from bmexplore.updates.update_rule import UpdateRule
 
-_PLAN = Plan(precision=0.08, most_steps=80_000, quits_if_out_of_reach=True)
+_PLAN = replace(SEARCH_PLAN, precision=0.08, most_steps=80_000, quits_if_out_of_reach=True)
 #: The size is doubled at most this many times.
 _DOUBLINGS = 2
 #: A run at a larger size may cost this many spins times steps.
@@ -102,13 +103,16 @@ def measure_larger_sizes(
 
 
 def ablations(algorithm: Algorithm, context: SearchContext) -> Iterator[Ablation]:
-    """Yield the algorithm without each of its moves, layers and settings in turn."""
+    """Yield the algorithm without each of its moves, wrappers, layers and settings in turn."""
     rules = list(algorithm.moves)
     for index, rule in enumerate(rules):
         before = rules[:index]
         after = rules[index + 1 :]
         if len(rules) > 1:
             yield Ablation(f"without the move {rule.name}", Algorithm(before + after))
+        if field := wrapping_field(type(rule)):
+            unwrapped = Algorithm([*before, *getattr(rule, field), *after])
+            yield Ablation(f"without the wrapper {rule.name}", unwrapped)
         for simpler in _simpler_rules(rule, context):
             try:
                 simpler_rule = check(simpler.rule_class, simpler.values, simpler.label)
@@ -123,6 +127,10 @@ def _simpler_rules(rule: UpdateRule, context: SearchContext) -> Iterator[_Simple
     values = dict(rule)
     for name, declared in rule_class.model_fields.items():
         holds_machine_layers = isinstance(rule, MachineRule) and name == "layers"
+        if name == wrapping_field(rule_class):
+            for inner in ablations(Algorithm(values[name]), context):
+                yield _SimplerRule(inner.label, rule_class, values | {name: inner.algorithm.moves})
+            continue
         if holds_machine_layers or declared.is_required():
             continue
         default = declared.get_default(call_default_factory=True, validated_data=values)

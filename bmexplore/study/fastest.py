@@ -9,24 +9,27 @@ from dataclasses import dataclass, replace
 
 from bmexplore.model.family import ModelFamily
 from bmexplore.sampling.disputes import disagreement
-from bmexplore.sampling.measurement import Measurement, Quantity
+from bmexplore.sampling.measurement import Measurement, Quantity, least_plausible
 from bmexplore.sampling.plan import Plan
 from bmexplore.study.bias import checked_for_bias
 from bmexplore.study.confirmation import failure_of, is_level, verification_of
 from bmexplore.study.context import SearchContext
 from bmexplore.study.diagnosis import Diagnosis, with_disputes_noted
-from bmexplore.study.effort import FIRST_ROUND
+from bmexplore.study.effort import FIRST_ROUND, SEARCH_PLAN
 from bmexplore.study.finalists import choose_finalists, structure_of
-from bmexplore.study.finals import MANY_STEPS, USUAL_STEPS, FinalsResult
+from bmexplore.study.finals import (
+    FINAL_PRECISION,
+    HEAT_PRECISION,
+    MANY_STEPS,
+    USUAL_STEPS,
+    FinalsResult,
+)
 from bmexplore.study.follow_up import FollowUpRunner, RunRequest
-from bmexplore.study.goals import is_resolved, least_plausible, score, value_to_beat
+from bmexplore.study.goals import is_resolved, score, value_to_beat
 from bmexplore.study.outcome import BEST_LABEL, FASTEST_LABEL, Verification
 from bmexplore.study.timing import with_timing
 from bmexplore.study.trials import Trial
 
-# The relative error to which each kind of run measures τ.
-_HEAT_PRECISION = 0.12
-_FINAL_PRECISION = 0.045
 #: A run is given up if it is clearly this many times slower than one before it. The runs are not
 #: timed in turns, so this leaves room for the drift of the clock.
 _ROOM_FOR_DRIFT = 1.5
@@ -124,7 +127,7 @@ class ClockFinals:
         ]
         finalists = choose_finalists(candidates, self._context, "seconds")
         newcomers = [trial for trial in finalists if trial not in self._ranking_runs]
-        self._run_finalists("first runs of the fast finalists", newcomers, _HEAT_PRECISION)
+        self._run_finalists("first runs of the fast finalists", newcomers, HEAT_PRECISION)
 
         sound = {
             trial: run
@@ -140,7 +143,7 @@ class ClockFinals:
         close = self._level_with_fastest(contenders)
         imprecise = [trial for trial in close if not _is_precise(self._ranking_runs[trial])]
         if len(close) > 1 or not all(self._ranking_runs[trial].is_ok for trial in close):
-            self._run_finalists("long runs of the fast finalists", imprecise, _FINAL_PRECISION)
+            self._run_finalists("long runs of the fast finalists", imprecise, FINAL_PRECISION)
             self._apply_times(times)
         trusted = [trial for trial in contenders if self._ranking_runs[trial].is_ok]
         return sorted(trusted, key=lambda trial: score(self._ranking_runs[trial], "seconds"))
@@ -183,12 +186,12 @@ class ClockFinals:
         for leader in leaders:
             if leader.label not in rows:
                 self._trial_of[leader.label] = leader
-                plan = _plan_after(leader.measurement, _FINAL_PRECISION, cutoff)
+                plan = _plan_after(leader.measurement, FINAL_PRECISION, cutoff)
                 requests.append(self._request(leader, context.family, plan))
         for name, algorithm in context.baselines.items():
             run = rows[name].measurement
             if run.status == "too-short" and least_plausible(run.seconds_per_sample) < to_beat:
-                plan = _plan_after(run, _HEAT_PRECISION, cutoff)
+                plan = _plan_after(run, HEAT_PRECISION, cutoff)
                 requests.append(RunRequest(name, algorithm, context.family, plan))
 
         references = [row.measurement for row in rows.values()]
@@ -272,7 +275,7 @@ class ClockFinals:
 
 
 def _is_precise(run: Measurement) -> bool:
-    return run.is_ok and run.tau.error <= _FINAL_PRECISION * run.tau.value
+    return run.is_ok and run.tau.error <= FINAL_PRECISION * run.tau.value
 
 
 def _plan_after(earlier: Measurement, precision: float, cutoff: float) -> Plan:
@@ -282,7 +285,8 @@ def _plan_after(earlier: Measurement, precision: float, cutoff: float) -> Plan:
     """
     tau_in_steps = earlier.tau.value / earlier.sweeps_per_step
     thin = max(1, int(tau_in_steps / _MEASUREMENTS_PER_TAU))
-    return Plan(
+    return replace(
+        SEARCH_PLAN,
         precision=precision,
         thin=thin,
         most_steps=min(USUAL_STEPS, MANY_STEPS // thin),

@@ -4,9 +4,11 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from bmexplore.machine.features import FeatureSet
+from bmexplore.registry import all_rules
+from bmexplore.sampling.measurement import least_plausible
 from bmexplore.study.choices import tuned_values
 from bmexplore.study.context import SearchContext
-from bmexplore.study.goals import Goal, is_resolved, least_plausible, promise
+from bmexplore.study.goals import Goal, is_resolved, promise
 from bmexplore.study.trials import Trial
 from bmexplore.updates.algorithm import Algorithm
 from bmexplore.updates.update_rule import layers_of
@@ -30,7 +32,7 @@ class MoveStructure:
 def structure_of(algorithm: Algorithm) -> list[MoveStructure]:
     """Return what stays the same when the algorithm's numbers are tuned."""
     structure = []
-    for rule in algorithm.moves:
+    for rule in all_rules(algorithm):
         layers = layers_of(rule)
         feature_sets = tuple(layer.features for layer in layers)
         members = tuple(layer.member for layer in layers)

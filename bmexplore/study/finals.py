@@ -5,6 +5,7 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from bmexplore.model.family import ModelFamily, build_model
+from bmexplore.registry import all_rules
 from bmexplore.sampling.measurement import Measurement
 from bmexplore.sampling.plan import Plan
 from bmexplore.study.bias import checked_for_bias
@@ -12,6 +13,7 @@ from bmexplore.study.choices import tuned_values
 from bmexplore.study.confirmation import Confirmation, confirm, is_level
 from bmexplore.study.context import SearchContext
 from bmexplore.study.diagnosis import Diagnosis
+from bmexplore.study.effort import SEARCH_PLAN
 from bmexplore.study.finalists import choose_finalists, structure_of
 from bmexplore.study.follow_up import FollowUpRunner, RunRequest
 from bmexplore.study.outcome import Verification
@@ -24,8 +26,8 @@ MAX_SEARCHED_SPINS = 2**17
 USUAL_STEPS = 240_000
 MANY_STEPS = 2**21
 # The relative error to which each kind of run measures the objective.
-_HEAT_PRECISION = 0.12
-_FINAL_PRECISION = 0.045
+HEAT_PRECISION = 0.12
+FINAL_PRECISION = 0.045
 _BASELINE_PRECISION = 0.06
 #: No longer run would cure these statuses.
 _WRONG_STATUSES = ("failed", "biased", "not-applicable")
@@ -57,18 +59,24 @@ class _Conditions:
 
     @property
     def heat_plan(self) -> Plan:
-        return Plan(
-            precision=_HEAT_PRECISION, most_steps=self.most_steps // 4, quits_if_out_of_reach=True
+        return replace(
+            SEARCH_PLAN,
+            precision=HEAT_PRECISION,
+            most_steps=self.most_steps // 4,
+            quits_if_out_of_reach=True,
         )
 
     @property
     def final_plan(self) -> Plan:
-        return Plan(precision=_FINAL_PRECISION, most_steps=self.most_steps)
+        return replace(SEARCH_PLAN, precision=FINAL_PRECISION, most_steps=self.most_steps)
 
     @property
     def baseline_plan(self) -> Plan:
-        return Plan(
-            precision=_BASELINE_PRECISION, most_steps=self.most_steps, quits_if_out_of_reach=True
+        return replace(
+            SEARCH_PLAN,
+            precision=_BASELINE_PRECISION,
+            most_steps=self.most_steps,
+            quits_if_out_of_reach=True,
         )
 
 
@@ -208,9 +216,10 @@ class Finals:
         # The other contenders stop once they are `ok` and clearly behind the leader.
         lead = self._context.objective_of(self._results[leader])
         cutoff = (self._context.objective, lead.value + lead.error)
-        chasing_plan = replace(conditions.final_plan, cutoff=cutoff, patient=True)
+        leading_plan = replace(conditions.final_plan, quits_if_out_of_reach=True)
+        chasing_plan = replace(leading_plan, cutoff=cutoff, patient=True)
         plans = {
-            trial: conditions.final_plan if trial is leader else chasing_plan
+            trial: leading_plan if trial is leader else chasing_plan
             for trial in contenders
             if trial in newcomers
         }
@@ -252,7 +261,7 @@ class Finals:
         """Return the best finalist that is `ok`. Ties go to the cheaper, then the simpler."""
 
         def preference(trial: Trial) -> tuple[float, int, int]:
-            rules = trial.algorithm(self._context).moves
+            rules = all_rules(trial.algorithm(self._context))
             changed_settings = sum(len(rule.model_dump(exclude_defaults=True)) for rule in rules)
             return self._results[trial].cost, tuned_values(trial.point), changed_settings
 

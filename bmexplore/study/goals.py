@@ -16,6 +16,8 @@ Goal = Literal["sweeps", "seconds", "price"]
 #: A chain must be this many times as long as τ before the estimate of τ is roughly right. A shorter
 #: chain gives an estimate that may be too low by any factor.
 _RESOLVING_TAUS = 25
+#: In the length of a run, a step of more sweeps than this counts as several steps.
+_SWEEPS_OF_A_LONG_STEP = 4
 
 
 def value_for(measurement: Measurement, goal: Goal) -> Quantity:
@@ -41,11 +43,6 @@ def score(measurement: Measurement, goal: Goal) -> float:
     return math.inf
 
 
-def least_plausible(quantity: Quantity) -> float:
-    """Return a value that the truth is unlikely to be below. Short runs underestimate τ."""
-    return quantity.value - min(2 * quantity.error, quantity.value / 2)
-
-
 def is_resolved(measurement: Measurement) -> bool:
     """Return whether a run is `ok`, or is at least long enough for its τ to be roughly right."""
     if measurement.status != "too-short" or measurement.steps is None:
@@ -65,7 +62,8 @@ def promise(measurement: Measurement, goal: Goal) -> tuple[int, int, float]:
     if is_resolved(measurement) and value < math.inf:
         return 0, 0, value
     if measurement.status == "too-short" and value < math.inf:
-        return 1, -(measurement.steps or 0), value
+        weight_of_step = max(1, int(measurement.sweeps_per_step / _SWEEPS_OF_A_LONG_STEP))
+        return 1, -(measurement.steps or 0) * weight_of_step, value
     return 2, 0, value
 
 

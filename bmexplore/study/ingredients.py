@@ -11,7 +11,7 @@ from bmexplore.machine.units import reached_terms
 from bmexplore.machine.variants import variant_tables
 from bmexplore.model.model import Model
 from bmexplore.registry import Registry
-from bmexplore.study.choices import search_marker
+from bmexplore.study.choices import search_marker, wrapping_field
 from bmexplore.updates.machine_rule import MachineRule
 from bmexplore.updates.update_rule import UpdateRule
 
@@ -68,7 +68,8 @@ def usable_members(
 
 def _require_a_value_for_each_field(rule: type[UpdateRule]) -> None:
     for name, declared in rule.model_fields.items():
-        is_set_by_search = issubclass(rule, MachineRule) and name == "layers"
+        holds_layers = issubclass(rule, MachineRule) and name == "layers"
+        is_set_by_search = holds_layers or name == wrapping_field(rule)
         if declared.is_required() and not is_set_by_search and search_marker(declared) is None:
             raise NotApplicable(
                 f"the rule {rule.name} needs a value for its field {name}; "

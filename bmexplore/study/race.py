@@ -13,14 +13,13 @@ from functools import partial
 from bmexplore.execution.batches import wait_for
 from bmexplore.execution.jobs import Failure, Progress, attempt_in_search, make_job
 from bmexplore.execution.workers import Pool
-from bmexplore.sampling.measurement import Measurement
-from bmexplore.sampling.plan import Plan
+from bmexplore.sampling.measurement import Measurement, least_plausible
 from bmexplore.study.bias import checked_for_bias
 from bmexplore.study.context import RACE_STREAM, SearchContext
+from bmexplore.study.effort import SEARCH_PLAN
 from bmexplore.study.goals import (
     Goal,
     is_resolved,
-    least_plausible,
     score,
     value_for,
     value_to_beat,
@@ -117,7 +116,7 @@ class Race:
                 algorithm,
                 context.seed,
                 stream=(RACE_STREAM, round_number, number),
-                plan=Plan(steps=steps),
+                plan=replace(SEARCH_PLAN, steps=steps),
             )
             futures[number] = self._pool.submit(function, job, context.timeout)
 

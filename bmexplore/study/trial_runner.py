@@ -156,7 +156,7 @@ class TrialRunner:
         number = len(self._started)
         stored = self._to_replay[number] if number < len(self._to_replay) else None
         if isinstance(stored, Trial):
-            proposal = _proposal_that_repeats(stored)
+            proposal = replace(_proposal_that_repeats(stored), withheld=proposal.withheld)
         self._study_in_memory.sampler = self.sampler_for(number, proposal.point)
         optuna_trial = self._study_in_memory.ask()
         try:
@@ -178,7 +178,7 @@ class TrialRunner:
     ) -> Algorithm | NamedAlgorithm:
         if proposal.baseline is not None:
             return self.context.baselines[proposal.baseline]
-        return self.context.space.algorithm(optuna_trial)
+        return self.context.space.withholding(proposal.withheld).algorithm(optuna_trial)
 
     @cached_property
     def _race(self) -> RaceResult:

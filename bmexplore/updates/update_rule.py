@@ -21,10 +21,13 @@ class UpdateRule(Plugin):
         companion: If true, a search tries this rule after each other rule, as well as alone.
         opaque: Whether the rule's move honours a model's `log_weight`. A rule that does not is
             never run on a model that has one.
+        search_above_tau: For a rule whose step is dear. A search tries the rule only if the cheaper
+            rules have not brought τ down to this many sweeps. By default it always tries the rule.
     """
 
     companion: ClassVar[bool] = False
     opaque: ClassVar[bool] = False
+    search_above_tau: ClassVar[float] = 0.0
 
     @abstractmethod
     def build(self, model: Model) -> Move:
@@ -94,6 +97,16 @@ def layers_of(rule: UpdateRule) -> list[Layer]:
         items = value if isinstance(value, tuple | list) else [value]
         layers.extend(item for item in items if isinstance(item, Layer))
     return layers
+
+
+def wrapped_rules(rule: UpdateRule) -> dict[str, tuple[UpdateRule, ...]]:
+    """Return the rules that a rule holds, by the name of the field that holds them."""
+    by_field = {}
+    for name, value in rule:
+        items = value if isinstance(value, tuple | list) else [value]
+        if wrapped := tuple(item for item in items if isinstance(item, UpdateRule)):
+            by_field[name] = wrapped
+    return by_field
 
 
 def build_move(rule: UpdateRule, model: Model) -> Move:

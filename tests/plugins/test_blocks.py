@@ -251,7 +251,7 @@ def test_wrong_spins_are_refused(algorithm):
             move.advance(state, spins, 1)
 
 
-def test_the_rules_say_where_they_may_pay():
+def test_the_rules_say_where_they_joins_search():
     all_pairs = Terms(list(itertools.combinations(range(30), 2)), -1.0)
     for model, for_blocks, for_held in [
         (MODELS["even"](), True, False),
@@ -261,8 +261,8 @@ def test_the_rules_say_where_they_may_pay():
         (Model(30, 1.0, {"link": all_pairs}), False, False),
         (baxter_wu(6), True, True),
     ]:
-        assert BlockHeatBath.may_pay(model) == for_blocks
-        assert HeldClusters.may_pay(model) == for_held
+        assert BlockHeatBath.joins_search(model) == for_blocks
+        assert HeldClusters.joins_search(model) == for_held
 
 
 @pytest.mark.slow

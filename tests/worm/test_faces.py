@@ -85,7 +85,7 @@ def test_a_model_without_faces_is_refused_with_the_reason(case):
     build, reason = REFUSED[case]
     with pytest.raises(NotApplicable, match=reason):
         move_of("worm", build())
-    assert not Worm.may_pay(build())
+    assert not Worm.joins_search(build())
 
 
 def test_a_clamp_is_refused_with_the_reason():
@@ -93,13 +93,13 @@ def test_a_clamp_is_refused_with_the_reason():
         Sampler("ising", {"L": 4}, "worm", clamp={0: 1}, jobs=1)
 
 
-def test_worms_may_pay_only_where_faces_are_frustrated():
+def test_worms_joins_search_only_where_faces_are_frustrated():
     for lattice in ("triangular", "kagome", "j1-j2", "plaquette"):
-        assert Worm.may_pay(planar_model(lattice, 6, 6))
-    assert Worm.may_pay(model_of("edwards-anderson", T=1, couplings="gaussian"))
+        assert Worm.joins_search(planar_model(lattice, 6, 6))
+    assert Worm.joins_search(model_of("edwards-anderson", T=1, couplings="gaussian"))
     for lattice in ("square", "honeycomb", "plaquette-only"):
-        assert not Worm.may_pay(planar_model(lattice, 6, 6))
-    assert not Worm.may_pay(model_of("plaquette-ising"))
+        assert not Worm.joins_search(planar_model(lattice, 6, 6))
+    assert not Worm.joins_search(model_of("plaquette-ising"))
 
 
 @pytest.mark.parametrize("n_sides", [2, 3, 4, 6])

@@ -36,6 +36,8 @@ class BlockHeatBath(UpdateRule):
     """
 
     name = "block-heat-bath"
+    #: A sweep costs as much as some eight sweeps of clusters or worms, and τ is seldom below 1.
+    search_above_tau = 8.0
     width: Width = _WIDTH
 
     def build(self, model: Model) -> Move:
@@ -44,10 +46,6 @@ class BlockHeatBath(UpdateRule):
 
     @classmethod
     def joins_search(cls, model: Model) -> bool:
-        return False
-
-    @classmethod
-    def may_pay(cls, model: Model) -> bool:
         """Say whether blocks apply to a model and may beat frozen clusters, without finding any.
 
         Args:
@@ -57,6 +55,8 @@ class BlockHeatBath(UpdateRule):
             True if the model is sparse, and is frustrated or mostly has terms of three or more
             spins.
         """
+        if not super().joins_search(model):
+            return False
         try:
             _require_tractable(model)
         except NotApplicable:

@@ -42,10 +42,6 @@ class HeldClusters(UpdateRule):
 
     @classmethod
     def joins_search(cls, model: Model) -> bool:
-        return False
-
-    @classmethod
-    def may_pay(cls, model: Model) -> bool:
         """Say whether the rule applies to a model and may beat other clusters, without running it.
 
         Args:
@@ -54,7 +50,7 @@ class HeldClusters(UpdateRule):
         Returns:
             True if the model has few colour classes, and mostly terms of three or more spins.
         """
-        if not is_mostly_high_order(model):
+        if not super().joins_search(model) or not is_mostly_high_order(model):
             return False
         try:
             structure = structure_of(model)

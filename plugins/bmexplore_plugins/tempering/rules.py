@@ -2,6 +2,7 @@
 
 import dataclasses
 import time
+from collections.abc import Mapping
 from typing import Annotated, Any, Self
 
 import numpy as np
@@ -29,6 +30,11 @@ _MOST_ROUNDS = 1000
 _ROUNDS = 4
 
 Rounds = Annotated[int, Field(ge=1, le=_MOST_ROUNDS)]
+
+
+def _wraps_a_local_sweep(values: Mapping[str, Any], model: Model | None = None) -> bool:
+    """Return whether a rule with these values holds one local sweep, so that a round is cheap."""
+    return [type(rule) for rule in values["moves"]] == [Local]
 
 
 class _LadderKeys(BaseModel):
@@ -75,8 +81,10 @@ class ParallelTempering(UpdateRule, _LadderKeys):
     """
 
     name = "parallel-tempering"
-    moves: Annotated[tuple[UpdateRule, ...], Field(min_length=1)] = (Local(),)
-    rounds: Rounds = 1
+    #: One round of a ladder is ten sweeps or more, and a state needs several rounds to change.
+    search_above_tau = 30.0
+    moves: Annotated[tuple[UpdateRule, ...], Field(min_length=1), Search()] = (Local(),)
+    rounds: Annotated[Rounds, Search(exact=(16, _ROUNDS), when=_wraps_a_local_sweep)] = 1
 
     @field_validator("moves", mode="before")
     @classmethod
@@ -85,7 +93,19 @@ class ParallelTempering(UpdateRule, _LadderKeys):
 
     @classmethod
     def joins_search(cls, model: Model) -> bool:
-        return False
+        """Say whether a search may try the rule, which it does only where all else is slow.
+
+        Args:
+            model: The model of the search.
+
+        Returns:
+            True if the rule applies to the model.
+        """
+        try:
+            cls()._require_applicable(model)
+        except NotApplicable:
+            return False
+        return super().joins_search(model)
 
     def build(self, model: Model) -> Move:
         self._require_applicable(model)
@@ -157,7 +177,7 @@ class ReplicaClusters(ParallelTempering):
     """
 
     name = "replica-clusters"
-    rounds: Annotated[Rounds, Search(exact=(_ROUNDS, 1, 16))] = _ROUNDS
+    rounds: Annotated[Rounds, Search(exact=(_ROUNDS, 16, 1), when=_wraps_a_local_sweep)] = _ROUNDS
     clustered: Annotated[float, Field(gt=0, le=1), Search(0.1, 1, exact=(1.0, 0.5))] = 1.0
 
     def _require_applicable(self, model: Model) -> None:

@@ -50,10 +50,6 @@ class Worm(UpdateRule):
 
     @classmethod
     def joins_search(cls, model: Model) -> bool:
-        return False
-
-    @classmethod
-    def may_pay(cls, model: Model) -> bool:
         """Say whether worms apply to a model and may beat frozen clusters, without running any.
 
         Args:
@@ -62,6 +58,8 @@ class Worm(UpdateRule):
         Returns:
             True if the model has faces, and more than a few of them are frustrated.
         """
+        if not super().joins_search(model):
+            return False
         try:
             surface = find_surface(model)
         except NotApplicable:
