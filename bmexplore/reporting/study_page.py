@@ -74,6 +74,7 @@ def page(found: Findings) -> str:
         has_fastest=found.fastest is not None,
         averages=comparison[["algorithm", *averages]],
         diagnostics=_diagnostics_cells(found) if found.winner else None,
+        shows_own_clusters=bool(found.winner and found.diagnostics["mean_cluster"].notna()[0]),
         finalists=_finalists_cells(found, size_columns),
         recipe=recipe_text(found.winner),
         algorithm=answer_file(found, found.winner),
@@ -157,8 +158,9 @@ def _diagnostics_cells(found: Findings) -> pd.DataFrame:
     cells = readable_cells[["algorithm", "tau"]].copy()
     cells["vs best"] = speed_ratios(table, found.objective_column)
     for name in ("largest_cluster", "mean_cluster"):
-        pairs = zip(table[name], table[f"{name}_err"], strict=True)
-        cells[name] = [with_error(value, error) for value, error in pairs]
+        if table[name].notna().any():
+            pairs = zip(table[name], table[f"{name}_err"], strict=True)
+            cells[name] = [with_error(value, error) for value, error in pairs]
     return cells.join(readable_cells[["acceptance", "status"]])
 
 

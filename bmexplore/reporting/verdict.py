@@ -22,6 +22,8 @@ _VERIFIED = {
 _DISPUTE = "WARNING: rows that are ok disagree on a mean, so one is stuck; see their notes."
 #: This leaves room for an indent and a backslash within the width of the printed text.
 _COMMAND_WIDTH = WIDTH - 4
+#: A gain in τ would mislead without a word on the price, if a sweep is this many times as dear.
+_FAR_DEARER = 10
 _SECONDS = "seconds_per_sample"
 _MEASURE_IN_WORDS = {"tau": "τ", _SECONDS: "CPU time"}
 
@@ -120,7 +122,11 @@ def _gain(found: Findings, label: str, column: str) -> str:
     if not baselines:
         return "No baseline came out ok, so its gain is not known."
     rival = min(baselines, key=lambda row: row[column])
-    return (
+    gain = (
         f"Its gain in {_MEASURE_IN_WORDS[column]} over the best baseline, {rival['algorithm']}, "
         f"is a factor of {_ratio(rival, rows[label], column)}."
     )
+    dearness = rows[label]["ns_per_spin"] / rival["ns_per_spin"]
+    if column == "tau" and dearness >= _FAR_DEARER:
+        gain += f" But its sweep takes about {float(f'{dearness:.2g}'):g} times the CPU time."
+    return gain

@@ -16,6 +16,7 @@ from bmexplore.study.diagnosis import Diagnosis
 from bmexplore.study.effort import SEARCH_PLAN
 from bmexplore.study.finalists import choose_finalists, structure_of
 from bmexplore.study.follow_up import FollowUpRunner, RunRequest
+from bmexplore.study.goals import is_resolved
 from bmexplore.study.outcome import Verification
 from bmexplore.study.trials import Trial
 
@@ -96,19 +97,29 @@ class Finals:
 
     def run(self) -> FinalsResult:
         """Hold the finals, and return their result."""
-        ok_trials = [trial for trial in self._trials if trial.measurement.is_ok]
-        if ok_trials:
-            result = self._contest(ok_trials, _Conditions(self._ranking_family(), USUAL_STEPS))
+        # A larger model may be too hard for all the finalists, as a cold glass often is.
+        families = [self._ranking_family()]
+        if families[0] is not self._context.family:
+            families.append(self._context.family)
+        for family in families:
+            ok_trials = [
+                trial
+                for trial in self._trials
+                if trial.measurement.is_ok and trial not in self._disqualified
+            ]
+            if not ok_trials:
+                break
+            result = self._contest(ok_trials, _Conditions(family, USUAL_STEPS))
             if result.winner is not None:
                 return result
+            self._results = {
+                trial: result
+                for trial, result in self._results.items()
+                if result.status in _WRONG_STATUSES
+            }
 
         # The model is hard. The most promising trials get much longer runs, at the size asked for.
         hopeful = [trial for trial in self._trials if self._may_succeed_in_longer_run(trial)]
-        self._results = {
-            trial: result
-            for trial, result in self._results.items()
-            if result.status in _WRONG_STATUSES
-        }
         candidates = choose_finalists(hopeful, self._context)
         return self._contest(candidates, _Conditions(self._context.family, MANY_STEPS))
 
@@ -210,6 +221,9 @@ class Finals:
         contenders = self._level_with_best(finalists, errors=2, statuses=("ok", "too-short"))
         if not contenders:
             return
+        is_any_resolved = any(is_resolved(self._results[trial]) for trial in contenders)
+        if not is_any_resolved and conditions.family is not self._context.family:
+            return  # The larger model is too hard for all. They are ranked at the size asked for.
         leader = contenders[0]
         if len(contenders) == 1 and self._results[leader].is_ok:
             return

@@ -57,8 +57,9 @@ def propose(context: SearchContext, history: History) -> Iterator[Proposal]:
         yield Proposal("baseline", baseline=name)
 
     history.wait_for_all()
-    for point in context.space.structures():
-        yield Proposal("structure", point, withheld=tuple(context.space.dear_rules))
+    withheld = tuple(context.space.dear_rules)
+    for point in context.space.withholding(withheld).structures():
+        yield Proposal("structure", point, withheld=withheld)
 
     history.wait_for_all()
     withheld = yield from _dear_proposals(context, history)

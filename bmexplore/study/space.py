@@ -190,8 +190,7 @@ class Space:
             for point in single_moves:
                 if point["rule"] not in self._companion_rules:
                     with_companions.append(point | {"then": companion})
-        cheap = self.withholding(dear)
-        return [cheap._walk_through(point).point for point in single_moves + with_companions]
+        return [self._walk_through(point).point for point in single_moves + with_companions]
 
     def dear_structures(self, rule: str, leaders: Sequence[Point]) -> list[Point]:
         """Return the points at which a dear rule is first tried.

@@ -260,6 +260,8 @@ def test_the_rules_say_where_they_joins_search():
         (model_of("plaquette-ising", L=4), False, False),
         (Model(30, 1.0, {"link": all_pairs}), False, False),
         (baxter_wu(6), True, True),
+        (model_of("edwards-anderson", T=1, L=16), True, False),
+        (model_of("edwards-anderson", T=1.1, lattice="cubic"), False, False),
     ]:
         assert BlockHeatBath.joins_search(model) == for_blocks
         assert HeldClusters.joins_search(model) == for_held

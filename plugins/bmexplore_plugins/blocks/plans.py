@@ -62,6 +62,14 @@ def count_partitions(n_spins: int, scopes: Scopes) -> int:
     return min(max(affordable, _FEWEST_PARTITIONS), _MOST_PARTITIONS)
 
 
+def enclosed_fraction(n_spins: int, scopes: Scopes, width: int) -> float:
+    """Return the fraction of the pairs of neighbours that lie within a block, in one partition."""
+    graph = _PlanWriter(n_spins, scopes).graph
+    blocks = partition(graph, width, random.Random(0))
+    enclosed = sum(len(elimination.neighbour_slots) for block in blocks for elimination in block)
+    return 2 * enclosed / max(1, sum(len(neighbours) for neighbours in graph))
+
+
 def plan_for(n_spins: int, scopes: Scopes, width: int) -> Plan:
     """Return the plan for these factors. The last few plans are remembered."""
     return _remembered_plan(n_spins, tuple(each.tobytes() for each in scopes), width)

@@ -10,7 +10,7 @@ from scipy.sparse.csgraph import connected_components
 from bmexplore import Model, Move, NamedAlgorithm, NotApplicable, Search, UpdateRule
 from bmexplore_plugins.blocks.factors import factors_of
 from bmexplore_plugins.blocks.move import BlockMove
-from bmexplore_plugins.blocks.plans import count_partitions
+from bmexplore_plugins.blocks.plans import count_partitions, enclosed_fraction
 from bmexplore_plugins.held.rule import is_mostly_high_order
 
 #: At this width, the tables of one block take up to 128 MiB.
@@ -20,6 +20,9 @@ MAX_SPINS = 2**17
 MAX_TERM_SITES = 2**19
 #: If a site is in more terms than this on average, a block holds too few of them to pay.
 _MOST_USEFUL_TERMS = 16
+#: Blocks pay only if they enclose this fraction of the pairs of neighbours. Strips of a plane
+#: enclose 0.75 or more, and rods of a cubic lattice about a half.
+_LEAST_ENCLOSED = 0.6
 _WIDTH = 8
 
 Width = Annotated[int, Field(ge=1, le=MAX_WIDTH), Search(3, 11, exact=(_WIDTH, 5))]
@@ -46,14 +49,14 @@ class BlockHeatBath(UpdateRule):
 
     @classmethod
     def joins_search(cls, model: Model) -> bool:
-        """Say whether blocks apply to a model and may beat frozen clusters, without finding any.
+        """Say whether blocks apply to a model and may beat frozen clusters.
 
         Args:
             model: The model. Its temperature does not matter.
 
         Returns:
-            True if the model is sparse, and is frustrated or mostly has terms of three or more
-            spins.
+            True if the model is frustrated, has tables or mostly has terms of three or more spins,
+            and if its strips enclose most of its links, as they do in two dimensions.
         """
         if not super().joins_search(model):
             return False
@@ -64,7 +67,10 @@ class BlockHeatBath(UpdateRule):
         groups = model.terms.values()
         if sum(terms.sites.size for terms in groups) > _MOST_USEFUL_TERMS * model.n_spins:
             return False
-        return is_mostly_high_order(model) or _is_frustrated(model)
+        if not (model.tables or is_mostly_high_order(model) or _is_frustrated(model)):
+            return False
+        scopes, _ = factors_of(model)
+        return enclosed_fraction(model.n_spins, scopes, _WIDTH) >= _LEAST_ENCLOSED
 
     def describe(self, model: Model) -> str:
         scopes, _ = factors_of(model)
