@@ -13,6 +13,7 @@ import numpy as np
 from bmexplore.errors import InputError, cause_of, unknown
 from bmexplore.kernels.jit import Array
 from bmexplore.model.deferred_cells import DeferredCells
+from bmexplore.model.estimators import Estimators
 from bmexplore.model.layout import Layout, find_layout
 from bmexplore.model.packings import pack
 from bmexplore.model.symmetries import checked_symmetries
@@ -25,7 +26,7 @@ from bmexplore.model.tables import (
     summed_energies,
 )
 from bmexplore.model.terms import Polynomial, Terms, find_terms, number_rows, site_table, strongest
-from bmexplore.model.values import SITE_VALUES, SiteValues, Vartype, checked_values
+from bmexplore.model.values import SITE_VALUES, SiteValues, Vartype, checked_values, checked_vectors
 
 MAX_SPINS = 2**26
 MAX_CELL_WIDTH = 8
@@ -78,6 +79,11 @@ class Model:
         symmetries: Permutations of more than two `values` that change no interaction between
             sites, each as a list of places in `values`. Cluster updates reflect sites by those that
             are their own inverse, and find any others that they need from the tables.
+        value_vectors: An array with a vector for each of more than two `values`. The vector takes
+            the place of the spin s in the magnetisation and in `order`. By default the vectors
+            point to the corners of a regular simplex, as suits a Potts model.
+        estimators: What is measured in place of the classical averages, if the spins stand for
+            another system, such as a quantum model.
 
     Raises:
         InputError: If an argument is past a limit, or the arguments do not fit together.
@@ -99,6 +105,8 @@ class Model:
     values: Sequence[int] | None = field(default=None, kw_only=True)
     draw_start: Callable[[np.random.Generator], Array] | None = field(default=None, kw_only=True)
     symmetries: Sequence[Sequence[int]] | None = field(default=None, kw_only=True)
+    value_vectors: Array | None = field(default=None, kw_only=True)
+    estimators: Estimators | None = field(default=None, kw_only=True)
 
     def __post_init__(self) -> None:
         if not 1 <= self.n_spins <= MAX_SPINS:
@@ -120,6 +128,7 @@ class Model:
             self._check_sites(name, terms.sites)
             self._check_strength(name, terms)
         self._check_optional_fields()
+        self._check_estimators()
 
     def _check_cells(self) -> None:
         cells = {name: site_table(rows, f"the cells {name!r}") for name, rows in self.cells.items()}
@@ -141,6 +150,8 @@ class Model:
                 f"terms and log_weight are functions of spins; a model of {len(values)} values "
                 "gives all of H as tables"
             )
+        if isinstance(self.estimators, Estimators) and self.estimators.sums:
+            raise InputError(f"the estimators' sums are of spins, not of {len(values)} values")
 
     def _check_tables(self) -> None:
         for name, tables in self.tables.items():
@@ -181,6 +192,8 @@ class Model:
     def _check_optional_fields(self) -> None:
         if self.energy is not None and self.log_weight is None:
             raise InputError("energy is unused without a log_weight")
+        if self.log_weight is not None and self.has_forbidden_states:
+            raise InputError("a model with a log_weight cannot have forbidden states")
         if self.labels is not None and len(self.labels) != self.n_spins:
             raise InputError(f"{len(self.labels)} labels do not name {self.n_spins} spins")
         if math.isnan(self.constant) or abs(self.constant) > MAX_SCALE:
@@ -194,10 +207,25 @@ class Model:
             raise InputError(
                 f'order must be a NumPy array, "overlap" or None, not {self.order!r:.80}'
             )
+        if self.n_values > 2 or self.value_vectors is not None:
+            vectors = checked_vectors(self.value_vectors, self.n_values)
+            object.__setattr__(self, "value_vectors", vectors)
         if self.vartype not in SITE_VALUES:
             raise InputError(unknown("vartype", self.vartype, SITE_VALUES))
         if self.preferred_engine is not None and self.preferred_engine not in _ENGINES:
             raise InputError(unknown("engine", self.preferred_engine, _ENGINES))
+
+    def _check_estimators(self) -> None:
+        if self.estimators is None:
+            return
+        if not isinstance(self.estimators, Estimators):
+            raise InputError(f"estimators must be an Estimators, not {self.estimators!r:.80}")
+        if self.order is not None:
+            raise InputError("order is unused with estimators; name it among their averages")
+        if self.estimators.sums and self.n_values > 2:
+            raise InputError("the estimators' sums are functions of spins, so need two values")
+        for name, terms in self.estimators.sums.items():
+            self._check_sites(name, terms.sites)
 
     @cached_property
     def _polynomial(self) -> Polynomial:
@@ -355,9 +383,7 @@ def log_weights(model: Model, states: Array) -> Array:
     if model.tables:
         values -= model.beta * table_energies(model, states)
     if model.log_weight is not None:
-        # The user's function need not be defined on a forbidden state.
-        for index in np.flatnonzero(values > -np.inf):
-            values[index] += _checked_call(model.log_weight, "log_weight", states[index])
+        values += [_checked_call(model.log_weight, "log_weight", spins) for spins in states]
     return values
 
 

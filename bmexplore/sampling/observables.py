@@ -1,18 +1,20 @@
 """Measuring a model's observables on batches of states."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
 from bmexplore.engines.choice import polynomial_sums
-from bmexplore.errors import FaultyPlugin
+from bmexplore.errors import FaultyPlugin, InputError
 from bmexplore.kernels.jit import Array
 from bmexplore.model.model import Model
-from bmexplore.model.observables import Series, StateBatch, observables_of
+from bmexplore.model.observables import ModelObservables, Series, StateBatch, observables_of
 from bmexplore.model.terms import Polynomial
 from bmexplore.model.user_observables import PreparedObservable, with_first_replica_reversed
+from bmexplore.model.value_sums import value_counts
 from bmexplore.sampling.bins import Bins
+from bmexplore.sampling.measurement import AVERAGES, COLUMNS, TIME_STEP
 from bmexplore.sampling.recording import Recording
 from bmexplore.sampling.tau import ROUNDING
 
@@ -31,6 +33,7 @@ class Observables:
         self, model: Model, observed: Sequence[PreparedObservable] = (), is_clamped: bool = False
     ) -> None:
         self.definitions = observables_of(model, is_clamped)
+        _check_names_of_averages(self.definitions)
         self.observed = observed
         self._model = model
         self._mixtures = {}
@@ -44,7 +47,8 @@ class Observables:
             for polynomial in observable.polynomials:
                 if polynomial not in self._polynomials:
                     self._polynomials.append(polynomial)
-        self._sums = polynomial_sums(self._polynomials, model)
+        if model.n_values == 2:
+            self._sums = polynomial_sums(self._polynomials, model)
         #: For each observable, the rows of the sums that hold its polynomials.
         self._rows = {
             observable.name: np.array(
@@ -59,14 +63,20 @@ class Observables:
         The states lie along the last axis of each result. An observable that needs more replicas
         than `states` has is left out.
         """
-        all_sums = self._sums(states[0])
+        if self._model.n_values > 2:
+            counts = value_counts(states[0], self._model.n_values)
+            all_sums = np.zeros((1, states.shape[1]))  # such a model has no polynomial in spins
+        else:
+            counts = None
+            all_sums = self._sums(states[0])
         total_spin = all_sums[0]
-        values = {}
+        values: dict[str, Array] = {}
         for observable in self.definitions.observables:
             if observable.replicas > len(states):
                 continue
-            batch = StateBatch(states, total_spin, all_sums[self._rows[observable.name]])
-            values[observable.name] = observable.measure(batch)
+            batch = StateBatch(states, total_spin, all_sums[self._rows[observable.name]], counts)
+            measured = observable.measure(batch)
+            values |= measured if isinstance(measured, Mapping) else {observable.name: measured}
         return values
 
     def record(self, states: Array, recording: Recording) -> None:
@@ -108,15 +118,22 @@ class Observables:
         """
         cleaned = dict(series)
         for observable in self.definitions.observables:
-            values = series[observable.name]
-            size = max(observable.scale, float(np.abs(values).max()))
-            if 0 < np.ptp(values) <= ROUNDING * size:
-                cleaned[observable.name] = np.full_like(values, values.flat[0])
+            for name in observable.series_names:
+                values = series[name]
+                size = max(observable.scale, float(np.abs(values).max()))
+                if 0 < np.ptp(values) <= ROUNDING * size:
+                    cleaned[name] = np.full_like(values, values.flat[0])
         return cleaned
 
     def modes(self, series: Series) -> dict[str, Array]:
         """Return the series of each mode that must decorrelate, by the mode's name."""
         return {mode.name: mode.series(series) for mode in self.definitions.modes}
+
+
+def _check_names_of_averages(definitions: ModelObservables) -> None:
+    for average in definitions.averages:
+        if average.name in (*COLUMNS, "algorithm", TIME_STEP) and average.name not in AVERAGES:
+            raise InputError(f"the model has an average named like the column {average.name!r}")
 
 
 def asymmetry_key(name: str) -> str:
