@@ -19,9 +19,11 @@ MAX_STATE_BYTES = 2**31
 _OPEN_ENDED_BUDGET = 4e9
 #: The same in spins times sweeps, which is the tighter limit where a step makes many sweeps.
 _OPEN_ENDED_UPDATES = 1e11
-#: The most that an ordinary step costs, in estimated nanoseconds per spin. It is this much for each
-#: term per spin, where there are more than the two of a square lattice.
-_ORDINARY_PRICE_PER_TERM = 40.0
+#: The estimated nanoseconds that an ordinary step may take, for each term of the model. A small
+#: model can afford the higher figure, until a step takes `_GENEROUS_UP_TO` nanoseconds.
+_PRICE_PER_TERM, _GENEROUS_PRICE_PER_TERM = 8.0, 40.0
+_GENEROUS_UP_TO = 60_000.0
+#: A sparser model counts as having the terms of a square lattice.
 _FEWEST_TERMS_PER_SPIN = 2
 _LEAST_BURN = 100
 _BYTES_PER_SPIN = 8
@@ -108,10 +110,8 @@ class Plan:
         """
         if not self.counts_price or model.log_weight is not None:
             return 1.0  # An opaque weight has a budget of its own.
-        n_terms = sum(len(group.sites) for group in (*model.terms.values(), *model.tables.values()))
-        ordinary = _ORDINARY_PRICE_PER_TERM * max(n_terms, _FEWEST_TERMS_PER_SPIN * model.n_spins)
         price = sweeps_per_step_of(move) * estimated_sweep_price(move, model.n_spins)
-        return max(1.0, price / ordinary)
+        return max(1.0, price / ordinary_step_price(model))
 
     def memory(self, model: Model) -> float:
         """Return roughly the bytes that the run takes at its peak, the model's included."""
@@ -126,3 +126,11 @@ class Plan:
             bytes_per_measurement += _COPIES_OF_STATES * model.n_spins
         series_bytes = self.chains * self.longest(model.n_spins) * bytes_per_measurement
         return model_bytes + chain_bytes + series_bytes
+
+
+def ordinary_step_price(model: Model) -> float:
+    """Return the estimated nanoseconds up to which a step of a search counts as a single step."""
+    n_terms = sum(len(terms.sites) for terms in model.terms.values())
+    n_terms += sum(len(tables.sites) for tables in model.tables.values())
+    n_terms = max(n_terms, _FEWEST_TERMS_PER_SPIN * model.n_spins)
+    return max(_PRICE_PER_TERM * n_terms, min(_GENEROUS_PRICE_PER_TERM * n_terms, _GENEROUS_UP_TO))

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from bmexplore.sampling.measurement import Measurement
-from bmexplore.sampling.plan import Plan
+from bmexplore.sampling.plan import Plan, ordinary_step_price
 from bmexplore.study.context import SearchContext
 from bmexplore.study.goals import value_to_beat
 
@@ -62,6 +62,8 @@ def effort_for(stage: str, known: Sequence[Measurement], context: SearchContext)
         precision=limits.precision,
         most_steps=_MOST_STEPS,
         first_round=FIRST_ROUND,
+        # A structure that cannot become `ok` leaves its time to the dear rules, which come next.
+        quits_if_out_of_reach=stage == "structure" and bool(context.space.dear_rules),
         cutoff=(context.objective, limits.room * value_to_beat(known, context.objective)),
     )
     if "price" not in context.goals:
@@ -69,3 +71,11 @@ def effort_for(stage: str, known: Sequence[Measurement], context: SearchContext)
     to_beat = value_to_beat(known, "price")
     # The trials of a study of format 1 have no price. They must not waive every cutoff.
     return Effort(plan, _ROOM_FOR_PRICE * limits.room * to_beat if to_beat < math.inf else 0.0)
+
+
+def budgets_spent(run: Measurement, context: SearchContext) -> float:
+    """Return the estimated price of a trial's run, in units of the budget of one trial."""
+    if run.steps is None or run.burn is None or run.chains is None or not run.sweep_price > 0:
+        return 0.0
+    price = (run.steps + run.burn) * run.chains * run.sweeps_per_step * run.sweep_price
+    return price / (_MOST_STEPS * ordinary_step_price(context.model))

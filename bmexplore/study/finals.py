@@ -124,7 +124,13 @@ class Finals:
         return self._contest(candidates, _Conditions(self._context.family, MANY_STEPS))
 
     def _ranking_family(self) -> ModelFamily:
-        """Return the model at twice the size, if there is one and it is not too large."""
+        """Return the model at twice the size, if there is one and the finalists can afford it."""
+        ok_trials = [trial for trial in self._trials if trial.measurement.is_ok]
+        leader = min(
+            ok_trials, key=lambda trial: self._context.score(trial.measurement), default=None
+        )
+        if leader is not None and self._context.space.is_dear(leader.point):
+            return self._context.family
         larger = self._context.family.larger()
         if larger is not None and build_model(larger).n_spins <= MAX_SEARCHED_SPINS:
             return larger

@@ -9,14 +9,19 @@ import numpy as np
 
 from bmexplore.study.choices import Point
 from bmexplore.study.context import NEIGHBOUR_STREAM, SearchContext
+from bmexplore.study.effort import budgets_spent
 from bmexplore.study.goals import Goal, promise, value_to_beat
-from bmexplore.study.space import Space
 from bmexplore.study.trials import Trial
 
 #: For each goal, corners and neighbours are derived from this many of the best trials.
 _PARENTS = 3
 #: A neighbour that has been proposed before is drawn again, at most this many times.
 _MOST_DRAWS = 10
+#: The trials of dear rules may together spend this many budgets of a trial, and a little more for
+#: each trial of the study. While they are above that, the cheap rules are tuned alone.
+_DEAR_BUDGETS = 4
+_DEAR_BUDGETS_PER_TRIAL = 0.1
+_LATEST = 5
 
 
 @dataclass(frozen=True)
@@ -62,22 +67,36 @@ def propose(context: SearchContext, history: History) -> Iterator[Proposal]:
         yield Proposal("structure", point, withheld=withheld)
 
     history.wait_for_all()
-    withheld = yield from _dear_proposals(context, history)
-    space = context.space.withholding(withheld)
+    needless = yield from _dear_proposals(context, history)
     structures = _structures(history)
     for goal in context.goals:
         for parent in _most_promising(structures, goal):
-            for point in space.corners(parent.point):
-                if point not in history.proposed_points:
-                    yield Proposal("corner", point, withheld=withheld)
+            for point in context.space.withholding(needless).corners(parent.point):
+                is_barred = context.space.is_dear(point) and _dear_rules_must_wait(context, history)
+                if point not in history.proposed_points and not is_barred:
+                    yield Proposal("corner", point, withheld=needless)
 
     history.wait_for_all()
-    while True:
-        # TPE alone seldom keeps all that is good in a trial, so it takes turns with neighbours.
-        for goal in context.goals:
-            point = _neighbour_of_a_good_trial(goal, space, context, history)
+    # TPE alone seldom keeps all that is good in a trial, so it takes turns with neighbours.
+    for turn in itertools.cycle([*context.goals, None]):
+        must_wait = _dear_rules_must_wait(context, history)
+        withheld = tuple(context.space.dear_rules) if must_wait else needless
+        if turn is None:
+            yield Proposal("tpe", withheld=withheld)
+        else:
+            point = _neighbour_of_a_good_trial(turn, withheld, context, history)
             yield Proposal("neighbour", point, withheld=withheld)
-        yield Proposal("tpe", withheld=withheld)
+
+
+def _dear_rules_must_wait(context: SearchContext, history: History) -> bool:
+    """Return whether the dear rules have used up what they may spend in a study of this length."""
+    space = context.space
+    trials = _without_duplicates(history.known_trials)
+    dear_trials = [trial for trial in trials if space.is_dear(trial.point)]
+    spent = sum(budgets_spent(trial.measurement, context) for trial in dear_trials)
+    # The latest proposals may still be running, so each counts as a whole budget.
+    spent += sum(space.is_dear(point) for point in history.proposed_points[-_LATEST:])
+    return spent > _DEAR_BUDGETS + _DEAR_BUDGETS_PER_TRIAL * len(trials)
 
 
 def _dear_proposals(
@@ -114,12 +133,13 @@ def _structures(history: History) -> list[Trial]:
 
 
 def _neighbour_of_a_good_trial(
-    goal: Goal, space: Space, context: SearchContext, history: History
+    goal: Goal, withheld: Sequence[str], context: SearchContext, history: History
 ) -> Point:
     number = len(history.proposed_points)
     rng = np.random.default_rng(context.seed_sequence(NEIGHBOUR_STREAM, number))
     measured = [trial for trial in history.known_trials if trial.point and trial.description]
-    parents = _most_promising(measured, goal)
+    space = context.space.withholding(withheld)
+    parents = _most_promising([trial for trial in measured if space.allows(trial.point)], goal)
     for _ in range(_MOST_DRAWS):
         point = parents[rng.integers(len(parents))].point if parents else {}
         neighbour = space.neighbour(point, rng)
@@ -130,8 +150,12 @@ def _neighbour_of_a_good_trial(
 
 def _most_promising(trials: Sequence[Trial], goal: Goal) -> list[Trial]:
     """Return the best few trials for the goal. Of several duplicates, only the first counts."""
+    ranked = sorted(_without_duplicates(trials), key=lambda trial: promise(trial.measurement, goal))
+    return ranked[:_PARENTS]
+
+
+def _without_duplicates(trials: Sequence[Trial]) -> list[Trial]:
     by_number: dict[int, Trial] = {}
     for trial in trials:
         by_number.setdefault(trial.number, trial)
-    ranked = sorted(by_number.values(), key=lambda trial: promise(trial.measurement, goal))
-    return ranked[:_PARENTS]
+    return list(by_number.values())

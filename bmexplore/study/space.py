@@ -41,6 +41,8 @@ MAX_LAYERS = 2
 _MOST_CORNERS = 8
 #: The choice of no companion, or of no wrapper.
 _NONE = "none"
+#: The choices of a point that name rules.
+_KEYS_OF_RULES = ("wrapper", "rule", "then")
 
 
 class Space:
@@ -102,6 +104,15 @@ class Space:
         if self._model.log_weight is not None:
             return []
         return [name for name in self._first_rules if self._rules[name].companion]
+
+    def is_dear(self, point: Point) -> bool:
+        """Return whether the point names a dear rule."""
+        dear_rules = self.dear_rules
+        return any(point.get(key) in dear_rules for key in _KEYS_OF_RULES)
+
+    def allows(self, point: Point) -> bool:
+        """Return whether the point names no rule that is withheld."""
+        return not any(self._is_withheld(key, choice) for key, choice in point.items())
 
     def is_companion(self, rule: str) -> bool:
         """Return whether the named rule can run after the others."""
@@ -260,7 +271,7 @@ class Space:
         }
 
     def _is_withheld(self, key: str, choice: Any) -> bool:
-        return key in ("wrapper", "rule", "then") and choice in self._withheld
+        return key in _KEYS_OF_RULES and choice in self._withheld
 
     def _walk_through(self, point: Point) -> PlainestChooser:
         """Make all the choices of a point, and return the chooser, which has recorded them."""
