@@ -133,7 +133,7 @@ def continue_run(
         reach = min(longest, _PATIENCE * affordable)
         if plan.steps is None and chains.model.log_weight is not None:
             limit = reach = min(limit, _affordable_length(run, plan, done))
-        elif plan.steps is None and run.status == "too-short" and run.needed <= reach:
+        elif plan.steps is None and _deserves_patience(run, plan, reach):
             limit = reach
         is_over = done >= limit or (plan.quits_if_out_of_reach and _is_out_of_reach(run, reach))
         growth = None if is_over else _growth(run, plan)
@@ -200,6 +200,13 @@ def _affordable_length(run: Run, plan: Plan, measurements: int) -> int:
     evaluations = run.work.sweeps * run.model.n_spins
     fraction_spent = evaluations / (_EVALUATIONS_PER_STEP * plan.most_steps)
     return int(measurements / fraction_spent)
+
+
+def _deserves_patience(run: Run, plan: Plan, longest: int) -> bool:
+    """Return whether the run is not behind its cutoff, and could become `ok` at this length."""
+    kind, cutoff = plan.cutoff
+    is_ahead = run.objective(kind).value <= cutoff
+    return is_ahead and run.status == "too-short" and run.needed <= longest
 
 
 def _is_out_of_reach(run: Run, longest: int) -> bool:

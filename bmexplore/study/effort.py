@@ -40,7 +40,7 @@ _TUNING_LIMITS = _Limits(precision=0.07, room=1.05)
 _LIMITS_BY_STAGE = {
     # A structure is compared only with the other structures, since none of them is tuned yet.
     "structure": _Limits(precision=0.12, room=1.5),
-    "dear": _Limits(precision=0.12, room=1.5),
+    "dear": _Limits(precision=0.12, room=1.15),
     "corner": _Limits(precision=0.07, room=1.15),
 }
 #: The price of a sweep is only an estimate, so a trial gets this much more room for that goal.
