@@ -30,6 +30,8 @@ MANY_STEPS = 2**21
 HEAT_PRECISION = 0.12
 FINAL_PRECISION = 0.045
 _BASELINE_PRECISION = 0.06
+#: A smaller lead than this factor may be lost at twice the size, as that of blocks often is.
+_SAFE_LEAD = 4
 #: No longer run would cure these statuses.
 _WRONG_STATUSES = ("failed", "biased", "not-applicable")
 
@@ -125,16 +127,23 @@ class Finals:
 
     def _ranking_family(self) -> ModelFamily:
         """Return the model at twice the size, if there is one and the finalists can afford it."""
-        ok_trials = [trial for trial in self._trials if trial.measurement.is_ok]
-        leader = min(
-            ok_trials, key=lambda trial: self._context.score(trial.measurement), default=None
-        )
-        if leader is not None and self._context.space.is_dear(leader.point):
-            return self._context.family
+        if self._dear_rule_leads_by_far():
+            return self._context.family  # Its runs would take minutes on a larger model.
         larger = self._context.family.larger()
         if larger is not None and build_model(larger).n_spins <= MAX_SEARCHED_SPINS:
             return larger
         return self._context.family
+
+    def _dear_rule_leads_by_far(self) -> bool:
+        dear = cheap = math.inf
+        for trial in self._trials:
+            if not trial.measurement.is_ok:
+                continue
+            if self._context.space.is_dear(trial.point):
+                dear = min(dear, self._context.score(trial.measurement))
+            else:
+                cheap = min(cheap, self._context.score(trial.measurement))
+        return _SAFE_LEAD * dear < cheap
 
     def _may_succeed_in_longer_run(self, trial: Trial) -> bool:
         return (

@@ -17,7 +17,7 @@ from bmexplore.machine.unit_groups import Outcome, UnitGroup
 from bmexplore.model.model import Model, negative_energy
 from bmexplore.updates.algorithm import Algorithm
 from bmexplore.updates.machine_rule import MachineRule, machines_of
-from bmexplore.updates.update_rule import describe_rule
+from bmexplore.updates.update_rule import UpdateRule, describe_rule, wrapped_rules
 
 _MOST_KINDS_SHOWN = 4
 _LEAST_PROBABILITY_SHOWN = 1e-9
@@ -39,20 +39,31 @@ _NOTES_ON_SETTINGS = {
 def recipe(algorithm: Algorithm, model: Model) -> list[str]:
     """Return lines that give the probabilities of a step, on this model at its temperature."""
     lines = []
-    notes = []
+    notes: list[str] = []
     for move_number, rule in enumerate(algorithm.moves, start=1):
         lines.append(f"Move {move_number}: {describe_rule(rule, model)}.")
-        if not isinstance(rule, MachineRule):
-            continue
-        machines = machines_of(rule, model)
-        for variant_number, machine in enumerate(machines, start=1):
-            if len(machines) > 1:
-                lines.append(f"Variant {variant_number} of {len(machines)}:")
-            lines.extend(_machine_lines(machine, model))
-        for note in _notes(rule):
-            if note not in notes:
-                notes.append(note)
+        for machine_rule in _machine_rules_in(rule):
+            if machine_rule is not rule:
+                lines.append(f"Within it, at the model's own T, the rule {machine_rule.name} has:")
+            lines.extend(_machine_rule_lines(machine_rule, model))
+            notes += [note for note in _notes(machine_rule) if note not in notes]
     return lines + notes
+
+
+def _machine_rules_in(rule: UpdateRule) -> Iterator[MachineRule]:
+    """Yield the rule if it describes a machine, and then such rules that it wraps."""
+    if isinstance(rule, MachineRule):
+        yield rule
+    for wrapped in itertools.chain(*wrapped_rules(rule).values()):
+        yield from _machine_rules_in(wrapped)
+
+
+def _machine_rule_lines(rule: MachineRule, model: Model) -> Iterator[str]:
+    machines = machines_of(rule, model)
+    for variant_number, machine in enumerate(machines, start=1):
+        if len(machines) > 1:
+            yield f"Variant {variant_number} of {len(machines)}:"
+        yield from _machine_lines(machine, model)
 
 
 def _notes(rule: MachineRule) -> Iterator[str]:
