@@ -25,6 +25,10 @@ _PRICE_PER_TERM, _GENEROUS_PRICE_PER_TERM = 8.0, 40.0
 _GENEROUS_UP_TO = 60_000.0
 #: A sparser model counts as having the terms of a square lattice.
 _FEWEST_TERMS_PER_SPIN = 2
+#: To get the error of τ below `_ROUGH_PRECISION`, a plan that counts the price spends at most this
+#: many estimated nanoseconds for each of its `most_steps`.
+_PRICE_FOR_PRECISION = 15_000.0
+_ROUGH_PRECISION = 0.12
 _LEAST_BURN = 100
 _BYTES_PER_SPIN = 8
 _BYTES_PER_MEASUREMENT = 250
@@ -56,7 +60,7 @@ class Plan:
     patient: bool = False
     #: Whether an open-ended run gives up once its τ is clearly too large to be `ok` in its budget.
     quits_if_out_of_reach: bool = False
-    #: Whether a dear step counts as several of `steps` or `most_steps`. See `weight_of_step`.
+    #: Whether the price of a step limits the run. See `weight_of_step` and `affordable_precision`.
     counts_price: bool = False
 
     @property
@@ -112,6 +116,18 @@ class Plan:
             return 1.0  # An opaque weight has a budget of its own.
         price = sweeps_per_step_of(move) * estimated_sweep_price(move, model.n_spins)
         return max(1.0, price / ordinary_step_price(model))
+
+    def affordable_precision(self, relative_error: float, price_so_far: float) -> float:
+        """Return the precision at which a run aims that has reached this error at this price.
+
+        The price is in estimated nanoseconds. Half the error takes four times the price, so a plan
+        that counts the price settles for a rough τ where a precise one would take many seconds.
+        """
+        if not self.counts_price:
+            return self.precision
+        price_for_precision = self.most_steps * _PRICE_FOR_PRECISION
+        reachable = relative_error * math.sqrt(price_so_far / price_for_precision)
+        return max(self.precision, min(_ROUGH_PRECISION, reachable))
 
     def memory(self, model: Model) -> float:
         """Return roughly the bytes that the run takes at its peak, the model's included."""

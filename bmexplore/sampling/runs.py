@@ -17,7 +17,7 @@ from bmexplore.model.orbits import value_orbits
 from bmexplore.model.user_observables import PreparedObservable
 from bmexplore.moves import Move
 from bmexplore.moves.clamped import moves_of_chains
-from bmexplore.moves.move import sweeps_per_step_of
+from bmexplore.moves.move import estimated_sweep_price, sweeps_per_step_of
 from bmexplore.sampling.chains import HEAT_BATH_STREAM, Chains, side_seed
 from bmexplore.sampling.measurement import least_plausible
 from bmexplore.sampling.move_diagnostics import diagnostics_of, reset_diagnostics
@@ -232,13 +232,17 @@ def _growth(run: Run, plan: Plan) -> float | None:
     # A run that is too short underestimates τ, so it is safe to give up on such a run too.
     if least_plausible(objective) > cutoff and (not plan.patient or run.status == "ok"):
         return None
-    if relative_error <= plan.precision and run.status == "ok":
+    precision = plan.precision
+    if run.model.log_weight is None:
+        price_so_far = run.work.sweeps * estimated_sweep_price(run.move, run.model.n_spins)
+        precision = plan.affordable_precision(relative_error, price_so_far)
+    if relative_error <= precision and run.status == "ok":
         return None
 
     growth_for_status = run.needed / run.length
     if plan.patient and objective.value > cutoff:
         return max(growth_for_status, 1)
-    growth_for_precision = (relative_error / plan.precision) ** 2
+    growth_for_precision = (relative_error / precision) ** 2
     return max(growth_for_status, growth_for_precision)
 
 

@@ -177,6 +177,7 @@ class ReplicaClusters(ParallelTempering):
     """
 
     name = "replica-clusters"
+    search_above_tau = 2 * ParallelTempering.search_above_tau
     rounds: Annotated[Rounds, Search(exact=(_ROUNDS, 16, 1), when=_wraps_a_local_sweep)] = _ROUNDS
     clustered: Annotated[float, Field(gt=0, le=1), Search(0.1, 1, exact=(1.0, 0.5))] = 1.0
 
