@@ -57,13 +57,14 @@ def effort_for(stage: str, known: Sequence[Measurement], context: SearchContext)
     if stage == "baseline":
         return Effort(_BASELINE_PLAN)
     limits = _LIMITS_BY_STAGE.get(stage, _TUNING_LIMITS)
+    # A run that cannot become `ok` matters only as long as there is no better hope.
+    dear_rules_come_next = stage == "structure" and bool(context.space.dear_rules)
     plan = replace(
         SEARCH_PLAN,
         precision=limits.precision,
         most_steps=_MOST_STEPS,
         first_round=FIRST_ROUND,
-        # A structure that cannot become `ok` leaves its time to the dear rules, which come next.
-        quits_if_out_of_reach=stage == "structure" and bool(context.space.dear_rules),
+        quits_if_out_of_reach=dear_rules_come_next or any(run.is_ok for run in known),
         cutoff=(context.objective, limits.room * value_to_beat(known, context.objective)),
     )
     if "price" not in context.goals:

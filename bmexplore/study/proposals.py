@@ -105,26 +105,16 @@ def _dear_proposals(
     """Try the dear rules for as long as τ is large enough for them. Return those that are left."""
     dear_rules = context.space.dear_rules
     withheld = tuple(dear_rules)
-    for needed_tau, group in itertools.groupby(dear_rules, dear_rules.__getitem__):
-        if (
-            value_to_beat([trial.measurement for trial in history.known_trials], "sweeps")
-            <= needed_tau
-        ):
+    for rule, needed_tau in dear_rules.items():
+        known = [trial.measurement for trial in history.known_trials]
+        if value_to_beat(known, "sweeps") <= needed_tau:
             break
-        rules = list(group)
-        withheld = withheld[len(rules) :]
-        structures = _structures(history)
-        leaders = [
-            trial.point for goal in context.goals for trial in _most_promising(structures, goal)[:1]
-        ]
+        withheld = withheld[1:]
+        leaders = _most_promising(_structures(history), context.objective)[:1]
         space = context.space.withholding(withheld)
-        points = [point for rule in rules for point in space.dear_structures(rule, leaders)]
-        # Wrapped companions are the cheapest, so they come first and set the pace for the others.
-        for is_cheapest in (True, False):
-            for point in points:
-                if space.is_companion(point["rule"]) == is_cheapest:
-                    yield Proposal("dear", point, withheld=withheld)
-            history.wait_for_all()
+        for point in space.dear_structures(rule, [leader.point for leader in leaders]):
+            yield Proposal("dear", point, withheld=withheld)
+            history.wait_for_all()  # Each result can prune the next trial, which may be dearer.
     return withheld
 
 

@@ -114,10 +114,6 @@ class Space:
         """Return whether the point names no rule that is withheld."""
         return not any(self._is_withheld(key, choice) for key, choice in point.items())
 
-    def is_companion(self, rule: str) -> bool:
-        """Return whether the named rule can run after the others."""
-        return rule in self._companion_rules
-
     def narrowed(self, rule_names: Sequence[str], member_names: Sequence[str]) -> "Space":
         """Return the part of this space that has only the named rules and members."""
         space = copy.copy(self)

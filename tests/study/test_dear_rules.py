@@ -82,7 +82,7 @@ def test_a_dear_rule_is_tried_only_while_the_cheaper_rules_are_slow(taus, tried)
 
 
 def test_tempering_is_tried_around_a_sweep_and_around_the_best_machine_and_is_tuned():
-    trials = made_up_trials({"multi-cluster": 200, "parallel-tempering": 50}, 60)
+    trials = made_up_trials({"multi-cluster": 200, "parallel-tempering": 70}, 60)
     first = {
         (each.point.get("wrapper"), each.point["rule"]) for each in trials if each.stage == "dear"
     }
