@@ -21,6 +21,8 @@ from bmexplore.moves.spin_arrays import require_spin_array, require_spin_rows
 _FEWEST_COMPILED_STEPS = 4
 #: Ctrl-C has to wait for a compiled call. So it updates at most this many spins, or takes one step.
 _SPINS_PER_CALL = 2**21
+#: The nanoseconds that Python takes to call one part of a step.
+_PRICE_OF_A_CALL = 8000.0
 
 
 class _Turn(NamedTuple):
@@ -61,6 +63,13 @@ def _turns_of(move: Move, state: Any) -> list[_Turn] | None:
     if not all(isinstance(part, PackableMove) for part in move.moves):
         return None
     return [_Turn(turns[0].n_spins, [turn.candidates[0] for turn in turns], state)]
+
+
+def _may_be_compiled(move: Move) -> bool:
+    """Return False if the move has a part that only Python can call, such as a plugin's move."""
+    if isinstance(move, _Sequence):
+        return all(_may_be_compiled(part) for part in move.moves)
+    return isinstance(move, PackableMove)
 
 
 class _Sequence(CompositeMove):
@@ -132,6 +141,11 @@ def _draw_order(turns: list[_Turn], steps: int) -> Array:
 
 class Schedule(_Sequence):
     """A step is one step of each move, in turn."""
+
+    def __init__(self, moves: Sequence[Move]) -> None:
+        super().__init__(moves)
+        if self.sweep_price is not None and not _may_be_compiled(self):
+            self.sweep_price += _PRICE_OF_A_CALL * len(moves) / self.sweeps_per_step
 
     def forget(self, state: CompositeState) -> None:
         """Do nothing, since each move is told to forget before each of its steps."""

@@ -23,6 +23,8 @@ _MOST_USEFUL_TERMS = 16
 #: Blocks pay only if they enclose this fraction of the pairs of neighbours. Strips of a plane
 #: enclose 0.75 or more, and rods of a cubic lattice about a half.
 _LEAST_ENCLOSED = 0.6
+#: On so few spins a strip soon meets itself and encloses less, but it holds much of the model.
+_FEW_SPINS = 200
 _WIDTH = 8
 
 Width = Annotated[int, Field(ge=1, le=MAX_WIDTH), Search(3, 11, exact=(_WIDTH, 5))]
@@ -56,7 +58,7 @@ class BlockHeatBath(UpdateRule):
 
         Returns:
             True if the model is frustrated, has tables or mostly has terms of three or more spins,
-            and if its strips enclose most of its links, as they do in two dimensions.
+            and if it is small or its strips enclose most of its links, as they do in two dimensions.
         """
         if not super().joins_search(model):
             return False
@@ -69,6 +71,8 @@ class BlockHeatBath(UpdateRule):
             return False
         if not (model.tables or is_mostly_high_order(model) or _is_frustrated(model)):
             return False
+        if model.n_spins <= _FEW_SPINS:
+            return True
         scopes, _ = factors_of(model)
         return enclosed_fraction(model.n_spins, scopes, _WIDTH) >= _LEAST_ENCLOSED
 

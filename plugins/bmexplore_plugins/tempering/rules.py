@@ -32,7 +32,7 @@ _ROUNDS = 4
 Rounds = Annotated[int, Field(ge=1, le=_MOST_ROUNDS)]
 
 
-def _wraps_a_local_sweep(values: Mapping[str, Any], model: Model | None = None) -> bool:
+def _wraps_a_local_sweep(values: Mapping[str, Any], model: Model) -> bool:
     """Return whether a rule with these values holds one local sweep, so that a round is cheap."""
     return [type(rule) for rule in values["moves"]] == [Local]
 
@@ -178,7 +178,7 @@ class ReplicaClusters(ParallelTempering):
 
     name = "replica-clusters"
     search_above_tau = 2 * ParallelTempering.search_above_tau
-    rounds: Annotated[Rounds, Search(exact=(_ROUNDS, 16, 1), when=_wraps_a_local_sweep)] = _ROUNDS
+    rounds: Annotated[Rounds, Search(exact=(2, _ROUNDS, 16))] = _ROUNDS
     clustered: Annotated[float, Field(gt=0, le=1), Search(0.1, 1, exact=(1.0, 0.5))] = 1.0
 
     def _require_applicable(self, model: Model) -> None:
