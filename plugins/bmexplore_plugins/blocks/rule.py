@@ -58,7 +58,7 @@ class BlockHeatBath(UpdateRule):
 
         Returns:
             True if the model is frustrated, has tables or mostly has terms of three or more spins,
-            and if it is small or its strips enclose most of its links, as they do in two dimensions.
+            and if it is small or its strips enclose most of its links, as they do in a plane.
         """
         if not super().joins_search(model):
             return False
