@@ -188,10 +188,12 @@ class ClockFinals:
                 self._trial_of[leader.label] = leader
                 plan = _plan_after(leader.measurement, FINAL_PRECISION, cutoff)
                 requests.append(self._request(leader, context.family, plan))
+        yardstick = self._missing_yardstick()
         for name, algorithm in context.baselines.items():
             run = rows[name].measurement
-            if run.status == "too-short" and least_plausible(run.seconds_per_sample) < to_beat:
-                plan = _plan_after(run, HEAT_PRECISION, cutoff)
+            may_be_faster = least_plausible(run.seconds_per_sample) < to_beat
+            if run.status == "too-short" and (may_be_faster or name == yardstick):
+                plan = _plan_after(run, HEAT_PRECISION, math.inf if name == yardstick else cutoff)
                 requests.append(RunRequest(name, algorithm, context.family, plan))
 
         references = [row.measurement for row in rows.values()]
@@ -203,6 +205,14 @@ class ClockFinals:
                 )
             elif row.measurement.is_ok:
                 rows[request.label] = row
+
+    def _missing_yardstick(self) -> str | None:
+        """If no baseline is `ok`, return one whose longer run may show the answers' gain."""
+        runs = [self._rows[name].measurement for name in self._context.baselines]
+        if any(run.is_ok for run in runs):
+            return None
+        resolved = [run for run in runs if is_resolved(run)]
+        return min(resolved, key=lambda run: score(run, "price")).algorithm if resolved else None
 
     def _time_rows(self) -> None:
         context = self._context
