@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from bmexplore.api.algorithms import load_algorithm as load_algorithm
     from bmexplore.api.compare import compare as compare
     from bmexplore.api.dimod_sampler import DimodSampler as DimodSampler
+    from bmexplore.api.extrapolate import extrapolate as extrapolate
     from bmexplore.api.fit import fit as fit
     from bmexplore.api.plugins import list as list
     from bmexplore.api.plugins import new_plugin as new_plugin
@@ -67,6 +68,7 @@ _MODULE_OF = {
     "load_algorithm": "bmexplore.api.algorithms",
     "compare": "bmexplore.api.compare",
     "DimodSampler": "bmexplore.api.dimod_sampler",
+    "extrapolate": "bmexplore.api.extrapolate",
     "fit": "bmexplore.api.fit",
     "list": "bmexplore.api.plugins",
     "new_plugin": "bmexplore.api.plugins",

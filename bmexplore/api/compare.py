@@ -18,6 +18,8 @@ from bmexplore.inputs.targets import Target
 from bmexplore.model.family import ModelFamily, build_model
 from bmexplore.model.user_observables import AnyObservable
 from bmexplore.reporting import plots, scaling
+from bmexplore.reporting.curves import SLICES, scans_slices
+from bmexplore.reporting.extrapolation import extrapolation_frame
 from bmexplore.reporting.frames import measurements_frame
 from bmexplore.reporting.notebook import show_summary_in_notebooks
 from bmexplore.reporting.progress import show_progress
@@ -74,8 +76,9 @@ def compare(
             only in it become one row, with errors from the spread between the samples, and the
             column `samples` takes the parameter's place. The folder keeps each sample's own row.
         plot: A new .png, .pdf or .svg file in which to draw the results.
-        plot_kind: "tau", "binder" or "states". The default, "auto", draws Binder ratios for a grid
-            over sizes and temperatures, and τ otherwise.
+        plot_kind: "tau", "binder", "slices" or "states". The default, "auto", draws Binder ratios
+            for a grid over sizes and temperatures, the extrapolation to Δτ = 0 for another grid
+            over `slices`, and τ otherwise.
         out: A folder that keeps each row as it is measured, so that the same call continues from
             there. It does not keep a row that `failed`.
         scheduler: The address of a Dask scheduler. By default the runs stay on this machine.
@@ -87,7 +90,9 @@ def compare(
     Returns:
         A table with a row for each algorithm on each model. Trust a row only if its `status` is
         `ok`; otherwise its `note` says why not. For a grid over sizes, `attrs["findings"]` holds
-        sentences on the fitted crossing or exponents. A notebook shows the main columns.
+        sentences on the fitted crossing or exponents. For a grid over a quantum model's `slices` it
+        holds the averages at Δτ = 0, which `extrapolate` returns as numbers. A notebook shows the
+        main columns.
 
     Raises:
         InputError: An argument is wrong, or the folder holds another comparison.
@@ -107,6 +112,8 @@ def compare(
     if plot is not None:
         if options.average and options.plot_kind == "states":
             raise InputError("an average has no states to plot; choose another plot_kind")
+        if options.plot_kind == "slices" and len(request.axes.get(SLICES, ())) < 2:
+            raise InputError('the plot_kind "slices" needs several values of the parameter slices')
         plots.check_picture_name(Path(plot))
         check_new_files(Path(plot))
     elif plot_kind is not None:
@@ -124,11 +131,16 @@ def compare(
             rows = batches.measure_all(grid_jobs, grid, request.jobs, scheduler, show)
         rows = _with_disputes_within_each_model(rows, len(chosen))
         table = measurements_frame(rows)
-        _write_table_if_whole(table, grid)
-    require_some_result(table, without_result=["not-applicable", "failed"])
-    if options.average:
-        table = measurements_frame(_averaged(rows, options.average, sets, families, observed))
-        table.attrs["average"] = options.average
+        is_whole = all(grid.row(index) is not None for index in range(len(rows)))
+        if is_whole:
+            _write_new_table(table, grid, "comparison.csv")
+        require_some_result(table, without_result=["not-applicable", "failed"])
+        if options.average:
+            table = measurements_frame(_averaged(rows, options.average, sets, families, observed))
+            table.attrs["average"] = options.average
+        if is_whole and scans_slices(table):
+            name = f"extrapolation-over-{options.average}" if options.average else "extrapolation"
+            _write_new_table(extrapolation_frame(table), grid, f"{name}.csv")
     table.attrs["findings"] = scaling.findings(table)
     if plot is not None:
         _plot(table, grid_jobs, options, Path(plot))
@@ -183,20 +195,18 @@ def _with_disputes_within_each_model(
     return noted
 
 
-def _write_table_if_whole(table: pd.DataFrame, grid: Grid) -> None:
-    """Write the folder's table once it keeps every row. A table that is there already stays."""
-    if grid.folder is None:
-        return
-    path = grid.folder / "comparison.csv"
-    is_whole = all(grid.row(index) is not None for index in range(len(table)))
-    if is_whole and not path.exists():
-        write_text(path, to_csv(table))
+def _write_new_table(table: pd.DataFrame, grid: Grid, name: str) -> None:
+    """Write a table into the grid's folder. A file that is there already stays."""
+    if grid.folder is not None and not (grid.folder / name).exists():
+        write_text(grid.folder / name, to_csv(table))
 
 
 def _plot(table: pd.DataFrame, jobs: Sequence[Job], options: RunOptions, path: Path) -> None:
     kind = options.plot_kind
-    if kind == "auto":
-        kind = "binder" if scaling.scans_temperature(table) else "tau"
+    if kind == "auto" and scaling.scans_temperature(table):
+        kind = "binder"
+    elif kind == "auto":
+        kind = "slices" if scans_slices(table) else "tau"
     with written_aside(path) as file:
         if kind == "states":
             rows_that_ran = table[table["burn"].notna()]
@@ -207,5 +217,7 @@ def _plot(table: pd.DataFrame, jobs: Sequence[Job], options: RunOptions, path: P
             plots.save(lambda: plots.states_figure(rows_that_ran, states, options.thin), file)
         elif kind == "binder":
             plots.save(lambda: plots.binder_figure(table), file)
+        elif kind == "slices":
+            plots.save(lambda: plots.slices_figure(table), file)
         else:
             plots.save(lambda: plots.tau_figure(table), file)

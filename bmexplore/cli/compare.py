@@ -26,7 +26,7 @@ def compare(
     plot: Annotated[
         Path | None, Option(help="Draw the results to this .png, .pdf or .svg.")
     ] = None,
-    plot_kind: Annotated[str | None, Option(help="auto, tau, binder or states.")] = None,
+    plot_kind: Annotated[str | None, Option(help="auto, tau, binder, slices or states.")] = None,
     out: Annotated[
         Path | None, Option(help="Keep each row in this folder, to resume from.")
     ] = None,

@@ -14,7 +14,7 @@ from scipy.special import ndtri
 
 from bmexplore.kernels.jit import Array
 from bmexplore.reporting.curves import trusted_rows
-from bmexplore.reporting.least_squares import Fit
+from bmexplore.reporting.least_squares import Fit, errors_with_shared_samples
 
 #: The probability that noise alone puts some pair of equal ratios significantly in one order.
 _FALSE_ORDER = 0.01
@@ -134,18 +134,6 @@ def _fit(points: pd.DataFrame, guess_of_tc: float, is_average: bool) -> Crossing
         solution = least_squares(residuals, [guess_of_tc, ratio.mean(), 1, *coefficients])
     fit = Fit.at_solution(solution.x, solution.jac, solution.fun)
     if is_average:
-        errors = np.maximum(fit.errors, _errors_with_shared_samples(solution.jac, size))
+        errors = np.maximum(fit.errors, errors_with_shared_samples(solution.jac, size))
         fit = replace(fit, errors=errors)
     return Crossing(fit, form, temperature.min(), temperature.max())
-
-
-def _errors_with_shared_samples(jacobian: Array, size: Array) -> Array:
-    """Return the largest errors that the fitted values can have if rows of one size are correlated.
-
-    An average over disorder has the same samples at every temperature. So the rows of one size
-    rise and fall together, and more temperatures do not shrink the errors as independent rows do.
-    """
-    # How far each fitted value moves when one row moves by its error, shaped (value, row).
-    shifts = np.abs(np.linalg.pinv(jacobian))
-    of_sizes = [shifts[:, size == each].sum(axis=1) for each in np.unique(size)]
-    return np.linalg.norm(of_sizes, axis=0)

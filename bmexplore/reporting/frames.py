@@ -54,6 +54,11 @@ def has_time_step(frame: pd.DataFrame) -> bool:
     return names[names.index("n_spins") + 1] == TIME_STEP
 
 
+def time_step_varies(frame: pd.DataFrame) -> bool:
+    """Return whether the rows have several values of Δτ."""
+    return has_time_step(frame) and count_values(frame[TIME_STEP]) > 1
+
+
 def varying_parameters(frame: pd.DataFrame) -> list[str]:
     """Return the parameters that tell rows apart, except beta, which says no more than T."""
     names = [name for name in parameter_columns(frame) if name != "beta"]

@@ -33,3 +33,15 @@ class Fit:
     def show(self, index: int) -> str:
         """Return one of the values with its error, such as "2.269(3)"."""
         return with_error(self.values[index], self.errors[index])
+
+
+def errors_with_shared_samples(jacobian: Array, size: Array) -> Array:
+    """Return the largest errors that the fitted values can have if rows of one size are correlated.
+
+    An average over disorder has the same samples at every temperature. So the rows of one size
+    rise and fall together, and more temperatures do not shrink the errors as independent rows do.
+    """
+    # How far each fitted value moves when one row moves by its error, shaped (value, row).
+    shifts = np.abs(np.linalg.pinv(jacobian))
+    of_sizes = [shifts[:, size == each].sum(axis=1) for each in np.unique(size)]
+    return np.linalg.norm(of_sizes, axis=0)

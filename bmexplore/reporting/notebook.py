@@ -6,7 +6,9 @@ from types import MethodType
 import jinja2
 import pandas as pd
 
-from bmexplore.reporting.frames import observed_columns, varying_parameters
+from bmexplore.reporting import plots
+from bmexplore.reporting.curves import scans_slices
+from bmexplore.reporting.frames import observed_columns, time_step_varies, varying_parameters
 from bmexplore.reporting.numbers import as_text
 from bmexplore.reporting.tables import (
     SHORT_HEADINGS,
@@ -14,6 +16,7 @@ from bmexplore.reporting.tables import (
     order_is_not_magnetization,
     readable,
 )
+from bmexplore.sampling.measurement import TIME_STEP
 
 _MAIN_COLUMNS = ("tau", "status", "seconds_per_sample", "energy", "order")
 
@@ -39,6 +42,8 @@ def _summary(table: pd.DataFrame) -> str:
     parameters = varying_parameters(table)
     binder = "order_binder" if order_is_not_magnetization(table) else "binder"
     columns = ["algorithm", *parameters, *_MAIN_COLUMNS, binder, *observed_columns(table)]
+    if time_step_varies(table):
+        columns.insert(1 + len(parameters), TIME_STEP)
     shown = table.head(pd.get_option("display.max_rows") or len(table))
     cells = readable(shown, parameters)[list(dict.fromkeys(columns))]
     is_doubtful = table["status"] != "ok"
@@ -50,6 +55,7 @@ def _summary(table: pd.DataFrame) -> str:
         rows=zip(shown.index, cells.to_numpy(), is_doubtful, strict=False),
         notes=[(index, as_text(note)) for index, note in shown["note"].items() if note],
         findings=[as_text(sentence) for sentence in table.attrs["findings"]],
+        picture=plots.embedded(lambda: plots.slices_figure(table)) if scans_slices(table) else None,
         hidden_rows=len(table) - len(shown),
         hidden_doubtful_rows=int(is_doubtful.iloc[len(shown) :].sum()),
         n_columns=len(table.columns),

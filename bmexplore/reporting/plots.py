@@ -1,6 +1,9 @@
-"""The pictures of a comparison: Binder ratios, τ, and successive states."""
+"""The pictures of a comparison: Binder ratios, τ, extrapolations, and successive states."""
 
+import base64
+import io
 import itertools
+import math
 from collections import Counter
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -17,15 +20,18 @@ from matplotlib.ticker import NullLocator
 from bmexplore.errors import InputError, unknown
 from bmexplore.kernels.jit import Array
 from bmexplore.reporting.crossings import RATIO, TC, Crossing, binder_column, find_crossing
-from bmexplore.reporting.curves import curves, scans_temperature, size_parameter
+from bmexplore.reporting.curves import curves, scans_temperature, size_parameter, slice_curves
 from bmexplore.reporting.exponents import EXPONENT, fit_power_law, is_upper_bound
+from bmexplore.reporting.extrapolation import Extrapolation, extrapolations, measured_quantities
 from bmexplore.reporting.frames import varying_parameters
 from bmexplore.reporting.tables import fixed_parameters
+from bmexplore.sampling.measurement import TIME_STEP
 
 _MARKERS = "osD^v"
 _DASHES = ("-", "--", ":", "-.")
 _COLOURS = [f"C{number}" for number in range(10)]
 _TAU_PANELS = {"tau": "slowest observable", "tau_energy": "energy"}
+_PANELS_PER_ROW = 3
 
 
 def check_picture_name(path: Path) -> None:
@@ -41,6 +47,13 @@ def save(draw: Callable[[], Figure], file: Path | IO[bytes]) -> None:
     # Labels hold users' text, which must not be read as mathematics.
     with matplotlib.rc_context({"text.parse_math": False, "legend.fontsize": 8}):
         draw().savefig(file, dpi=110)
+
+
+def embedded(draw: Callable[[], Figure]) -> str:
+    """Draw a figure, and return it as a URL that holds the whole picture."""
+    picture = io.BytesIO()
+    save(draw, picture)
+    return f"data:image/png;base64,{base64.b64encode(picture.getvalue()).decode()}"
 
 
 def binder_figure(table: pd.DataFrame) -> Figure:
@@ -150,6 +163,41 @@ def _tau_curves(table: pd.DataFrame, along: str) -> list[tuple[str, pd.DataFrame
         for temperature, part in rows.groupby("T"):
             by_temperature.append((f"{label}, T = {temperature:g}", part))
     return by_temperature
+
+
+def slices_figure(table: pd.DataFrame) -> Figure:
+    """Draw each average against Δτ², with its fit and its value at Δτ = 0."""
+    labelled_curves = slice_curves(table)
+    if not labelled_curves:
+        raise InputError("there is nothing to plot, as no quantum model was run at several slices")
+    names = measured_quantities(table)
+    n_rows = math.ceil(len(names) / _PANELS_PER_ROW)
+    figure = Figure((11, 0.6 + 2.9 * n_rows), layout="constrained")
+    panels = {}
+    for number, name in enumerate(names, start=1):
+        panels[name] = figure.add_subplot(n_rows, min(len(names), _PANELS_PER_ROW), number)
+        panels[name].set(xlabel="Δτ²", title=name)
+        panels[name].ticklabel_format(useOffset=False)
+    for (label, rows), colour in zip(labelled_curves, itertools.cycle(_COLOURS)):
+        with_squares = rows.assign(_square=rows[TIME_STEP] ** 2)
+        fits = {each.quantity: each for each in extrapolations(rows)}
+        for name, axes in panels.items():
+            text = label
+            if name in fits:
+                _draw_extrapolation(axes, fits[name], rows["beta"].iloc[0], colour)
+                text += f": {fits[name].fit.show(0)}"
+                if fits[name].status != "ok":
+                    text += f", {fits[name].status}"
+            points(axes, with_squares, "_square", name, label=text, color=colour, ls="")
+            axes.legend()
+    _add_title(figure, table)
+    return figure
+
+
+def _draw_extrapolation(axes: Axes, found: Extrapolation, beta: float, colour: str) -> None:
+    time_steps = np.linspace(0, beta / found.slices[0])
+    axes.plot(time_steps**2, found.at(time_steps), color=colour, lw=1)
+    axes.errorbar(0, found.fit.values[0], found.fit.errors[0], marker="*", color=colour, capsize=2)
 
 
 def states_figure(table: pd.DataFrame, strips: Sequence[Array], thin: int) -> Figure:

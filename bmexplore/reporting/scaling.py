@@ -1,19 +1,21 @@
-"""What a grid over sizes shows, in words: where Binder ratios cross, or how τ grows."""
+"""What a grid shows, in words: where Binder ratios cross, how τ grows, and the limit Δτ = 0."""
 
 import pandas as pd
 
 from bmexplore.reporting.crossings import RATIO, TC, NoCrossing, binder_column, find_crossing
 from bmexplore.reporting.curves import curves, scans_temperature, size_parameter, trusted_rows
 from bmexplore.reporting.exponents import EXPONENT, fit_power_law, is_upper_bound
+from bmexplore.reporting.extrapolation import extrapolation_findings
 
 
 def findings(table: pd.DataFrame) -> list[str]:
-    """Return a sentence for each curve of a grid over sizes, and none for any other table."""
+    """Return sentences on each curve of a grid over sizes or slices, and none for other tables."""
+    sentences = list(extrapolation_findings(table))
     size = size_parameter(table)
-    if size is None:
-        return []
-    describe = _describe_crossing if scans_temperature(table) else _describe_exponent
-    return [f"{label}: {describe(rows, size)}" for label, rows in curves(table, size)]
+    if size is not None:
+        describe = _describe_crossing if scans_temperature(table) else _describe_exponent
+        sentences += [f"{label}: {describe(rows, size)}" for label, rows in curves(table, size)]
+    return sentences
 
 
 def _describe_crossing(rows: pd.DataFrame, size: str) -> str:

@@ -1,7 +1,5 @@
 """A study's findings for people: the HTML page, a notebook's summary, and plain text."""
 
-import base64
-import io
 import shlex
 from collections.abc import Callable
 from functools import cache, partial
@@ -83,7 +81,7 @@ def page(found: Findings) -> str:
         next_command="\n".join(next_command(found, found.folder.absolute())),
         repeat=found.repeat_command,
         command=shlex.join(found.repeat_command.words),
-        pictures={name: _embedded(draw) for name, draw in _figures(found).items()},
+        pictures={name: plots.embedded(draw) for name, draw in _figures(found).items()},
     )
 
 
@@ -199,10 +197,3 @@ def _figures_of_outcome(outcome: Outcome) -> dict[str, Callable[[], Figure]]:
             figures["clusters"] = partial(study_plots.clusters_figure, diagnosis.picture, n_spins)
             break
     return figures
-
-
-def _embedded(draw: Callable[[], Figure]) -> str:
-    """Draw a figure, and return it as a URL that holds the whole picture."""
-    picture = io.BytesIO()
-    plots.save(draw, picture)
-    return f"data:image/png;base64,{base64.b64encode(picture.getvalue()).decode()}"

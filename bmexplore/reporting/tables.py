@@ -19,6 +19,7 @@ from bmexplore.reporting.frames import (
     has_time_step,
     observed_columns,
     parameter_columns,
+    time_step_varies,
     varying_parameters,
 )
 from bmexplore.reporting.numbers import as_text, is_missing, with_error
@@ -214,7 +215,7 @@ def _measurements_for_terminal(frame: pd.DataFrame) -> str:
             speed_columns.insert(-1, "engine")
 
     column_groups = [speed_columns, [name for name in AVERAGES if name not in _REPEATED_AVERAGES]]
-    if has_time_step(frame) and count_values(frame[TIME_STEP]) > 1:
+    if time_step_varies(frame):
         column_groups[1].insert(0, TIME_STEP)
     if order_is_not_magnetization(frame):
         column_groups.append(list(_REPEATED_AVERAGES))

@@ -9,7 +9,7 @@ from bmexplore.parameters import Parameters, check
 from bmexplore.sampling.plan import Objective
 from bmexplore.storage.formats import FORMAT, read_toml
 
-PlotKind = Literal["auto", "tau", "binder", "states"]
+PlotKind = Literal["auto", "tau", "binder", "slices", "states"]
 Seed = Annotated[int, Field(ge=0, lt=2**63)]
 
 

@@ -14,13 +14,26 @@ from bmexplore_plugins.models.file import File
 from bmexplore_plugins.models.frustrated import J1J2, EdwardsAnderson, FullyFrustrated
 from bmexplore_plugins.models.ising import Ising
 from bmexplore_plugins.models.plaquette import PlaquetteIsing
+from bmexplore_plugins.quantum.loop import Loop
+from bmexplore_plugins.quantum.transverse_ising import TransverseIsing
+from bmexplore_plugins.quantum.xxz import XXZ
 from bmexplore_plugins.worm.rule import Worm, Worms
 
 
 @hookimpl
 def register_models() -> list[type[ModelFamily]]:
     """Return the built-in models."""
-    return [Ising, PlaquetteIsing, FullyFrustrated, J1J2, EdwardsAnderson, FalicovKimball, File]
+    return [
+        Ising,
+        PlaquetteIsing,
+        FullyFrustrated,
+        J1J2,
+        EdwardsAnderson,
+        FalicovKimball,
+        TransverseIsing,
+        XXZ,
+        File,
+    ]
 
 
 @hookimpl
@@ -58,6 +71,7 @@ def register_algorithms() -> list[type[NamedAlgorithm]]:
         algorithms.HubbardStratonovich,
         algorithms.KandelDomany,
         algorithms.PartialDecoupling,
+        Loop,
         BlockGibbs,
         HeldClusterUpdate,
         Worms,
