@@ -170,6 +170,10 @@ def slices_figure(table: pd.DataFrame) -> Figure:
     labelled_curves = slice_curves(table)
     if not labelled_curves:
         raise InputError("there is nothing to plot, as no quantum model was run at several slices")
+    # The rows of an algorithm that does not mix would only hide the differences between the others.
+    labelled_curves = [
+        each for each in labelled_curves if extrapolations(each[1])
+    ] or labelled_curves
     names = measured_quantities(table)
     n_rows = math.ceil(len(names) / _PANELS_PER_ROW)
     figure = Figure((11, 0.6 + 2.9 * n_rows), layout="constrained")

@@ -91,7 +91,8 @@ def test_keeps_the_exact_distribution(algorithm, model):
 
 def test_every_named_algorithm_has_a_case():
     named = {case[0].partition(":")[0] for case in CASES}
-    assert named | {"self-learning", "rbm"} == set(REGISTRY.classes["algorithm"])  # tests/learning
+    elsewhere = {"self-learning", "rbm", "loop"}  # in tests/learning and test_quantum.py
+    assert named | elsewhere == set(REGISTRY.classes["algorithm"])
 
 
 @pytest.mark.parametrize(

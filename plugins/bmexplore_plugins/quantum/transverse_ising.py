@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping
+from functools import partial
 
 import numpy as np
 from pydantic import field_validator
@@ -71,8 +72,27 @@ class TransverseIsing(OnSlices):
             "link": Terms(links, self.J / self.n_slices()),
             "time-link": Terms(time_links, time_coupling / beta),
         }
-        estimators = estimators_of(self, beta, quantum)
-        return Model(n_spins, beta, terms, self._cells(), shape=self.shape(), estimators=estimators)
+        return Model(
+            n_spins,
+            beta,
+            terms,
+            self._cells(),
+            shape=self.shape(),
+            draw_start=partial(self._draw_start, field * beta / self.n_slices()),
+            estimators=estimators_of(self, beta, quantum),
+        )
+
+    def _draw_start(self, usual_kinks: float, rng: np.random.Generator) -> Array:
+        """Return independent lines, with between no kinks and twice those of a free spin.
+
+        Random spins would have a kink in every second slice, and single clusters and local sweeps
+        would take very long to remove them all.
+        """
+        probability = min(2 * usual_kinks * rng.random(), 0.5)
+        is_kink = rng.random((self.grid().n_sites, self.n_slices())) < probability
+        is_kink[:, 0] = rng.random(len(is_kink)) < 0.5
+        is_down = np.logical_xor.accumulate(is_kink, axis=1)
+        return np.where(is_down, np.int8(-1), np.int8(1)).ravel()
 
     def _cells(self) -> dict[str, Array]:
         """Return the lattice's cells in each slice, and its links and triangles over a slice."""

@@ -92,7 +92,7 @@ class OnSlices(OnLattice):
     def describe(self) -> str:
         """State Δτ."""
         time_step = self._beta() / self.n_slices()
-        return f"{self.slices} slices, dtau = {time_step:.4g}: averages are exact to order dtau^2"
+        return f"{self.slices} slices, dtau = {time_step:.4g}; averages are off by order dtau^2"
 
     def smaller(self) -> Self:
         """Return the model on a few sites and slices, at the same Δτ and so at a higher T."""
