@@ -1,7 +1,7 @@
 """Shortcuts for tests that run a search."""
 
 from bmexplore.execution import children
-from bmexplore.reporting import study_page
+from bmexplore.reporting import plots
 from bmexplore.sampling import checks
 from bmexplore.study import timing
 
@@ -15,6 +15,6 @@ def be_quick(monkeypatch):
     """Leaves out most of a tiny search's time: workers, pictures, a thorough verify and timing."""
     monkeypatch.setattr(checks, "REPLICAS", 2000)
     monkeypatch.setattr(checks, "_MOST_STARTS", 512)
-    monkeypatch.setattr(study_page, "_embedded", lambda draw: "data:,")
+    monkeypatch.setattr(plots, "embedded", lambda draw: "data:,")
     monkeypatch.setattr(timing, "_SECONDS_PER_TURN", 1e-4)
     without_workers(monkeypatch)

@@ -30,4 +30,4 @@ def extrapolate(table: pd.DataFrame) -> pd.DataFrame:
             "values of slices"
         )
     # pandas reads an empty note from a file as NaN.
-    return extrapolation_frame(table.assign(note=table["note"].fillna("").astype(str)))
+    return extrapolation_frame(table.assign(note=table["note"].astype(object).fillna("")))

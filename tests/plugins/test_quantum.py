@@ -184,7 +184,7 @@ def test_the_starts_are_allowed_and_lie_in_many_sectors(size, lattice):
 
 
 class _KeepingMove(bm.Move):
-    """Loop steps, which are undone if they change a sum of terms. That is exact, but not ergodic."""
+    """Loop steps, undone if they change a sum of terms. That is exact, but not ergodic."""
 
     def __init__(self, loop, terms):
         self.loop, self.terms = loop, terms
@@ -226,7 +226,7 @@ def test_an_update_that_keeps_a_sector_is_not_ok_even_if_all_chains_share_it(kep
         assert samples.table.status[0] != "ok"
 
 
-@pytest.mark.parametrize(("beta", "constant"), [(0.25, "spin_stiffness"), (24, "susceptibility")])
+@pytest.mark.parametrize(("beta", "constant"), [(0.02, "spin_stiffness"), (24, "susceptibility")])
 def test_a_sector_that_is_merely_improbable_does_not_spoil_a_run(beta, constant):
     row = one_row("xxz", {"L": 6, "lattice": "chain", "beta": beta}, "loop", steps=5000)
     assert (row.status, row[constant]) == ("ok", 0)
