@@ -37,6 +37,9 @@ _EVALUATIONS_PER_STEP = 4
 #: An open-ended run gives up if a mode is still frozen after this many measurements per chain.
 _FROZEN_AFTER = 8000
 _HEAT_BATH_STEPS = 1000
+#: Among forbidden states a heat bath is dear and often cannot move at all, and scouts check the run
+#: anyway. So each chain's heat bath makes only about this many updates.
+_CONSTRAINED_HEAT_BATH_UPDATES = 2**19
 #: The most steps that the first chain takes alone, before the second starts from its reverse.
 _SETTLING_STEPS = 1000
 #: Threads wait for each other at a pause, so pauses must be rare enough to cost next to nothing.
@@ -249,11 +252,12 @@ def _estimate_modes(series: Series, chains: Chains) -> dict[str, Estimate]:
     modes = chains.observables.modes(series)
     estimates = {name: estimate_tau(values) for name, values in modes.items()}
     frozen = [name for name, estimate in estimates.items() if estimate.status == "frozen"]
-    if frozen:
+    constant = [name for name in frozen if _has_one_value(modes[name])]
+    if constant:
         steps = min(series["energy"].shape[-1], _HEAT_BATH_STEPS)
         under_heat_bath = _modes_under_heat_bath(chains, steps)
-        for name in frozen:
-            if _has_one_value(modes[name]) and _has_one_value(under_heat_bath[name]):
+        for name in constant:
+            if _has_one_value(under_heat_bath[name]):
                 del estimates[name]
     return estimates
 
@@ -272,6 +276,8 @@ def _modes_under_heat_bath(chains: Chains, steps: int) -> dict[str, Array]:
     heat_bath.set_spins(chains.spins[:, : heat_bath.replicas])
     if model.log_weight is not None:
         steps = 1 + steps // model.n_spins  # each step evaluates the weight once per spin
+    if model.has_forbidden_states:
+        steps = min(steps, 1 + _CONSTRAINED_HEAT_BATH_UPDATES // model.n_spins)
     heat_bath.extend(steps)
     observables = heat_bath.observables
     return observables.modes(observables.without_rounding_noise(heat_bath.series()))

@@ -1,11 +1,14 @@
 """A model that says what is measured on it."""
 
 import dataclasses
+import re
+from pathlib import Path
 
 import numpy as np
 import pytest
 
 import bmexplore as bm
+from helpers import assert_close, one_row
 
 BETA = 0.4
 LINKS = bm.Lattice(8, 1).place([(0,), (1,)])
@@ -99,3 +102,12 @@ def test_a_folder_notices_other_estimators(tmp_path):
     assert bm.compare(ring(), **options).ends_squared.equals(first.ends_squared)
     with pytest.raises(bm.InputError, match="estimators has changed"):
         bm.compare(ring(averages={"order": "energy"}), **options)
+
+
+def test_the_example_of_the_manual_gives_a_free_spin():
+    page = (Path(__file__).parents[2] / "docs" / "quantum.md").read_text(encoding="utf-8")
+    names = {}
+    exec(re.findall(r"```python\n(.*?)```", page, re.DOTALL)[-1], names)
+    row = one_row(names["model"], None, "swendsen-wang", steps=20_000)
+    assert_close(row, "energy", -np.tanh(2))
+    assert_close(row, "ratio", -1)

@@ -14,7 +14,7 @@ from helpers import REGISTRY
 
 STUDY = 'model = "ising"\n[parameters]\nL = 6\nT = 2.5\n'
 LAYER = "[[moves]]\nrule = 'multi-cluster'\n[[moves.layers]]\nfeatures = 'parity'\n"
-SHIPPED = sorted(Path(files("bmexplore.studies") / "__init__.py").parent.glob("*.toml"))
+SHIPPED = sorted(Path(files("bmexplore.studies") / "__init__.py").parent.rglob("*.toml"))
 
 
 def write(text, name="file.toml", encoding="utf-8"):
