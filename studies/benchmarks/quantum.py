@@ -137,7 +137,7 @@ def find_loop() -> None:
 
 def price() -> None:
     """Time a sweep of `loop` and one of Swendsen-Wang on as many spins, in turns."""
-    cases = [
+    cases: list[tuple[dict[str, Any], int]] = [
         ({"L": 16, "beta": 32, "Delta": 1}, 512),
         ({"L": 16, "beta": 32, "Delta": 0}, 512),
         ({"L": 16, "beta": 16, "Delta": 2}, 512),

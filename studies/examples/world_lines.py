@@ -50,7 +50,7 @@ def world_lines(state: Array) -> Array:
 
 def draw_graphs(state: Array, rng: np.random.Generator) -> Array:
     """Return the two pairs of spins that each plaquette ties, shaped (pair, end, coordinate)."""
-    pairs = []
+    pairs: list[Array] = []
     for x, t in CORNERS:
         corners = np.array([(x, t), (x + 1, t), (x + 1, t + 1), (x, t + 1)])
         first, second, _, first_after = spins_at(state, corners)
