@@ -2,6 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -54,17 +55,12 @@ class ManyValued(OnLattice):
             every_site = np.arange(self.grid().n_sites).reshape(-1, 1)
             tables["field"] = Tables(every_site, site)
         order = self.antiferromagnetic_order() if is_antiferromagnet else None
+        bare_lattice = self.assemble(beta, {}, order)
         values = self.site_values()
         if len(values) == 2:  # These are spins, which need neither symmetries nor vectors.
-            return self.assemble(beta, {}, order, tables=tables, values=values)
-        return self.assemble(
-            beta,
-            {},
-            order,
-            tables=tables,
-            values=values,
-            symmetries=symmetries,
-            value_vectors=vectors,
+            return replace(bare_lattice, tables=tables, values=values)
+        return replace(
+            bare_lattice, tables=tables, values=values, symmetries=symmetries, value_vectors=vectors
         )
 
     def smaller(self) -> Self:
