@@ -226,6 +226,7 @@ def test_an_update_that_keeps_a_sector_is_not_ok_even_if_all_chains_share_it(kep
         assert samples.table.status[0] != "ok"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("beta", "constant"), [(0.02, "spin_stiffness"), (24, "susceptibility")])
 def test_a_sector_that_is_merely_improbable_does_not_spoil_a_run(beta, constant):
     row = one_row("xxz", {"L": 6, "lattice": "chain", "beta": beta}, "loop", steps=5000)

@@ -77,6 +77,7 @@ def test_slices_is_never_taken_for_a_size():
     assert sum("at dtau = 0" in sentence for sentence in both) == 3
 
 
+@pytest.mark.slow
 def test_a_ring_of_eight_extrapolates_to_its_exact_energy(run):
     grid = "transverse-ising -p lattice=chain -p L=8 -p beta=2 -p slices=8,11,16,32"
     status, out, _ = run(
