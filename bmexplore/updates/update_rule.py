@@ -19,6 +19,8 @@ class UpdateRule(Plugin):
 
     Attributes:
         companion: If true, a search tries this rule after each other rule, as well as alone.
+        search_above_tau: For a rule whose step is dear. A search tries the rule only if the cheaper
+            rules have not brought τ down to this many sweeps. By default it always tries the rule.
         opaque: Whether the rule's move honours a model's `log_weight`. A rule that does not is
             never run on a model that has one.
         honours_forbidden_states: Whether the rule's move never enters a state that the model's
@@ -33,6 +35,7 @@ class UpdateRule(Plugin):
 
     companion: ClassVar[bool] = False
     opaque: ClassVar[bool] = False
+    search_above_tau: ClassVar[float] = 0.0
     honours_forbidden_states: ClassVar[bool] = False
     handles_many_values: ClassVar[bool] = False
 
@@ -117,6 +120,16 @@ def layers_of(rule: UpdateRule) -> list[Layer]:
         items = value if isinstance(value, tuple | list) else [value]
         layers.extend(item for item in items if isinstance(item, Layer))
     return layers
+
+
+def wrapped_rules(rule: UpdateRule) -> dict[str, tuple[UpdateRule, ...]]:
+    """Return the rules that a rule holds, by the name of the field that holds them."""
+    by_field = {}
+    for name, value in rule:
+        items = value if isinstance(value, tuple | list) else [value]
+        if wrapped := tuple(item for item in items if isinstance(item, UpdateRule)):
+            by_field[name] = wrapped
+    return by_field
 
 
 def unsupported_trait(rule: type[UpdateRule], model: Model) -> str | None:

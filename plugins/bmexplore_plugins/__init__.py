@@ -17,6 +17,9 @@ from bmexplore_plugins.models.frustrated import J1J2, EdwardsAnderson, FullyFrus
 from bmexplore_plugins.models.ising import Ising
 from bmexplore_plugins.models.plaquette import PlaquetteIsing
 from bmexplore_plugins.models.potts import Clock, Potts
+from bmexplore_plugins.quantum.loop import Loop
+from bmexplore_plugins.quantum.transverse_ising import TransverseIsing
+from bmexplore_plugins.quantum.xxz import XXZ
 from bmexplore_plugins.worm.rule import Worm, Worms
 
 
@@ -30,6 +33,8 @@ def register_models() -> list[type[ModelFamily]]:
         J1J2,
         EdwardsAnderson,
         FalicovKimball,
+        TransverseIsing,
+        XXZ,
         Potts,
         Clock,
         BlumeCapel,
@@ -73,6 +78,7 @@ def register_algorithms() -> list[type[NamedAlgorithm]]:
         algorithms.HubbardStratonovich,
         algorithms.KandelDomany,
         algorithms.PartialDecoupling,
+        Loop,
         BlockGibbs,
         HeldClusterUpdate,
         Worms,

@@ -85,6 +85,14 @@ def fixed_partitions(
             yield strips(graph, slots, n_values, rng)
 
 
+def enclosed_fraction(n_spins: int, scopes: Scopes, width: int, n_values: int) -> float:
+    """Return the fraction of the pairs of neighbours that lie within a block, in one partition."""
+    graph = FactorGraph(n_spins, scopes).neighbours()
+    blocks = strips(graph, count_slots(width, n_values), n_values, random.Random(0))
+    enclosed = sum(len(elimination.neighbour_slots) for block in blocks for elimination in block)
+    return 2 * enclosed / max(1, sum(len(neighbours) for neighbours in graph))
+
+
 def plan_for(n_spins: int, scopes: Scopes, width: int) -> Plan:
     """Return the plan for these factors. The last few plans are remembered."""
     return _remembered_plan(n_spins, scopes.as_key(), width)
