@@ -138,7 +138,8 @@ def test_a_wrapper_is_told_apart_explained_and_spelt_out_by_what_it_wraps():
     assert simpler["without the move multi-cluster"] == algorithms[0]
     assert simpler["without the layer cell-graph plaquette"].moves[0].moves[0] == MultiCluster()
     tables = recipe(Algorithm([CELL_GRAPHS]), context.model)[1:]
-    assert recipe(algorithms[-1], context.model)[2:] == tables
+    assert recipe(Algorithm([Twice(inner=(CELL_GRAPHS,))]), context.model)[2:] == tables
+    assert {f"    {line}" for line in tables} <= set(recipe(algorithms[-1], context.model))
 
 
 class DearSweep(Move):
