@@ -1,5 +1,6 @@
 """How a model says what is measured on it, if its spins only stand for another system."""
 
+import math
 import numbers
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -7,7 +8,7 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.typing import ArrayLike
 
-from bmexplore.errors import FaultyPlugin, InputError, blaming, unknown
+from bmexplore.errors import FaultyPlugin, InputError, NotApplicable, blaming, unknown
 from bmexplore.kernels.jit import Array
 from bmexplore.model.terms import Terms
 
@@ -39,8 +40,9 @@ class Estimators:
         sums: Named groups of terms. The engines evaluate Σ J Π s of each group, which is much
             faster than NumPy, and `measure` gets the n values of each in its dict `sums`.
         averages: The reported quantities, by the names of their columns. Each is the name of a
-            series, for its mean, or a function of a dict with the mean of every series. `energy` is
-            always reported. Any other usual column, such as `binder`, is empty unless it is named.
+            series, for its mean, or a function of a dict with the mean of every series. A function
+            raises NotApplicable, with the reason, if these means cannot tell its value. `energy` is
+            the mean of that series unless it is named. Any other usual column is then empty.
         modes: The series that must decorrelate before a run is `ok`, beside the energy and the
             squared magnetisation. Name whatever an update might wrongly conserve.
         slices: The Trotter number β/Δτ, if the averages have errors that are even in Δτ. Results
@@ -99,6 +101,24 @@ def measured_series(estimators: Estimators, states: Array, sums: Array) -> dict[
 
 def value_of_average(estimators: Estimators, name: str, *means: float) -> float:
     """Return an average that is a function, given the `means` of all the series in their order."""
+    try:
+        return _evaluated(estimators, name, means)
+    except FaultyPlugin:
+        raise
+    except NotApplicable:
+        return math.nan
+
+
+def why_left_out(estimators: Estimators, name: str, *means: float) -> str:
+    """Return the reason for which an average's function refuses these means, or "" if none."""
+    try:
+        _evaluated(estimators, name, means)
+    except NotApplicable as error:
+        return str(error)
+    return ""
+
+
+def _evaluated(estimators: Estimators, name: str, means: Sequence[float]) -> float:
     function = estimators.averages[name]
     assert callable(function)
     # A ratio may be undefined for some means. NumPy's numbers then give NaN, and do not raise.

@@ -18,6 +18,7 @@ from bmexplore.model.estimators import (
     Estimators,
     measured_series,
     value_of_average,
+    why_left_out,
 )
 from bmexplore.model.model import (
     Model,
@@ -105,6 +106,8 @@ class Average:
     function: Callable[..., float] = _itself
     #: If the quantity is the variance of an observable, this is the name of that observable.
     variance_of: str | None = None
+    #: It takes the means for which `function` gives NaN, and may say why.
+    why_left_out: Callable[..., str] | None = None
 
     @property
     def is_function_of_means(self) -> bool:
@@ -181,8 +184,10 @@ def _with_estimators(
         if isinstance(average, str):
             averages.append(Average(name, partial(_named_series, [average])))
         else:
+            all_series = partial(_named_series, estimators.series)
             function = partial(value_of_average, estimators, name)
-            averages.append(Average(name, partial(_named_series, estimators.series), function))
+            reason = partial(why_left_out, estimators, name)
+            averages.append(Average(name, all_series, function, why_left_out=reason))
     return ModelObservables(observables, modes, averages, classical.is_symmetric)
 
 

@@ -43,12 +43,16 @@ def estimate_average(average: Average, series: Series, check: bool) -> AverageRe
             return AverageResult(Quantity(), omission=omission)
 
     inputs = average.inputs(series)
-    value = float(average.function(*(each.mean() for each in inputs)))
+    means = [each.mean() for each in inputs]
+    value = float(average.function(*means))
     if not math.isfinite(value):
-        return AverageResult(Quantity())
+        omission = average.why_left_out(*means) if average.why_left_out else ""
+        return AverageResult(Quantity(), omission=omission)
     if all(is_constant(each) for each in inputs):
         return AverageResult(Quantity(value))
     fluctuation = _linearised(average, inputs)
+    if is_constant(fluctuation):  # The inputs that vary are not those on which the value depends.
+        return AverageResult(Quantity(value))
     error, chains_disagree = error_of_mean(fluctuation)
     start_matters = check and start_shifts_mean(fluctuation)
     return AverageResult(Quantity(value, error), chains_disagree, start_matters)

@@ -233,6 +233,23 @@ def test_a_sector_that_is_merely_improbable_does_not_spoil_a_run(beta, constant)
     assert (row.status, row[constant]) == ("ok", 0)
 
 
+def test_an_energy_that_rests_on_unseen_flips_is_left_out():
+    """The hot XY ring has E/N = −β/8, of which a run without hops would report a quarter."""
+    ring = {"L": 8, "lattice": "chain"}
+    hot = one_row("xxz", ring | {"Delta": 0, "T": 1e4}, "loop", steps=3000)
+    assert np.isnan(hot.energy) and "energy is left out, as it depends on rare flips" in hot.note
+    weak = ring | {"Gamma": 1e-5, "beta": 0.5}
+    assert_close(
+        one_row("transverse-ising", weak, "swendsen-wang", steps=3000), "energy", -0.465649
+    )
+
+
+def test_a_polarised_ground_state_needs_no_flips():
+    row = one_row("xxz", {"L": 6, "lattice": "chain", "Delta": -3, "beta": 16}, "loop", steps=100)
+    assert (row.energy, row.binder) == pytest.approx((-0.75, 1))
+    assert np.isnan(row.binder_err)
+
+
 @pytest.mark.parametrize(
     ("name", "values", "message"),
     [

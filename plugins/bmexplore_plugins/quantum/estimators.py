@@ -13,12 +13,16 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from bmexplore import Estimators, Terms
+from bmexplore import Estimators, NotApplicable, Terms
 from bmexplore_plugins.quantum.moments import moments_of, staggered_pattern, uniform_pattern
 from bmexplore_plugins.quantum.trotter import OnSlices
 
 Array = NDArray[Any]
 Means = Mapping[str, float]
+
+_NO_KINKS = "it depends on rare flips along imaginary time, and the run saw none"
+#: A run that expects five pairs of kinks, and sees none, is then off by about one error.
+_VARIANCE_THAT_COVERS = 10
 
 
 class Counts(NamedTuple):
@@ -50,9 +54,10 @@ def estimators_of(family: OnSlices, beta: float, quantum: QuantumModel) -> Estim
     """Return the estimators of a quantum model."""
     n_sites = family.grid().n_sites
     patterns = {"uniform": uniform_pattern(family)}
-    series = ["energy", "energy_squared", "energy_slope", "kinks"]
+    series = ["energy", "energy_squared", "energy_slope", "kinks", "stays"]
     modes = []
     averages: dict[str, str | Callable[[Means], float]] = {
+        "energy": _energy(quantum.amplitude, n_sites, family.n_slices()),
         "binder": _binder_ratio("uniform"),
         "specific_heat": _specific_heat(beta, n_sites),
         "susceptibility": "uniform_susceptibility",
@@ -119,16 +124,34 @@ def _energies(
         "energy_squared": energy**2,
         "energy_slope": slope / n_sites,
         "kinks": counts.kinks,
+        "stays": counts.stays,
     }
+
+
+def _energy(amplitude: float, n_sites: int, n_slices: int) -> Callable[[Means], float]:
+    """Return the function for ⟨H⟩ per site, which refuses a run that may have missed much of it.
+
+    At high T or small g, kinks are rare, yet each adds much. Their part E of ⟨H⟩ is at most βg²
+    for each term that could flip, and comes from about one state in 2/(βE). A run that is
+    short enough to miss them all has an error that covers E, if the rest of H varies enough.
+    """
+
+    def of_means(mean: Means) -> float:
+        variance = n_sites**2 * (mean["energy_squared"] - mean["energy"] ** 2)
+        missable = _VARIANCE_THAT_COVERS * amplitude**2 * mean["stays"] / n_slices
+        if mean["kinks"] == 0 and missable > max(variance, 0):
+            raise NotApplicable(_NO_KINKS)
+        return mean["energy"]
+
+    return of_means
 
 
 def _specific_heat(beta: float, n_sites: int) -> Callable[[Means], float]:
     """Return the function for β² ∂² ln Z/∂β² per site."""
 
     def of_means(mean: Means) -> float:
-        # At high T the rare kinks make much of the heat, so a run without any cannot tell it.
-        if mean["kinks"] == 0:
-            return math.nan
+        if mean["kinks"] == 0 and mean["stays"] > 0:
+            raise NotApplicable(_NO_KINKS)
         variance = mean["energy_squared"] - mean["energy"] ** 2
         return beta**2 * (n_sites * variance - mean["energy_slope"])
 
