@@ -16,7 +16,7 @@ from scipy import sparse
 from scipy.sparse.csgraph import breadth_first_order, connected_components
 
 from bmexplore import Model, NotApplicable, Terms, colour_classes
-from bmexplore_plugins.kernel_move import Array
+from bmexplore_plugins.kernel_move import Array, require_no_tables
 
 #: With more classes than this, too few sites are free at a time to form clusters.
 MAX_CLASSES = 12
@@ -49,6 +49,8 @@ class Structure(NamedTuple):
     starts: Array
     #: A row for each term. A shorter term is filled up with −1.
     term_sites: Array
+    #: The colour class of each site.
+    classes: Array
 
 
 def active_terms(model: Model) -> list[tuple[Array, Array]]:
@@ -64,6 +66,7 @@ def active_couplings(model: Model) -> Array:
 
 def sites_key(model: Model) -> SitesKey:
     """Return all that the structure depends on, or raise NotApplicable if there is none."""
+    require_no_tables(model, "held clusters")
     if model.log_weight is not None:
         raise NotApplicable("an opaque weight may couple any sites, so no links can be found")
     key = tuple((sites.shape[1], sites.tobytes()) for sites, _ in active_terms(model))
@@ -103,7 +106,11 @@ def structure_on(n_spins: int, key: SitesKey) -> Structure:
     nodes, links, link_terms = (
         np.concatenate(arrays).astype(np.uint32, order="C") for arrays in zip(*turns, strict=True)
     )
-    return Structure(nodes, links, link_terms, np.cumsum(lengths, axis=0), term_sites)
+    class_of_site = np.empty(n_spins, np.uint8)
+    for number, sites in enumerate(classes):
+        class_of_site[sites] = number
+    starts = np.cumsum(lengths, axis=0)
+    return Structure(nodes, links, link_terms, starts, term_sites, class_of_site)
 
 
 def _turn(n_spins: int, term_sites: Array, free_sites: Array) -> Turn:

@@ -1,11 +1,13 @@
 """The update rule `held-clusters`, and the named algorithm that runs it."""
 
+from collections.abc import Iterator
 from typing import Annotated
 
 import numpy as np
 from pydantic import Field
 
-from bmexplore import Model, Move, NamedAlgorithm, NotApplicable, Search, UpdateRule
+from bmexplore import Model, NamedAlgorithm, NotApplicable, Search, UpdateRule
+from bmexplore_plugins.held.description import held_recipe
 from bmexplore_plugins.held.links import structure_of
 from bmexplore_plugins.held.move import HeldMove, has_cells
 from bmexplore_plugins.rules import MAX_PROBABILITY
@@ -49,15 +51,11 @@ class HeldClusters(UpdateRule):
     graphs: UsesGraphs = True
     exponent: Exponent = _EXPONENT
 
-    def build(self, model: Model) -> Move:
+    def build(self, model: Model) -> HeldMove:
         return HeldMove(model, self.contrary, self.graphs, self.exponent)
 
     @classmethod
     def joins_search(cls, model: Model) -> bool:
-        return False
-
-    @classmethod
-    def may_pay(cls, model: Model) -> bool:
         """Say whether the rule applies to a model and may beat other clusters, without running it.
 
         Args:
@@ -66,7 +64,7 @@ class HeldClusters(UpdateRule):
         Returns:
             True if the model has few colour classes, and mostly terms of three or more spins.
         """
-        if not is_mostly_high_order(model):
+        if not super().joins_search(model) or not is_mostly_high_order(model):
             return False
         try:
             structure = structure_of(model)
@@ -84,6 +82,9 @@ class HeldClusters(UpdateRule):
             f"Evertz, 1993), draw {ties} on the links that are left, and flip the clusters with "
             f"contrary flips (q = {self.contrary:.3g})"
         )
+
+    def describe_details(self, model: Model) -> Iterator[str]:
+        return held_recipe(self.build(model), model, self.contrary, self.exponent)
 
 
 class HeldClusterUpdate(NamedAlgorithm):
