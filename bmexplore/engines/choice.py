@@ -86,11 +86,15 @@ def recoloured_clusters(machine: ColourMachine, antithetic: float, contrary: flo
 
 
 def single_clusters(
-    machines: Sequence[CompiledMachine], accept: bool = False, start: Array | None = None
+    machines: Sequence[CompiledMachine],
+    accept: bool = False,
+    start: Array | None = None,
+    in_turn: bool = False,
 ) -> list[Move]:
     """Return a move that flips single clusters for each variant of a machine.
 
     The pilot runs begin from `start`, which must be allowed. By default it has all spins up.
+    See `SingleClusterTask` for `accept` and `in_turn`.
     """
     spins = np.ones(machines[0].n_spins, np.int8) if start is None else start.copy()
     if layout := machines[0].layout:
@@ -101,14 +105,16 @@ def single_clusters(
             inward = spins[layout.inward.sources] * layout.signs
             moves = _single_clusters(renumbered, accept, inward)
             return [in_layout(move, layout) for move in moves]
-    return _single_clusters(machines, accept, spins)
+    return _single_clusters(machines, accept, spins, in_turn)
 
 
-def _single_clusters(machines: Sequence[CompiledMachine], accept: bool, spins: Array) -> list[Move]:
+def _single_clusters(
+    machines: Sequence[CompiledMachine], accept: bool, spins: Array, in_turn: bool = False
+) -> list[Move]:
     warm_spins = _warm_spins(machines, accept, spins)
     moves = []
     for machine in machines:
-        task = SingleClusterTask(machine, accept, pilot_spins=warm_spins.copy())
+        task = SingleClusterTask(machine, accept, pilot_spins=warm_spins.copy(), in_turn=in_turn)
         moves.append(_build_move(task, machine.preferred_engine))
     return moves
 

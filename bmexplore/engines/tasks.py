@@ -44,6 +44,8 @@ class SingleClusterTask:
     #: Spins near equilibrium, on which pilot runs measure the size of a cluster. A pilot run
     #: advances them in place, so a second pilot run goes on from where the first ended.
     pilot_spins: Array
+    #: Whether clusters of many-valued sites take their reflections in turn, and not at random.
+    in_turn: bool = False
 
     @property
     def cost(self) -> float:

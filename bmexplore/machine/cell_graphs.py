@@ -43,6 +43,8 @@ _MAX_KINDS = 10_000
 #: The most unknowns in all the linear programmes of one unit group. This allows about 5,100
 #: programmes on four sites, or 160 on six.
 _MAX_UNKNOWNS = 250_000
+#: A programme takes about as long as to reorder this many solved ones.
+_ORDERS_PER_PROGRAMME = 4
 #: Roughly the memory that solving a layer takes, for each site of each cell.
 _BYTES_PER_SITE = 100
 
@@ -252,7 +254,11 @@ def _solve_kinds(log_weights: Array, n_sites: int, exponent: float, joins_all: b
         for row, permutation in zip(log_weights, permutations, strict=True)
     ]
 
-    n_distinct = len(set(problems))
+    # Problems that differ only by the order of their sites are solved once, so they count as one.
+    # To find such an order takes time too, which the second number allows for.
+    distinct = set(problems)
+    n_spectra = len({tuple(sorted(problem)) for problem in distinct})
+    n_distinct = max(n_spectra, len(distinct) // _ORDERS_PER_PROGRAMME)
     limit = _MAX_UNKNOWNS // count_graphs(n_sites)
     if n_distinct > limit:
         raise NotApplicable(f"it needs {n_distinct:,} linear programmes; the limit is {limit:,}")

@@ -14,6 +14,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.sparse import csgraph
 
 from bmexplore.kernels.jit import Array
 from bmexplore.model.model import Model
@@ -43,12 +44,14 @@ class Reflections:
         orbits: The number of each value's orbit, shaped (reflection, value).
         members: The values of the spins +1 and −1, shaped (reflection, orbit, 2). Both are the same
             for a fixed value. A reflection with fewer orbits than another repeats its first.
+        n_in_turn: This many reflections, from the first on, are enough to reach every value.
     """
 
     images: Array
     exchanging: Array
     orbits: Array
     members: Array
+    n_in_turn: int
 
     def __len__(self) -> int:
         return len(self.images)
@@ -91,6 +94,9 @@ def find_reflections(model: Model) -> Reflections:
     if not (_keeps(classes, swap) and _keeps(classes, shift)):
         for images in given:
             chosen.add(images)
+    # A site that may not take some values cannot pass through them on its way to others.
+    are_enough = chosen.connects_all() and not model.has_forbidden_states
+    n_enough = len(chosen.reflections) if are_enough else None
     if not all(_keeps(classes, images) for images in rounds):
         for first, second in itertools.combinations(range(n_values), 2):
             if not chosen.exchanges(first, second):
@@ -100,7 +106,7 @@ def find_reflections(model: Model) -> Reflections:
                     chosen.add(min(candidates, key=lambda images: _rank(images, couplings)))
     for images in rounds:
         chosen.add(images if _keeps(classes, images) else chosen.without_known_pairs(images))
-    return _with_orbits(chosen, couplings)
+    return _with_orbits(chosen, couplings, n_enough or len(chosen.reflections))
 
 
 class _Cover:
@@ -113,6 +119,10 @@ class _Cover:
 
     def exchanges(self, first: int, second: int) -> bool:
         return bool(self.exchanging[first, second] != _UNASSIGNED)
+
+    def connects_all(self) -> bool:
+        """Return whether the reflections, one after another, lead from any value to any other."""
+        return bool(csgraph.connected_components(self.exchanging != _UNASSIGNED)[0] == 1)
 
     def without_known_pairs(self, images: Images) -> Images:
         """Return the reflection that exchanges only those pairs that no chosen one does."""
@@ -242,7 +252,7 @@ def _rank(images: Images, energies: Array) -> tuple[float, int]:
     return round(float(strength / max(np.abs(energies).max(), 1e-300)), 9), -n_moved
 
 
-def _with_orbits(chosen: _Cover, energies: Array) -> Reflections:
+def _with_orbits(chosen: _Cover, energies: Array, n_in_turn: int) -> Reflections:
     members_by_reflection = [_oriented_orbits(images, energies) for images in chosen.reflections]
     n_orbits = max(len(members) for members in members_by_reflection)
     images = np.array(chosen.reflections)
@@ -252,7 +262,7 @@ def _with_orbits(chosen: _Cover, energies: Array) -> Reflections:
         for number, pair in enumerate(members):
             row[list(pair)] = number
         padded.append(members + members[:1] * (n_orbits - len(members)))
-    return Reflections(images, chosen.exchanging, orbits, np.array(padded))
+    return Reflections(images, chosen.exchanging, orbits, np.array(padded), n_in_turn)
 
 
 def _oriented_orbits(images: Images, energies: Array) -> list[tuple[int, int]]:

@@ -27,7 +27,8 @@ _HOW_TO_REFLECT = (
     "reflections under which the table below it holds. A step that updates all clusters draws one "
     "reflection uniformly. If it is antithetic, it keeps the last reflection with probability ½, "
     "and otherwise draws all units afresh. A single cluster draws one of the values that its seed "
-    "does not have, and takes the first reflection that exchanges the two."
+    "does not have, and takes the first reflection that exchanges the two. If clusters take the "
+    "reflections in turn, they use the numbers 1 to {n_in_turn}, whatever their seeds are."
 )
 
 
@@ -35,7 +36,7 @@ def embedded_lines(machine: CompiledMachine, model: Model) -> Iterator[str]:
     """List the machine's reflections, and the probabilities of its units under each of them."""
     reflections = machine.reflections
     assert reflections is not None
-    yield _HOW_TO_REFLECT
+    yield _HOW_TO_REFLECT.format(n_in_turn=reflections.n_in_turn)
     shown = site_values(model).shown
     for number, members in enumerate(reflections.members):
         orbits = []

@@ -100,20 +100,25 @@ class MachineRule(UpdateRule):
         moves = [all_clusters(machine, accept, antithetic, contrary) for machine in machines]
         return self._combine(moves, model)
 
-    def flip_one(self, model: Model) -> Move:
+    def flip_one(self, model: Model, in_turn: bool = False) -> Move:
         """Build the move that grows one cluster at a time from a random site, and flips it.
 
         Args:
             model: The model whose distribution the move keeps.
+            in_turn: Whether successive clusters take the reflections of many values in turn. By
+                default each cluster's seed draws a reflection that changes its value.
 
         Returns:
-            The move. The clusters of one step add up to about half of the sites.
+            The move. The clusters of one step add up to about half of the sites, or else to one
+            turn of the reflections.
 
         Raises:
             NotApplicable: If the machine cannot be built on this model, or the closure is unknown.
         """
         accept = self._closes_by_acceptance()
-        moves = single_clusters(machines_of(self, model), accept, fixed_start(model))
+        if in_turn and model.n_values == 2:
+            raise NotApplicable("reflections are unused in a model of two values")
+        moves = single_clusters(machines_of(self, model), accept, fixed_start(model), in_turn)
         return self._combine(moves, model)
 
     def describe(self, model: Model) -> str:

@@ -70,17 +70,27 @@ class MultiCluster(MachineRule):
 class SingleCluster(MachineRule):
     """Grow one of a machine's clusters from a random site and flip it (Wolff, 1989).
 
-    The rule takes the fields of a `MachineRule`: `layers`, `bonds`, `ghost` and `closure`.
+    The rule also takes the fields of a `MachineRule`: `layers`, `bonds`, `ghost` and `closure`.
+
+    Args:
+        reflections: For sites with many values. With "in-turn", successive clusters take the
+            model's reflections in turn. By default each seed draws one that changes its value.
     """
 
     name = "single-cluster"
     honours_forbidden_states = True
     handles_many_values = True
+    reflections: Annotated[
+        Literal["in-turn"] | None,
+        Search(exact=(None, "in-turn"), when=lambda values, model: model.n_values > 2),
+    ] = None
 
     def build(self, model: Model) -> Move:
-        return self.flip_one(model)
+        return self.flip_one(model, in_turn=self.reflections == "in-turn")
 
     def describe(self, model: Model) -> str:
+        if self.reflections == "in-turn":
+            return f"{super().describe(model)}, growing one cluster for each reflection in turn"
         return (
             f"{super().describe(model)}, growing and flipping one cluster at a time, "
             "a set number that comes to about half a sweep"

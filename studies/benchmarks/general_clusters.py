@@ -97,6 +97,18 @@ def cases() -> Iterator[tuple[str, Model, dict[str, Any]]]:
     yield "field, no ghost", field, {"ghost": False}
     yield "J1-J2, heat bath", j1_j2, {"bonds": 0.5}
     yield "dense glass, heat bath", dense, {"bonds": 0.1}
+    potts, clock = lattice("potts"), lattice("clock", T=0.9)
+    blume_capel = lattice("blume-capel", D=1.0, T=1.398)
+    yield "Potts", potts, {}
+    yield "Potts, q = 8", lattice("potts", q=8), {}
+    yield "Potts, field", lattice("potts", h=0.01, T=1.0), {}
+    yield "Potts, graphs", potts, graphs("plaquette")
+    yield "Potts, packed graphs", potts, graphs("plaquette:packed")
+    yield "Potts, heat bath", potts, {"bonds": 0.8}
+    yield "clock", clock, {}
+    yield "clock, packed graphs", clock, graphs("plaquette:packed")
+    yield "Blume-Capel", blume_capel, {}
+    yield "Blume-Capel, packed graphs", blume_capel, graphs("plaquette:packed")
 
 
 def nanoseconds_per_sweep(move: Move, n_spins: int) -> float:

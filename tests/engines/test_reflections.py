@@ -63,6 +63,9 @@ MODELS = {
     "antiferromagnet": lambda: ladder(1.5 * np.eye(3)),
     "clock-4": lambda: ladder(clock_link(4)),
     "clock-5": lambda: ladder(clock_link(5)),
+    "ashkin-teller": lambda: dataclasses.replace(
+        ladder(clock_link(4) - 0.3 * np.eye(4)), symmetries=[(1, 0, 3, 2), (3, 2, 1, 0)]
+    ),
     "blume-capel": lambda: ladder(-np.outer(S, S), 0.8 * S**2),
     "random": lambda: ladder(random_tables(7, 3, 3), random_tables(6, 3)),
     "padded": padded,
@@ -126,6 +129,12 @@ def assert_exact(algorithm, model):
     return move
 
 
+def assert_exact_and_ergodic(algorithm, model):
+    move = assert_exact(algorithm, model)
+    check = check_ergodicity(move, Enumeration(model), np.random.default_rng(1))
+    assert check.passed, check.detail
+
+
 QUICK_MODELS = ["potts-3", "potts-random", "blume-capel", "padded"]
 
 
@@ -134,10 +143,7 @@ QUICK_MODELS = ["potts-3", "potts-random", "blume-capel", "padded"]
     "name", QUICK_MODELS + slow([name] for name in MODELS if name not in QUICK_MODELS)
 )
 def test_the_textbook_updates_are_exact_and_ergodic(name, algorithm):
-    model = MODELS[name]()
-    move = assert_exact(algorithm, model)
-    check = check_ergodicity(move, Enumeration(model), np.random.default_rng(1))
-    assert check.passed, check.detail
+    assert_exact_and_ergodic(algorithm, MODELS[name]())
 
 
 @pytest.mark.parametrize("rule", [MultiCluster, SingleCluster])
@@ -151,6 +157,15 @@ def test_machines_are_exact(machine, name, rule):
 @pytest.mark.parametrize("machine", [{}, MACHINES["graphs"], MACHINES["user"]])
 def test_antithetic_units_and_contrary_flips_are_exact(machine, name):
     assert_exact(MultiCluster(**machine, antithetic=0.9, contrary=0.9), MODELS[name]())
+
+
+@pytest.mark.parametrize(
+    "machine, name",
+    [({}, "ashkin-teller")]
+    + slow(itertools.product([MACHINES["packed"], MACHINES["user"]], ["potts-3", "padded"])),
+)
+def test_reflections_in_turn_are_exact_and_ergodic(machine, name):
+    assert_exact_and_ergodic(SingleCluster(**machine, reflections="in-turn"), MODELS[name]())
 
 
 def test_schedules_of_mixtures_are_exact():
@@ -230,6 +245,8 @@ def test_a_value_that_does_not_exist_is_refused(algorithm, value):
 
 
 def test_settings_that_cannot_work_say_why():
+    with pytest.raises(NotApplicable, match="unused in a model of two values"):
+        move_of(SingleCluster(reflections="in-turn"), model_of("ising", L=4))
     with pytest.raises(NotApplicable, match="for each unit needs a model of two values"):
         move_of(MultiCluster(**layer(Parity, "link", bias=(0.0,) * 7)), MODELS["potts-3"]())
     with pytest.raises(NotApplicable, match=r"entries for 6 sites of 16 values .* the limit is"):

@@ -68,8 +68,8 @@ _SURCHARGE_PER_DOUBLING = 0.15
 #: To find a term and its coefficient takes as long as to read this many of its sites.
 _READS_TO_START_A_TERM = 3
 #: What embedding spins in sites of many values adds, and what drawing one colour's weight takes.
-_ALL_EMBEDDING = _SweepWork(sites=2.0, link_ends=1.0, cell_sites=0.7, varying_reads=1.0)
-_SINGLE_EMBEDDING = _SweepWork(sites=2.0, link_ends=1.0, cell_sites=0.7, varying_reads=1.0)
+_ALL_EMBEDDING = _SweepWork(sites=6.0, link_ends=0.3, cell_sites=0.7, varying_reads=0.0)
+_SINGLE_EMBEDDING = _SweepWork(sites=4.5, link_ends=0.7, cell_sites=1.2, varying_reads=1.0)
 _COLOUR_IN_FIELD = 3.0
 
 

@@ -2,7 +2,9 @@
 
 The cluster's seed draws one of the other values uniformly, and the reflection is the one that
 exchanges the two. So no seed is ever left fixed, and the way back is drawn with the same
-probability. The cluster then grows by the passes of kernel_single_cluster.py. Embedded spins and
+probability. Alternatively, clusters take the reflections in turn, whatever their seeds are.
+
+The cluster grows by the passes of kernel_single_cluster.py. Embedded spins and
 kinds are worked out only where the cluster reaches.
 """
 
@@ -50,6 +52,8 @@ class ReflectedGrowth(NamedTuple):
     embedding: EmbeddingTables
     #: Per kind of link, reflection, value of the site in the cluster and value of the other site.
     link_thresholds: Array
+    #: The number of reflections that clusters take in turn, or 0 if each seed draws its own.
+    n_in_turn: int
 
 
 class ReflectionScratch(NamedTuple):
@@ -203,7 +207,7 @@ def _grow(
 @kernel
 def reflect_single_clusters(
     growth: ReflectedGrowth,
-    clusters_per_step: int,
+    rounds_per_step: int,
     stream: RandomStream,
     scratch: GrowthScratch,
     extra: ReflectionScratch,
@@ -213,21 +217,26 @@ def reflect_single_clusters(
 ) -> tuple[int, int, int]:
     """Fill each row of `out` with the values after `thin` more steps.
 
+    A round is one cluster, or one for each of the reflections that are taken in turn.
     Returns the numbers of sites grown, of clusters grown and of clusters reflected.
     """
     embedding = growth.embedding
     require_indices(values, len(embedding.exchanging))
     for site in range(len(scratch.outside)):
         scratch.outside[site] = 1
+    round_length = max(growth.n_in_turn, 1)
     sites = 0
     clusters = 0
     reflected = 0
     for row in range(len(out)):
         toss_coins(values, stream, extra.symbols)
-        for _ in range(cluster_count(stream, clusters_per_step, thin)):
+        for turn in range(round_length * cluster_count(stream, rounds_per_step, thin)):
             seed = random_site(stream, len(values))
             add_site(scratch, 0, seed)
-            reflection = _draw_reflection(embedding.exchanging, stream, np.int64(values[seed]))
+            if growth.n_in_turn:
+                reflection = turn % round_length
+            else:
+                reflection = _draw_reflection(embedding.exchanging, stream, np.int64(values[seed]))
             size = _grow(growth, reflection, stream, scratch, extra)
             clusters += 1
             if holds_ghost(scratch):

@@ -54,7 +54,7 @@ class ReflectedAllClusters(GeneralAllClusters):
 
 
 class ReflectedSingleClusters(GeneralSingleClusters):
-    """Grow and reflect one cluster at a time, each under a reflection that moves its seed."""
+    """Grow and reflect one cluster at a time, each under a reflection of its own."""
 
     @staticmethod
     def _tables_of(task: SingleClusterTask) -> ReflectedGrowth:
@@ -64,7 +64,8 @@ class ReflectedSingleClusters(GeneralSingleClusters):
         tables = GeneralSingleClusters._growth_tables(task, links)
         on_cells = [group for group in machine.unit_groups if not are_plain_links(group)]
         embedding = embedding_tables(machine.reflections, on_cells, tables.terms, antithetic=0.0)
-        return ReflectedGrowth(tables, embedding, link_thresholds)
+        n_in_turn = machine.reflections.n_in_turn if task.in_turn else 0
+        return ReflectedGrowth(tables, embedding, link_thresholds, n_in_turn)
 
     def _bind(self, state: KernelState) -> BoundKernel:
         tables = self._tables.tables
