@@ -138,10 +138,10 @@ def find_loop() -> None:
 def price() -> None:
     """Time a sweep of `loop` and one of Swendsen-Wang on as many spins, in turns."""
     cases: list[tuple[dict[str, Any], int]] = [
-        ({"L": 16, "beta": 32, "Delta": 1}, 512),
-        ({"L": 16, "beta": 32, "Delta": 0}, 512),
-        ({"L": 16, "beta": 16, "Delta": 2}, 512),
-        ({"L": 8, "beta": 2, "Delta": 0}, 64),
+        ({"L": 16, "beta": 32, "Delta": 1, "slices": 256}, 512),
+        ({"L": 16, "beta": 16, "Delta": 0}, 512),
+        ({"L": 16, "beta": 8, "Delta": 2}, 512),
+        ({"L": 8, "beta": 1, "Delta": 0}, 64),
         ({"lattice": "chain", "L": 64, "beta": 16, "Delta": 1}, 128),
         ({"lattice": "chain", "L": 64, "beta": 64, "Delta": 0, "slices": 128}, 128),
     ]
@@ -170,7 +170,7 @@ def ns_per_spin(sampler: bmexplore.Sampler) -> float:
 
 
 def alps() -> None:
-    """Time an independent sample of the energy, measurements included, here and in ALPS."""
+    """Time an independent sample of the energy, over a whole run, here and in ALPS."""
     program = shutil.which("loop")
     if program is None:
         print("ALPS's program loop is not on the PATH")
@@ -186,7 +186,8 @@ def alps() -> None:
         sweep = (cpu_seconds() - start) / ALPS_SWEEPS
         print(
             f"  loop  τ(E) = {with_error(row['tau_energy'], row['tau_energy_err'])} "
-            f"({row['status']}), {2 * row['tau_energy'] * sweep:.2e} s per sample, "
+            f"({row['status']}), {2 * row['tau_energy'] * sweep:.2e} s per sample "
+            f"({2 * row['tau_energy'] * row['ns_per_spin'] * row['n_spins'] / 1e9:.2e} in moves), "
             f"E/N = {with_error(row['energy'], row['energy_err'])} at Δτ = {row['dtau']:g}"
         )
         print(f"  ALPS  {run_alps(program, lattice, size, beta)}", flush=True)

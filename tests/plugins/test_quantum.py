@@ -271,8 +271,8 @@ def test_bad_parameters_are_refused(name, values, message):
 
 
 def test_the_default_of_slices_follows_the_largest_coupling():
-    assert REGISTRY.model("xxz", {"beta": 2}).slices == 16
-    assert REGISTRY.model("xxz", {"T": 1 / 3, "J": -2, "Delta": -1.5}).slices == 72
+    assert REGISTRY.model("xxz", {"beta": 2, "lattice": "chain"}).slices == 16
+    assert REGISTRY.model("xxz", {"T": 1 / 3, "J": -2, "Delta": -1.5}).slices == 144
     assert REGISTRY.model("transverse-ising", {"beta": 2, "Gamma": 3}).slices == 96
     assert REGISTRY.model("transverse-ising", {"T": 100}).slices == 4
 

@@ -17,7 +17,7 @@ from bmexplore_plugins.models.lattices import LatticeName
 from bmexplore_plugins.quantum.estimators import Counts, QuantumModel, estimators_of
 from bmexplore_plugins.quantum.trotter import Array, OnSlices
 
-#: The default Δτ times the larger of |J| and |JΔ|. It gives the energy to about 0.3%.
+#: The default Δτ times d and the larger of |J| and |JΔ|. It gives the energy to about 0.3%.
 _DEFAULT_STEP = 1 / 8
 #: The positions in a plaquette, which go round it.
 FIRST_BEFORE, SECOND_BEFORE, SECOND_AFTER, FIRST_AFTER = range(4)
@@ -28,7 +28,8 @@ class XXZ(OnSlices):
 
     Args:
         L: The linear size. It must be even if J is positive.
-        slices: The Trotter number β/Δτ. By default Δτ is at most 1/(8 |J| max(1, |Δ|)).
+        slices: The Trotter number β/Δτ. In d dimensions, Δτ is by default at most
+            1/(8 d |J| max(1, |Δ|)).
         J: The coupling between nearest neighbours. A positive one is antiferromagnetic.
         Delta: The anisotropy Δ. It is 1 in the Heisenberg model, and 0 in the XY model.
         lattice: "square" or "chain".
@@ -64,7 +65,8 @@ class XXZ(OnSlices):
 
     def default_time_step(self) -> float:
         """Return the largest Δτ that the model takes if `slices` is left out."""
-        return _DEFAULT_STEP / (abs(self.J) * max(1, abs(self.Delta)))
+        largest_coupling = abs(self.J) * max(1, abs(self.Delta))
+        return _DEFAULT_STEP / (self.geometry().dimensions * largest_coupling)
 
     def spins_per_slice(self) -> int:
         """Return the number of a site's links, because the site has a new spin after each."""
