@@ -6,6 +6,7 @@ A reader can implement the algorithm from its recipe, without bmexplore.
 import itertools
 from collections import defaultdict
 from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -13,11 +14,13 @@ from bmexplore.kernels.jit import Array
 from bmexplore.machine.constraints import constraints_of, forbidden_in_cells
 from bmexplore.machine.remainder import CompiledMachine, RuntimeTerms
 from bmexplore.model.model import Model, negative_energy
-from bmexplore.updates.algorithm import Algorithm
 from bmexplore.updates.embedded_recipe import colour_lines, embedded_lines, recolouring_of
 from bmexplore.updates.machine_rule import MachineRule, machines_of
 from bmexplore.updates.unit_text import bond_text, passed_down, sites_text, table_lines
-from bmexplore.updates.update_rule import UpdateRule, describe_rule, wrapped_rules
+from bmexplore.updates.update_rule import UpdateRule, describe_rule, details_of_rule, wrapped_rules
+
+if TYPE_CHECKING:
+    from bmexplore.updates.algorithm import Algorithm
 
 _MOST_KINDS_SHOWN = 4
 _NOTATION = (
@@ -35,12 +38,16 @@ _NOTES_ON_SETTINGS = {
 }
 
 
-def recipe(algorithm: Algorithm, model: Model) -> list[str]:
+def recipe(algorithm: "Algorithm", model: Model) -> list[str]:
     """Return lines that give the probabilities of a step, on this model at its temperature."""
     lines = []
     notes: list[str] = []
     for move_number, rule in enumerate(algorithm.moves, start=1):
         lines.append(f"Move {move_number}: {describe_rule(rule, model)}.")
+        details = details_of_rule(rule, model)
+        lines.extend(details)
+        if details and not isinstance(rule, MachineRule):
+            continue  # Such a rule has spelt out the rules that it wraps.
         for machine_rule in _machine_rules_in(rule):
             if machine_rule is not rule:
                 lines.append(f"Within it, at the model's own T, the rule {machine_rule.name} has:")

@@ -30,7 +30,7 @@ from bmexplore.study.trial_runner import TrialRunner
 from bmexplore.updates.recipe import recipe
 from bmexplore_plugins import CellGraph
 from bmexplore_plugins.rules import Local, MultiCluster
-from bmexplore_plugins.tempering import ParallelTempering
+from bmexplore_plugins.tempering import ParallelTempering, ladder
 from helpers import REGISTRY, model_of
 
 GLASS = REGISTRY.model("edwards-anderson", {"L": 8, "T": 1.0})
@@ -138,7 +138,22 @@ def test_a_wrapper_is_told_apart_explained_and_spelt_out_by_what_it_wraps():
     assert simpler["without the move multi-cluster"] == algorithms[0]
     assert simpler["without the layer cell-graph plaquette"].moves[0].moves[0] == MultiCluster()
     tables = recipe(Algorithm([CELL_GRAPHS]), context.model)[1:]
-    assert recipe(algorithms[-1], context.model)[2:] == tables
+    assert recipe(Algorithm([Twice(inner=(CELL_GRAPHS,))]), context.model)[2:] == tables
+    assert {f"    {line}" for line in tables} <= set(recipe(algorithms[-1], context.model))
+
+
+def test_a_ladder_is_tuned_once_for_all_the_trials_that_share_it(monkeypatch):
+    tunings = []
+    monkeypatch.setattr(ladder, "_remembered", {})
+    monkeypatch.setattr(ladder, "_tune", lambda *keys: tunings.append(keys) or np.array([1.0, 2.0]))
+    for values, rule in [
+        ({}, ParallelTempering()),
+        ({}, ParallelTempering(moves=[MultiCluster()], rounds=3)),
+        ({}, ParallelTempering(swap_rate=0.3)),
+        ({"disorder_seed": 1}, ParallelTempering()),
+    ]:
+        rule._ladder(model_of("edwards-anderson", L=4, T=1, **values))
+    assert len(tunings) == 3
 
 
 class DearSweep(Move):
