@@ -2,8 +2,7 @@
 
 import math
 import shlex
-import tomllib
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -25,8 +24,6 @@ _DISPUTE = "WARNING: rows that are ok disagree on a mean, so one is stuck; see t
 _COMMAND_WIDTH = WIDTH - 4
 #: A gain in τ would mislead without a word on the price, if a sweep is this many times as dear.
 _FAR_DEARER = 10
-#: A longer description would fill the screen, so the verdict only names the rules.
-_LONGEST_DESCRIPTION = 500
 _SECONDS = "seconds_per_sample"
 _MEASURE_IN_WORDS = {"tau": "τ", _SECONDS: "CPU time"}
 
@@ -111,36 +108,7 @@ def _about_answer(found: Findings, label: str, answer: Winner, column: str) -> s
         standing = f"That is the baseline {answer.baseline}; no trial beat it."
     else:
         standing = _gain(found, label, column)
-    return f"{label}: {_in_brief(label, answer)} {standing} {_VERIFIED[answer.verified]}"
-
-
-def _in_brief(label: str, answer: Winner) -> str:
-    """Return the answer's description or, if that is long, its rules and their values."""
-    if len(answer.description) <= _LONGEST_DESCRIPTION:
-        return answer.description
-    return f"Apply {_outline(tomllib.loads(answer.moves)['moves'])}, as {label}.txt spells out."
-
-
-def _outline(moves: Sequence[Mapping[str, Any]]) -> str:
-    """Return text such as "worm (sweeps = 2), then local (method = gibbs)" for a file's moves."""
-    outlines = []
-    for move in moves:
-        settings, wrapped = [], ""
-        for key, value in move.items():
-            tables = value if isinstance(value, list) else [value]
-            if key == "rule" or not tables:
-                continue
-            if all(isinstance(table, dict) and "rule" in table for table in tables):
-                wrapped += f" around [{_outline(tables)}]"
-            elif all(isinstance(table, dict) and "features" in table for table in tables):
-                settings += [f"{table['features']} {table.get('member', '')}" for table in tables]
-            else:
-                settings.append(
-                    f"{key} = {value:.3g}" if type(value) is float else f"{key} = {value}"
-                )
-        in_brackets = f" ({', '.join(settings)})" if settings else ""
-        outlines.append(f"{move['rule']}{in_brackets}{wrapped}")
-    return ", then ".join(outlines)
+    return f"{label}: {answer.description} {standing} {_VERIFIED[answer.verified]}"
 
 
 def _gain(found: Findings, label: str, column: str) -> str:

@@ -222,7 +222,7 @@ def test_blocks_win_on_a_cold_glass_and_the_report_does_not_speak_of_their_clust
     assert result.best.moves[0].name == "block-heat-bath"
     assert result.about["verified"] == "enumeration"
     assert set(result.finalists["L"]) == {8}
-    assert "Apply block-heat-bath (width = " in str(result)
+    assert "random blocks of width" in " ".join(str(result).split())
     assert "Hamze" in result.recipe
     page = (result.folder / "report.html").read_text(encoding="utf-8")
     assert "Swendsen and Wang would freeze in its place" in page
