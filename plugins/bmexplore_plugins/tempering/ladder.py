@@ -4,7 +4,9 @@ The ladder is chosen before any chain starts, and then stays as it is. So it can
 run mixes, but never what the run samples.
 """
 
+import hashlib
 import math
+import pickle
 from collections.abc import Sequence
 
 import numpy as np
@@ -28,6 +30,10 @@ _COLDER_PROBES = 4
 _DIGITS = 6
 #: A given temperature this near to the model's is the model's.
 _ROUNDING = 1e-9
+_MOST_REMEMBERED = 64
+
+#: Tuned ladders, by a digest of all that their pilots read.
+_remembered: dict[bytes, Array] = {}
 
 
 def given_ladder(model: Model, temperatures: Sequence[float]) -> Array:
@@ -44,7 +50,26 @@ def tuned_ladder(
 
     `hottest` and `count` are chosen too, where they are None. The ladder begins at the model's own
     temperature, unless the pilot finds a first-order transition there.
+
+    The last few ladders are remembered, because a search builds the same one for many trials.
     """
+    if model.draw_start is not None:  # A function cannot be compared with an earlier one.
+        return _tune(model, tables, hottest, count, swap_rate)
+    entries = [(each.sites, each.energies, each.kinds) for each in model.tables.values()]
+    inputs = (tables, entries, model.n_values, model.beta, hottest, count, swap_rate)
+    key = hashlib.sha256(pickle.dumps(inputs)).digest()
+    ladder = _remembered.get(key)
+    if ladder is None:
+        ladder = _tune(model, tables, hottest, count, swap_rate)
+        if len(_remembered) >= _MOST_REMEMBERED:
+            _remembered.clear()
+        _remembered[key] = ladder
+    return ladder.copy()
+
+
+def _tune(
+    model: Model, tables: TermTables, hottest: float | None, count: int | None, swap_rate: float
+) -> Array:
     own = 1 / model.beta
     if count == 1:
         return np.array([own])

@@ -33,9 +33,9 @@ _ROUNDS = 4
 Rounds = Annotated[int, Field(ge=1, le=_MOST_ROUNDS)]
 
 
-def _wraps_a_local_sweep(values: Mapping[str, Any], model: Model) -> bool:
-    """Return whether a rule with these values holds one local sweep, so that a round is cheap."""
-    return [type(rule) for rule in values["moves"]] == [Local]
+def _runs_in_lanes(values: Mapping[str, Any], model: Model) -> bool:
+    """Return whether a rule with these values runs in lanes, so that a round is cheap."""
+    return [type(rule) for rule in values["moves"]] == [Local] and not has_tables(model)
 
 
 class _LadderKeys(BaseModel):
@@ -87,7 +87,7 @@ class ParallelTempering(UpdateRule, _LadderKeys):
     #: One round of a ladder is ten sweeps or more, and a state needs several rounds to change.
     search_above_tau = 30.0
     moves: Annotated[tuple[UpdateRule, ...], Field(min_length=1), Search()] = (Local(),)
-    rounds: Annotated[Rounds, Search(exact=(16, _ROUNDS), when=_wraps_a_local_sweep)] = 1
+    rounds: Annotated[Rounds, Search(exact=(16, _ROUNDS), when=_runs_in_lanes)] = 1
 
     @field_validator("moves", mode="before")
     @classmethod
@@ -157,10 +157,7 @@ class ParallelTempering(UpdateRule, _LadderKeys):
 
     def _local_method(self, model: Model) -> str | None:
         """Return the method of the wrapped local sweep if lanes can run it, and otherwise None."""
-        if has_tables(model):
-            return None
-        first = self.moves[0]
-        return first.method if len(self.moves) == 1 and type(first) is Local else None
+        return dict(self.moves[0])["method"] if _runs_in_lanes(dict(self), model) else None
 
     def _require_applicable(self, model: Model) -> None:
         if model.log_weight is not None:
