@@ -98,6 +98,11 @@ CASES = {
     "plaquette-k2": Case(32, {"metropolis": 1_000_000}, ONE_SEED),
     "glass": Case(16, {"metropolis": 400_000, "first-release/glass.toml": 80_000}),
     "field": Case(64, {"swendsen-wang": 20_000, "metropolis": 200_000}),
+    "potts-3": Case(32, {"wolff": 100_000, "swendsen-wang": 60_000}, ONE_SEED),
+    "potts-4": Case(32, {"wolff": 200_000, "swendsen-wang": 120_000}, ONE_SEED, precision=0.05),
+    "ashkin-teller": Case(32, {"wolff": 150_000, "swendsen-wang": 100_000}, ONE_SEED),
+    "potts-8": Case(16, {"wolff": 400_000, "swendsen-wang": 200_000}, ONE_SEED, precision=0.1),
+    "blume-capel": Case(16, {"metropolis": 1_000_000, "wolff": 200_000}, ONE_SEED, precision=0.1),
     "gaussian-glass": Case(16, {"tempering": 200_000}, precision=0.07),
     "baxter-wu": Case(None, {"metropolis": 1_000_000}, precision=0.07),
     "cubic-glass": Case(
@@ -295,6 +300,9 @@ def print_answers(label: str, result: SearchResult, seed: int) -> None:
     job = job_for(target_of(label, case.size), result.best, 1000 + seed, None, case.precision)
     run = measured(job)
     print(f"  best, on {run.n_spins} spins: {figures(run)}\n    {result.description}", flush=True)
+    if not case.size_for_the_clock:
+        for _, rival in rivals_of(label):
+            print(f"    the tau of {rival.algorithm} is {ratio(rival.tau, run.tau)} times best's")
     if result.fastest != result.best or case.size_for_the_clock:
         target = target_of(label, case.size_for_the_clock or case.size)
         job = job_for(target, result.fastest, 2000 + seed, None, case.precision)
