@@ -144,7 +144,7 @@ def _unconnected_state(
 
 
 def _keys(states: Array) -> list[bytes]:
-    return states.view(np.dtype((np.void, states.shape[1]))).ravel().tolist()
+    return [state.tobytes() for state in states]
 
 
 def _states_to_try(model: Model, allowed: Array, rng: np.random.Generator) -> Array:
