@@ -1,7 +1,5 @@
 """A study's findings for people: the HTML page, a notebook's summary, and plain text."""
 
-import base64
-import io
 import shlex
 from collections.abc import Callable
 from functools import cache, partial
@@ -75,6 +73,7 @@ def page(found: Findings) -> str:
         has_fastest=found.fastest is not None,
         averages=comparison[["algorithm", *averages]],
         diagnostics=_diagnostics_cells(found) if found.winner else None,
+        shows_own_clusters=bool(found.winner and found.diagnostics["mean_cluster"].notna()[0]),
         finalists=_finalists_cells(found, size_columns),
         recipe=recipe_text(found.winner),
         algorithm=answer_file(found, found.winner),
@@ -83,7 +82,7 @@ def page(found: Findings) -> str:
         next_command="\n".join(next_command(found, found.folder.absolute())),
         repeat=found.repeat_command,
         command=shlex.join(found.repeat_command.words),
-        pictures={name: _embedded(draw) for name, draw in _figures(found).items()},
+        pictures={name: plots.embedded(draw) for name, draw in _figures(found).items()},
     )
 
 
@@ -164,8 +163,9 @@ def _diagnostics_cells(found: Findings) -> pd.DataFrame:
     cells = readable_cells[["algorithm", "tau"]].copy()
     cells["vs best"] = speed_ratios(table, found.objective_column)
     for name in ("largest_cluster", "mean_cluster"):
-        pairs = zip(table[name], table[f"{name}_err"], strict=True)
-        cells[name] = [with_error(value, error) for value, error in pairs]
+        if table[name].notna().any():
+            pairs = zip(table[name], table[f"{name}_err"], strict=True)
+            cells[name] = [with_error(value, error) for value, error in pairs]
     return cells.join(readable_cells[["acceptance", "status"]])
 
 
@@ -199,10 +199,3 @@ def _figures_of_outcome(outcome: Outcome) -> dict[str, Callable[[], Figure]]:
             figures["clusters"] = partial(study_plots.clusters_figure, diagnosis.picture, n_spins)
             break
     return figures
-
-
-def _embedded(draw: Callable[[], Figure]) -> str:
-    """Draw a figure, and return it as a URL that holds the whole picture."""
-    picture = io.BytesIO()
-    plots.save(draw, picture)
-    return f"data:image/png;base64,{base64.b64encode(picture.getvalue()).decode()}"

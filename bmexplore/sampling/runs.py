@@ -16,9 +16,10 @@ from bmexplore.model.observables import Series
 from bmexplore.model.user_observables import PreparedObservable
 from bmexplore.moves import Move
 from bmexplore.moves.clamped import moves_of_chains
-from bmexplore.moves.move import sweeps_per_step_of
+from bmexplore.moves.move import estimated_sweep_price, sweeps_per_step_of
 from bmexplore.sampling.chains import HEAT_BATH_STREAM, Chains, side_seed
 from bmexplore.sampling.connectivity import find_disconnection
+from bmexplore.sampling.measurement import least_plausible
 from bmexplore.sampling.move_diagnostics import diagnostics_of, reset_diagnostics
 from bmexplore.sampling.observed import estimate_observed
 from bmexplore.sampling.phases import find_missed_phase
@@ -36,7 +37,15 @@ _GROWTH_MARGIN = 1.2
 _EVALUATIONS_PER_STEP = 4
 #: An open-ended run gives up if a mode is still frozen after this many measurements per chain.
 _FROZEN_AFTER = 8000
+#: A run of dear steps may take this many times its budget, if that would make it `ok`. A ladder of
+#: replicas, for one, knows its τ long before it has made enough round trips.
+_PATIENCE = 4
+#: However dear its steps are, a run may take this many measurements per chain.
+_FEWEST_DEAR_STEPS = 125
 _HEAT_BATH_STEPS = 1000
+#: Among forbidden states a heat bath is dear and often cannot move at all, and scouts check the run
+#: anyway. So each chain's heat bath makes only about this many updates.
+_CONSTRAINED_HEAT_BATH_UPDATES = 2**19
 #: The most steps that the first chain takes alone, before the second starts from its reverse.
 _SETTLING_STEPS = 1000
 #: Threads wait for each other at a pause, so pauses must be rare enough to cost next to nothing.
@@ -101,6 +110,8 @@ def continue_run(
     and call it, so that it can save them. The results do not depend on those pauses.
     """
     longest = plan.longest(chains.model.n_spins, sweeps_per_step_of(chains.moves[0]))
+    weight = plan.weight_of_step(chains.model, chains.moves[0])
+    affordable = min(longest, max(int(longest / weight), _FEWEST_DEAR_STEPS))
     for steps in _stretches(
         plan.first_burn - position.burnt_steps, chains.steps_per_call, at_pause
     ):
@@ -110,9 +121,9 @@ def continue_run(
         reset_diagnostics(chains)
 
     if plan.steps is not None:
-        position.target = position.skipped + longest
+        position.target = position.skipped + affordable
     elif position.target == 0:
-        position.target = min(plan.first_round, longest)
+        position.target = min(plan.first_round, affordable)
     while True:
         missing = position.target - position.measurements
         for measurements in _stretches(missing, chains.states_per_batch, at_pause):
@@ -122,10 +133,13 @@ def continue_run(
         done = position.measurements
         position.skipped = max(position.skipped, plan.extra_burn_in(done))
         run = _analyse(chains, plan, done, position.skipped)
-        limit = longest
-        if chains.model.log_weight is not None and plan.steps is None:
-            limit = min(limit, _affordable_length(run, plan, done))
-        is_over = done >= limit or (plan.quits_if_out_of_reach and _is_out_of_reach(run, limit))
+        limit = affordable
+        reach = min(longest, _PATIENCE * affordable)
+        if plan.steps is None and chains.model.log_weight is not None:
+            limit = reach = min(limit, _affordable_length(run, plan, done))
+        elif plan.steps is None and _deserves_patience(run, plan, reach):
+            limit = reach
+        is_over = done >= limit or (plan.quits_if_out_of_reach and _is_out_of_reach(run, reach))
         growth = None if is_over else _growth(run, plan)
         if growth is None:
             return _with_scouts(run, chains)
@@ -192,6 +206,13 @@ def _affordable_length(run: Run, plan: Plan, measurements: int) -> int:
     return int(measurements / fraction_spent)
 
 
+def _deserves_patience(run: Run, plan: Plan, longest: int) -> bool:
+    """Return whether the run is not behind its cutoff, and could become `ok` at this length."""
+    kind, cutoff = plan.cutoff
+    is_ahead = run.objective(kind).value <= cutoff
+    return is_ahead and run.status == "too-short" and run.needed <= longest
+
+
 def _is_out_of_reach(run: Run, longest: int) -> bool:
     """Return whether the run could not be `ok` at this length, even at half of its present τ."""
     if run.slowest is None or run.tau_status == "frozen":
@@ -213,16 +234,19 @@ def _growth(run: Run, plan: Plan) -> float | None:
     objective = run.objective(kind)
     relative_error = objective.error / objective.value
     # A run that is too short underestimates τ, so it is safe to give up on such a run too.
-    least_plausible = objective.value - min(2 * objective.error, objective.value / 2)
-    if least_plausible > cutoff and (not plan.patient or run.status == "ok"):
+    if least_plausible(objective) > cutoff and (not plan.patient or run.status == "ok"):
         return None
-    if relative_error <= plan.precision and run.status == "ok":
+    precision = plan.precision
+    if run.model.log_weight is None:
+        price_so_far = run.work.sweeps * estimated_sweep_price(run.move, run.model.n_spins)
+        precision = plan.affordable_precision(relative_error, price_so_far)
+    if relative_error <= precision and run.status == "ok":
         return None
 
     growth_for_status = run.needed / run.length
     if plan.patient and objective.value > cutoff:
         return max(growth_for_status, 1)
-    growth_for_precision = (relative_error / plan.precision) ** 2
+    growth_for_precision = (relative_error / precision) ** 2
     return max(growth_for_status, growth_for_precision)
 
 
@@ -251,11 +275,12 @@ def _estimate_modes(series: Series, chains: Chains) -> dict[str, Estimate]:
     modes = chains.observables.modes(series)
     estimates = {name: estimate_tau(values) for name, values in modes.items()}
     frozen = [name for name, estimate in estimates.items() if estimate.status == "frozen"]
-    if frozen:
+    constant = [name for name in frozen if _has_one_value(modes[name])]
+    if constant:
         steps = min(series["energy"].shape[-1], _HEAT_BATH_STEPS)
         under_heat_bath = _modes_under_heat_bath(chains, steps)
-        for name in frozen:
-            if _has_one_value(modes[name]) and _has_one_value(under_heat_bath[name]):
+        for name in constant:
+            if _has_one_value(under_heat_bath[name]):
                 del estimates[name]
     return estimates
 
@@ -274,6 +299,8 @@ def _modes_under_heat_bath(chains: Chains, steps: int) -> dict[str, Array]:
     heat_bath.set_spins(chains.spins[:, : heat_bath.replicas])
     if model.log_weight is not None:
         steps = 1 + steps // model.n_spins  # each step evaluates the weight once per spin
+    if model.has_forbidden_states:
+        steps = min(steps, 1 + _CONSTRAINED_HEAT_BATH_UPDATES // model.n_spins)
     heat_bath.extend(steps)
     observables = heat_bath.observables
     return observables.modes(observables.without_rounding_noise(heat_bath.series()))

@@ -5,6 +5,7 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from bmexplore.model.family import ModelFamily, build_model
+from bmexplore.registry import all_rules
 from bmexplore.sampling.measurement import Measurement
 from bmexplore.sampling.plan import Plan
 from bmexplore.study.bias import checked_for_bias
@@ -12,8 +13,10 @@ from bmexplore.study.choices import tuned_values
 from bmexplore.study.confirmation import Confirmation, confirm, is_level
 from bmexplore.study.context import SearchContext
 from bmexplore.study.diagnosis import Diagnosis
+from bmexplore.study.effort import SEARCH_PLAN
 from bmexplore.study.finalists import choose_finalists, structure_of
 from bmexplore.study.follow_up import FollowUpRunner, RunRequest
+from bmexplore.study.goals import is_resolved
 from bmexplore.study.outcome import Verification
 from bmexplore.study.trials import Trial
 
@@ -24,9 +27,11 @@ MAX_SEARCHED_SPINS = 2**17
 USUAL_STEPS = 240_000
 MANY_STEPS = 2**21
 # The relative error to which each kind of run measures the objective.
-_HEAT_PRECISION = 0.12
-_FINAL_PRECISION = 0.045
+HEAT_PRECISION = 0.12
+FINAL_PRECISION = 0.045
 _BASELINE_PRECISION = 0.06
+#: A smaller lead than this factor may be lost at twice the size, as that of blocks often is.
+_SAFE_LEAD = 4
 #: No longer run would cure these statuses.
 _WRONG_STATUSES = ("failed", "biased", "not-applicable")
 
@@ -57,18 +62,24 @@ class _Conditions:
 
     @property
     def heat_plan(self) -> Plan:
-        return Plan(
-            precision=_HEAT_PRECISION, most_steps=self.most_steps // 4, quits_if_out_of_reach=True
+        return replace(
+            SEARCH_PLAN,
+            precision=HEAT_PRECISION,
+            most_steps=self.most_steps // 4,
+            quits_if_out_of_reach=True,
         )
 
     @property
     def final_plan(self) -> Plan:
-        return Plan(precision=_FINAL_PRECISION, most_steps=self.most_steps)
+        return replace(SEARCH_PLAN, precision=FINAL_PRECISION, most_steps=self.most_steps)
 
     @property
     def baseline_plan(self) -> Plan:
-        return Plan(
-            precision=_BASELINE_PRECISION, most_steps=self.most_steps, quits_if_out_of_reach=True
+        return replace(
+            SEARCH_PLAN,
+            precision=_BASELINE_PRECISION,
+            most_steps=self.most_steps,
+            quits_if_out_of_reach=True,
         )
 
 
@@ -88,28 +99,51 @@ class Finals:
 
     def run(self) -> FinalsResult:
         """Hold the finals, and return their result."""
-        ok_trials = [trial for trial in self._trials if trial.measurement.is_ok]
-        if ok_trials:
-            result = self._contest(ok_trials, _Conditions(self._ranking_family(), USUAL_STEPS))
+        # A larger model may be too hard for all the finalists, as a cold glass often is.
+        families = [self._ranking_family()]
+        if families[0] is not self._context.family:
+            families.append(self._context.family)
+        for family in families:
+            ok_trials = [
+                trial
+                for trial in self._trials
+                if trial.measurement.is_ok and trial not in self._disqualified
+            ]
+            if not ok_trials:
+                break
+            result = self._contest(ok_trials, _Conditions(family, USUAL_STEPS))
             if result.winner is not None:
                 return result
+            self._results = {
+                trial: result
+                for trial, result in self._results.items()
+                if result.status in _WRONG_STATUSES
+            }
 
         # The model is hard. The most promising trials get much longer runs, at the size asked for.
         hopeful = [trial for trial in self._trials if self._may_succeed_in_longer_run(trial)]
-        self._results = {
-            trial: result
-            for trial, result in self._results.items()
-            if result.status in _WRONG_STATUSES
-        }
         candidates = choose_finalists(hopeful, self._context)
         return self._contest(candidates, _Conditions(self._context.family, MANY_STEPS))
 
     def _ranking_family(self) -> ModelFamily:
-        """Return the model at twice the size, if there is one and it is not too large."""
+        """Return the model at twice the size, if there is one and the finalists can afford it."""
+        if self._dear_rule_leads_by_far():
+            return self._context.family  # Its runs would take minutes on a larger model.
         larger = self._context.family.larger()
         if larger is not None and build_model(larger).n_spins <= MAX_SEARCHED_SPINS:
             return larger
         return self._context.family
+
+    def _dear_rule_leads_by_far(self) -> bool:
+        dear = cheap = math.inf
+        for trial in self._trials:
+            if not trial.measurement.is_ok:
+                continue
+            if self._context.space.is_dear(trial.point):
+                dear = min(dear, self._context.score(trial.measurement))
+            else:
+                cheap = min(cheap, self._context.score(trial.measurement))
+        return _SAFE_LEAD * dear < cheap
 
     def _may_succeed_in_longer_run(self, trial: Trial) -> bool:
         return (
@@ -202,15 +236,19 @@ class Finals:
         contenders = self._level_with_best(finalists, errors=2, statuses=("ok", "too-short"))
         if not contenders:
             return
+        is_any_resolved = any(is_resolved(self._results[trial]) for trial in contenders)
+        if not is_any_resolved and conditions.family is not self._context.family:
+            return  # The larger model is too hard for all. They are ranked at the size asked for.
         leader = contenders[0]
         if len(contenders) == 1 and self._results[leader].is_ok:
             return
         # The other contenders stop once they are `ok` and clearly behind the leader.
         lead = self._context.objective_of(self._results[leader])
         cutoff = (self._context.objective, lead.value + lead.error)
-        chasing_plan = replace(conditions.final_plan, cutoff=cutoff, patient=True)
+        leading_plan = replace(conditions.final_plan, quits_if_out_of_reach=True)
+        chasing_plan = replace(leading_plan, cutoff=cutoff, patient=True)
         plans = {
-            trial: conditions.final_plan if trial is leader else chasing_plan
+            trial: leading_plan if trial is leader else chasing_plan
             for trial in contenders
             if trial in newcomers
         }
@@ -252,7 +290,7 @@ class Finals:
         """Return the best finalist that is `ok`. Ties go to the cheaper, then the simpler."""
 
         def preference(trial: Trial) -> tuple[float, int, int]:
-            rules = trial.algorithm(self._context).moves
+            rules = all_rules(trial.algorithm(self._context))
             changed_settings = sum(len(rule.model_dump(exclude_defaults=True)) for rule in rules)
             return self._results[trial].cost, tuned_values(trial.point), changed_settings
 
