@@ -26,9 +26,9 @@ from bmexplore.sampling.invariants import (
 
 #: A sector that holds a tenth of all dispersed starts escapes these scouts once in 850 runs.
 _SCOUTS = 64
-#: A large model gets fewer scouts. Its sectors are many, so that most starts lie in another.
-_LARGE_MODEL = 2**14
-_SCOUTS_OF_LARGE_MODEL = 16
+#: A large model gets fewer scouts, which have this many sites in all, but at least so many scouts.
+_SITES_OF_ALL_SCOUTS = 2**18
+_FEWEST_SCOUTS = 16
 #: A block holds this many states, one τ apart. The reference has this many blocks, and so has a
 #: scout that stays unlike the reference.
 _BLOCK = 20
@@ -77,7 +77,7 @@ def _unlike_scout(chains: Chains, stride: int, rng: np.random.Generator) -> str 
     if model.n_spins * (model.n_values - 1) <= MOST_PARITY_BITS:
         signatures.append(ConservedParities(model, itertools.chain(first_blocks, reference)))
 
-    count = _SCOUTS if model.n_spins <= _LARGE_MODEL else _SCOUTS_OF_LARGE_MODEL
+    count = min(_SCOUTS, max(_FEWEST_SCOUTS, _SITES_OF_ALL_SCOUTS // model.n_spins))
     for start in itertools.islice(_dispersed_starts(chains, rng), count):
         signature = _lasting_difference(blocks_from(start), signatures)
         if signature is not None:

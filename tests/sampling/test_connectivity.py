@@ -15,7 +15,14 @@ from bmexplore.sampling.connectivity import find_disconnection
 from bmexplore.testing import assert_ergodic, assert_exact
 from bmexplore_plugins import CellGraph
 from bmexplore_plugins.rules import MultiCluster, SingleCluster
-from constrained_models import hard_core, ring_links, square_links, vertex_model, world_lines
+from constrained_models import (
+    colouring,
+    hard_core,
+    ring_links,
+    square_links,
+    vertex_model,
+    world_lines,
+)
 from helpers import assert_close, move_of
 
 FORMS = Path(__file__).parents[1] / "model" / "forms"
@@ -149,5 +156,12 @@ def test_updates_that_connect_raise_no_false_alarm(seed):
     assert row_of(hard_core(ring_links(16)), "metropolis", seed=seed)["status"] == "ok"
 
 
-def test_metropolis_on_world_lines_is_not_ok():
-    assert row_of(world_lines(8, 16), "metropolis", steps=2000)["status"] != "ok"
+@pytest.mark.parametrize("algorithm", ["metropolis", "swendsen-wang"])
+def test_baselines_that_keep_the_magnetisation_of_xxz_are_not_ok(algorithm):
+    ring = {"L": 8, "lattice": "chain", "beta": 2}
+    assert row_of("xxz", algorithm, parameters=ring, steps=4000)["status"] != "ok"
+
+
+def test_gibbs_keeps_the_winding_number_of_three_colours_but_connects_five():
+    assert "winding number" in row_of(colouring(square_links(6), 3), "gibbs", steps=4000)["note"]
+    assert row_of(colouring(square_links(6), 5), "gibbs", steps=4000)["status"] == "ok"
