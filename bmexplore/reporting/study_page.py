@@ -10,7 +10,7 @@ import jinja2
 import pandas as pd
 from matplotlib.figure import Figure
 
-from bmexplore.reporting import plots, study_plots
+from bmexplore.reporting import move_curves, plots, study_plots
 from bmexplore.reporting.curves import size_parameter
 from bmexplore.reporting.findings import Findings
 from bmexplore.reporting.frames import has_time_step, observed_columns
@@ -192,6 +192,9 @@ def _figures_of_outcome(outcome: Outcome) -> dict[str, Callable[[], Figure]]:
     figures: dict[str, Callable[[], Figure]] = {}
     if any(each.curve is not None for each in outcome.comparison):
         figures["curves"] = partial(study_plots.curves_figure, outcome.comparison)
+    rows = [each.measurement for each in outcome.comparison]
+    if move_curves.any_in(rows):
+        figures["move_curves"] = partial(move_curves.figure, rows)
     # Only the winner's rows have pictures. The page shows the one at the largest size that is ok.
     for diagnosis in reversed([*outcome.comparison, *outcome.larger_sizes]):
         n_spins = diagnosis.measurement.n_spins

@@ -2,24 +2,25 @@
 
 import dataclasses
 import time
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Annotated, Any, Self
 
 import numpy as np
 from pydantic import BaseModel, Field, PositiveFloat, field_validator, model_validator
 
 from bmexplore import Algorithm, Model, Move, NamedAlgorithm, NotApplicable, Search, UpdateRule
+from bmexplore_plugins.kernel_move import require_no_tables
 from bmexplore_plugins.rules import Local
-from bmexplore_plugins.tempering.description import describe_step
+from bmexplore_plugins.tempering.description import tempering_recipe
 from bmexplore_plugins.tempering.kernels import LANES, Settings
 from bmexplore_plugins.tempering.ladder import (
     MAX_TEMPERATURES,
-    compile_pilot,
     given_ladder,
     tuned_ladder,
 )
 from bmexplore_plugins.tempering.moves import Ladder, LaneTempering, WrappedTempering
-from bmexplore_plugins.tempering.tables import coupled_terms, term_tables
+from bmexplore_plugins.tempering.pilots import compile_pilot
+from bmexplore_plugins.tempering.tables import Energies, coupled_terms, has_tables, term_tables
 
 #: The limits on a model's spins, and on the spins of all the replicas of one ladder.
 MAX_SITES, MAX_LADDER_SITES = 2**18, 2**24
@@ -81,6 +82,8 @@ class ParallelTempering(UpdateRule, _LadderKeys):
     """
 
     name = "parallel-tempering"
+    honours_forbidden_states = True
+    handles_many_values = True
     #: One round of a ladder is ten sweeps or more, and a state needs several rounds to change.
     search_above_tau = 30.0
     moves: Annotated[tuple[UpdateRule, ...], Field(min_length=1), Search()] = (Local(),)
@@ -109,25 +112,53 @@ class ParallelTempering(UpdateRule, _LadderKeys):
 
     def build(self, model: Model) -> Move:
         self._require_applicable(model)
-        compile_pilot()
+        if not has_tables(model):
+            compile_pilot()
+        # A wrapped rule that does not apply must say so before any time goes into tuning.
+        is_local = self._local_method(model) is not None
+        own_move = None if is_local else Algorithm(self.moves).build(model)
         started = time.thread_time()
         ladder = self._ladder(model)
         tuning_seconds = 0.0 if self.temperatures else time.thread_time() - started
 
         move: Move
-        if self._local_method() is not None and len(ladder.temperatures) <= LANES:
+        if is_local and len(ladder.temperatures) <= LANES:
             move = LaneTempering(ladder)
         else:
-            models = [dataclasses.replace(model, beta=beta) for beta in ladder.settings.betas]
-            move = WrappedTempering(ladder, [Algorithm(self.moves).build(each) for each in models])
+            moves = [
+                own_move
+                if own_move is not None and beta == model.beta
+                else Algorithm(self.moves).build(dataclasses.replace(model, beta=beta))
+                for beta in ladder.settings.betas
+            ]
+            move = WrappedTempering(ladder, moves)
         move.training_seconds += tuning_seconds
         return move
 
     def describe(self, model: Model) -> str:
-        return describe_step(self._ladder(model), self._local_method(), self.moves, model)
+        wrapped = Algorithm(self.moves).describe(model).removesuffix(".")
+        rounds = "one round" if self.rounds == 1 else f"{self.rounds} rounds"
+        return (
+            f"make {rounds} of parallel tempering (Hukushima and Nemoto, 1996) on "
+            f"{self._describe_ladder()} "
+            f"(in each replica, {wrapped[:1].lower()}{wrapped[1:]})"
+        )
 
-    def _local_method(self) -> str | None:
-        """Return the method of the wrapped local sweep, or None if anything else is wrapped."""
+    def describe_details(self, model: Model) -> Iterator[str]:
+        return tempering_recipe(self._ladder(model), self.moves, model)
+
+    def _describe_ladder(self) -> str:
+        if self.temperatures:
+            return "a given ladder"
+        top = f" up to T = {self.hottest:.6g}" if self.hottest else ""
+        if self.count:
+            return f"a tuned ladder of length {self.count}{top}"
+        return f"a ladder{top} that is tuned to a swap rate of {self.swap_rate:.3g}"
+
+    def _local_method(self, model: Model) -> str | None:
+        """Return the method of the wrapped local sweep if lanes can run it, and otherwise None."""
+        if has_tables(model):
+            return None
         first = self.moves[0]
         return first.method if len(self.moves) == 1 and type(first) is Local else None
 
@@ -159,11 +190,12 @@ class ParallelTempering(UpdateRule, _LadderKeys):
             betas=betas,
             own=own,
             rounds=self.rounds,
-            heat_bath=self._local_method() == "gibbs",
+            heat_bath=self._local_method(model) == "gibbs",
             cluster_temperatures=self._cluster_temperatures(len(betas)),
             is_symmetric=not model.has_odd_terms,
         )
-        return Ladder(temperatures, tables, settings)
+        energies = Energies(model, tables)
+        return Ladder(temperatures, tables, settings, energies, model.has_forbidden_states)
 
 
 class ReplicaClusters(ParallelTempering):
@@ -177,18 +209,28 @@ class ReplicaClusters(ParallelTempering):
     """
 
     name = "replica-clusters"
+    honours_forbidden_states = False
+    handles_many_values = False
     search_above_tau = 2 * ParallelTempering.search_above_tau
     rounds: Annotated[Rounds, Search(exact=(2, _ROUNDS, 16))] = _ROUNDS
     clustered: Annotated[float, Field(gt=0, le=1), Search(0.1, 1, exact=(1.0, 0.5))] = 1.0
 
     def _require_applicable(self, model: Model) -> None:
         super()._require_applicable(model)
+        require_no_tables(model, "replica clusters")
         order = max((sites.shape[1] for sites, _ in coupled_terms(model)), default=0)
         if order > 2:
             raise NotApplicable(
                 "replica clusters are exact only for terms of order one and two, and this model "
                 f"has terms of order {order}; tempering applies to it"
             )
+
+    def describe(self, model: Model) -> str:
+        part = "all" if self.clustered == 1 else f"the coldest {self.clustered:.0%} of the"
+        return (
+            f"flip replica clusters (Houdayer, 2001) between two ladders at {part} temperatures, "
+            f"and {super().describe(model)}"
+        )
 
     def _cluster_temperatures(self, n_temperatures: int) -> int:
         return max(1, round(self.clustered * n_temperatures))
