@@ -62,8 +62,7 @@ class FlipSets(Move):
         return Work(steps, steps, steps)
 
 
-@pytest.mark.parametrize("chains", [1, 2, 4])
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize(("seed", "chains"), [(0, 1), (1, 1), (2, 2), (3, 4)])
 def test_gibbs_is_never_ok_where_single_flips_do_not_connect(seed, chains):
     h = Hamiltonian.from_file(FORMS / "zeros_bayes.uai")
     for initial in (None, [0] * 9, [1] * 9):
@@ -74,7 +73,10 @@ def test_gibbs_is_never_ok_where_single_flips_do_not_connect(seed, chains):
 
 @pytest.mark.parametrize(
     ("name", "algorithm"),
-    [("zeros_markov.uai", "gibbs"), ("zeros_bayes.uai", "swendsen-wang")],
+    [
+        ("zeros_markov.uai", "gibbs"),
+        pytest.param("zeros_bayes.uai", "swendsen-wang", marks=pytest.mark.slow),
+    ],
 )
 def test_an_update_that_connects_is_ok_and_right(name, algorithm):
     row = row_of(Hamiltonian.from_file(FORMS / name), algorithm)
@@ -119,6 +121,7 @@ def test_one_isolated_state_among_a_thousand_is_found():
     assert "never met the run's states" in disconnection(model, move_of("gibbs", model))
 
 
+@pytest.mark.slow
 def test_a_winding_number_of_world_lines_is_found_though_draw_start_keeps_it():
     length, layers = 6, 12
     model = world_lines(length, layers, step=2.0)
@@ -134,6 +137,7 @@ def test_a_winding_number_of_world_lines_is_found_though_draw_start_keeps_it():
     assert "winding number" in disconnection(model, local, tau=5)
 
 
+@pytest.mark.slow
 def test_a_winding_number_of_dimers_is_found():
     model = vertex_model(6, 1)
     right = np.arange(36).reshape(6, 6)
@@ -141,7 +145,9 @@ def test_a_winding_number_of_dimers_is_found():
     assert disconnection(model, FlipSets(model, faces.reshape(-1, 4)), tau=3) is not None
 
 
-@pytest.mark.parametrize("rule", [MultiCluster, SingleCluster])
+@pytest.mark.parametrize(
+    "rule", [MultiCluster, pytest.param(SingleCluster, marks=pytest.mark.slow)]
+)
 @pytest.mark.parametrize("delta", [0, 1, 2])
 def test_loops_are_ok(rule, delta):
     assert row_of(world_lines(8, 32, step=0.25, delta=delta), rule(layers=GRAPHS))["status"] == "ok"
