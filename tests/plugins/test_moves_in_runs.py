@@ -41,3 +41,23 @@ def test_a_run_that_is_continued_in_its_folder_equals_an_unbroken_one(algorithm)
     split, whole = run(100, "split"), run(100, "whole")
     assert np.array_equal(split.states, whole.states)
     assert split.table["note"][0] == whole.table["note"][0]
+
+
+def test_a_study_that_tempering_wins_reports_its_round_trips_and_its_ladder(quick_search):
+    others = [
+        "multi-cluster",
+        "single-cluster",
+        "swendsen-wang",
+        "wolff",
+        "worm",
+        "block-heat-bath",
+        "replica-clusters",
+    ]
+    values = {"L": 4, "T": 0.3, "couplings": "gaussian"}
+    result = bm.search("edwards-anderson", values, trials=6, without=others, seed=1, jobs=1)
+    assert "round trips per replica" in str(result)
+    recipe = (result.folder / "best.txt").read_text(encoding="utf-8")
+    assert "at each of the temperatures T[0.." in recipe and "min(1," in recipe
+    (result.folder / "report.html").unlink()
+    page = bm.report(result.folder).read_text(encoding="utf-8")
+    assert '<img alt="What the moves report"' in page
