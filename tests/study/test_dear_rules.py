@@ -30,7 +30,7 @@ from bmexplore.study.trial_runner import TrialRunner
 from bmexplore.updates.recipe import recipe
 from bmexplore_plugins import CellGraph
 from bmexplore_plugins.rules import Local, MultiCluster
-from bmexplore_plugins.tempering import ParallelTempering
+from bmexplore_plugins.tempering import ParallelTempering, ladder
 from helpers import REGISTRY, model_of
 
 GLASS = REGISTRY.model("edwards-anderson", {"L": 8, "T": 1.0})
@@ -142,6 +142,20 @@ def test_a_wrapper_is_told_apart_explained_and_spelt_out_by_what_it_wraps():
     assert {f"    {line}" for line in tables} <= set(recipe(algorithms[-1], context.model))
 
 
+def test_a_ladder_is_tuned_once_for_all_the_trials_that_share_it(monkeypatch):
+    tunings = []
+    monkeypatch.setattr(ladder, "_remembered", {})
+    monkeypatch.setattr(ladder, "_tune", lambda *keys: tunings.append(keys) or np.array([1.0, 2.0]))
+    for values, rule in [
+        ({}, ParallelTempering()),
+        ({}, ParallelTempering(moves=[MultiCluster()], rounds=3)),
+        ({}, ParallelTempering(swap_rate=0.3)),
+        ({"disorder_seed": 1}, ParallelTempering()),
+    ]:
+        rule._ladder(model_of("edwards-anderson", L=4, T=1, **values))
+    assert len(tunings) == 3
+
+
 class DearSweep(Move):
     """A heat bath whose step claims 100 dear sweeps, and is not `ok` before `needed` steps."""
 
@@ -208,7 +222,7 @@ def test_blocks_win_on_a_cold_glass_and_the_report_does_not_speak_of_their_clust
     assert result.best.moves[0].name == "block-heat-bath"
     assert result.about["verified"] == "enumeration"
     assert set(result.finalists["L"]) == {8}
-    assert "Apply block-heat-bath (width = " in str(result)
+    assert "random blocks of width" in " ".join(str(result).split())
     assert "Hamze" in result.recipe
     page = (result.folder / "report.html").read_text(encoding="utf-8")
     assert "Swendsen and Wang would freeze in its place" in page
