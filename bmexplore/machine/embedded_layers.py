@@ -25,6 +25,7 @@ from bmexplore.machine.embedding import (
     EmbeddedTables,
     Embedding,
     example_cells,
+    forbidden_states,
     placed,
     require_few_entries,
     rounded,
@@ -41,7 +42,8 @@ from bmexplore.model.terms import Terms, number_rows
 #: The most entries, over all kinds, reflections and patterns, in the problems of a layer's cells.
 _MAX_ENTRIES = 2**23
 
-Energies = Mapping[str, EmbeddedTables]
+#: Groups of embedded tables, by their names in the model.
+Polynomials = Mapping[str, EmbeddedTables]
 
 
 class _Placement(NamedTuple):
@@ -78,7 +80,7 @@ class _Shares:
     """Splits some coefficients of each row of the tables evenly among the row's placements."""
 
     def __init__(
-        self, energies: Energies, subsets: Mapping[str, Array], placements: Sequence[_Placement]
+        self, energies: Polynomials, subsets: Mapping[str, Array], placements: Sequence[_Placement]
     ) -> None:
         """`subsets` has a mask over the subsets of a row, for each group that is to be split."""
         self._energies = energies
@@ -87,7 +89,7 @@ class _Shares:
         for placement in placements:
             np.add.at(self.counts[placement.name], placement.rows[placement.rows >= 0], 1)
 
-    def per_placement(self) -> Energies:
+    def per_placement(self) -> Polynomials:
         """Return what one placement of each row gets."""
         return {
             name: _scaled(self._energies[name], counts, mask=self._subsets[name], whole=0.0)
@@ -113,30 +115,44 @@ def _scaled(tables: EmbeddedTables, counts: Array, *, mask: Array, whole: float)
 
 
 def embedded_graph_units(
-    layer: Layer, variants: Sequence[Array], embedding: Embedding, energies: Energies
-) -> tuple[list[UnitGroup], Energies]:
-    """Return the units of a layer of cell graphs, and what they leave of the `energies`."""
-    # Odd terms need the ghost as one more site, for which the widest cells have no room.
-    takes_odd = all(cells.shape[1] < MAX_WIDTH for cells in variants)
+    layer: Layer,
+    variants: Sequence[Array],
+    embedding: Embedding,
+    energies: Polynomials,
+    constraints: Polynomials,
+) -> tuple[list[UnitGroup], Polynomials, Polynomials]:
+    """Return the units of a layer of cell graphs, and the energies and constraints that are left.
+
+    Whatever the layer's share is, a cell takes the whole of each constraint that it holds.
+    """
+    # Odd terms and constraints may need the ghost, for which the widest cells have no room.
+    has_room = all(cells.shape[1] < MAX_WIDTH for cells in variants)
     subsets = {
-        name: takes_odd | (np.bitwise_count(np.arange(2**tables.width)) % 2 == 0)
+        name: has_room | (np.bitwise_count(np.arange(2**tables.width)) % 2 == 0)
         for name, tables in energies.items()
     }
     placements = [_placements(energies, cells) for cells in variants]
     shares = _Shares(energies, subsets, list(itertools.chain(*placements)))
     parts = shares.per_placement()
+    held = [_placements(constraints if has_room else {}, cells) for cells in variants]
+    all_subsets = {name: np.ones(2**tables.width, bool) for name, tables in constraints.items()}
+    constraints_left = _Shares(constraints, all_subsets, list(itertools.chain(*held))).left(1.0)
 
     groups = []
-    for cells, own_placements in zip(variants, placements, strict=True):
-        examples = _find_examples(cells, [(parts, own_placements)], embedding)
+    for cells, own_parts, own_constraints in zip(variants, placements, held, strict=True):
+        sums = [(parts, own_parts), (constraints, own_constraints)]
+        examples = _find_examples(cells, sums if own_constraints else sums[:1], embedding)
         columns = share_of(layer) * examples.polynomials[0].T
         taken = {subset: column for subset, column in enumerate(columns) if column.any()}
-        if taken:
-            units = compile_graphs(examples.example_cells, taken, None, exponent_of(layer))
+        is_forbidden = None
+        if own_constraints:
+            is_forbidden = forbidden_states(examples.polynomials[1], cells.shape[1])
+        if taken or (is_forbidden is not None and is_forbidden.any()):
+            units = compile_graphs(examples.example_cells, taken, is_forbidden, exponent_of(layer))
             groups.append(examples.placed(units.group))
     if not groups:
         raise NotApplicable("its cells take nothing of the model's tables")
-    return groups, shares.left(share_of(layer))
+    return groups, shares.left(share_of(layer)), constraints_left
 
 
 def embedded_feature_units(
@@ -144,8 +160,8 @@ def embedded_feature_units(
     member: Member,
     variants: Sequence[tuple[Feature, FeatureTable]],
     embedding: Embedding,
-    energies: Energies,
-) -> tuple[list[CompiledUnits], Energies]:
+    energies: Polynomials,
+) -> tuple[list[CompiledUnits], Polynomials]:
     """Return the units of a layer of features, and what they leave of the `energies`.
 
     Each variant comes with its table on the embedding's outline. A unit's `changes` are whatever
@@ -230,7 +246,7 @@ def _model_of(cells: Array, couplings: Array, beta: float) -> Model:
 
 
 def _placements(
-    energies: Energies, cells: Array, subsets: Collection[int] | None = None
+    energies: Polynomials, cells: Array, subsets: Collection[int] | None = None
 ) -> list[_Placement]:
     """Find the rows of the tables that lie in the cells, perhaps only on some subsets of them."""
     placements = []
@@ -248,7 +264,7 @@ def _placements(
 
 
 def _find_examples(
-    cells: Array, sums: Sequence[tuple[Energies, Sequence[_Placement]]], embedding: Embedding
+    cells: Array, sums: Sequence[tuple[Polynomials, Sequence[_Placement]]], embedding: Embedding
 ) -> _Examples:
     """Sort the problems of some cells into examples, which differ in one of some polynomials.
 
@@ -275,7 +291,7 @@ def _find_examples(
 def _cell_polynomials(
     chosen: Array,
     width: int,
-    energies: Energies,
+    energies: Polynomials,
     placements: Sequence[_Placement],
     embedding: Embedding,
 ) -> Array:
@@ -290,7 +306,7 @@ def _cell_polynomials(
         in_cell = positions[chosen[holders]]  # (holder, position in the row)
         own_patterns = reflections.number_patterns(patterns[:, in_cell]).T  # (holder, pattern)
         for subset in np.flatnonzero(tables.entries.any(axis=(0, 1, 2))).tolist():
-            cell_subsets = (1 << sites_at(in_cell, subset)).sum(axis=1)
+            cell_subsets = (1 << in_cell) @ ((subset >> np.arange(tables.width)) & 1)
             coefficients = tables.entries[kinds[:, None], :, own_patterns, subset]
             total[holders, :, :, cell_subsets] += coefficients.transpose(0, 2, 1)
     return total

@@ -7,7 +7,7 @@ row that adds to them becomes a parent unit with a single outcome.
 """
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -18,12 +18,17 @@ from bmexplore.kernels.rows import RowIndex
 from bmexplore.machine.cell_states import sites_at
 from bmexplore.machine.constraint_units import constraint_group
 from bmexplore.machine.constraints import Constraints
-from bmexplore.machine.embedded_layers import Energies, embedded_feature_units, embedded_graph_units
+from bmexplore.machine.embedded_layers import (
+    Polynomials,
+    embedded_feature_units,
+    embedded_graph_units,
+)
 from bmexplore.machine.embedding import (
     EmbeddedTables,
     Embedding,
     embedding_of,
     example_cells,
+    forbidden_states,
     placed,
 )
 from bmexplore.machine.features import Member, has_graphs
@@ -42,12 +47,14 @@ class EmbeddedRemainder:
     Attributes:
         embedding: The model's embedding.
         energies: What is left of each group of the model's tables.
+        constraints: The model's constraints that no layer has taken.
         unit_groups: The units of the layers so far.
         varying: What those units add. The `changes` have a row for each embedded kind.
     """
 
     embedding: Embedding
-    energies: Energies
+    energies: Polynomials
+    constraints: Polynomials
     unit_groups: tuple[UnitGroup, ...] = ()
     varying: tuple[VaryingPart, ...] = ()
 
@@ -55,24 +62,26 @@ class EmbeddedRemainder:
     def of(cls, model: Model) -> "EmbeddedRemainder":
         """Return the remainder before any layer, which is −βH."""
         embedding = embedding_of(model)
-        return cls(embedding, embedding.energies)
+        return cls(embedding, embedding.energies, embedding.constraints)
 
     def after_layer(
         self, layer: Layer, member: Member, variants: Sequence[Any], tables: Sequence[Any]
     ) -> "EmbeddedRemainder":
         """Return what a layer leaves. `tables` are those of its `variants` on the outline."""
         if has_graphs(member):
-            groups, left = embedded_graph_units(layer, tables, self.embedding, self.energies)
-            return self._with_groups(groups, left)
+            groups, left, constraints = embedded_graph_units(
+                layer, tables, self.embedding, self.energies, self.constraints
+            )
+            return dataclasses.replace(self._with_groups(groups, left), constraints=constraints)
         pairs = list(zip(variants, tables, strict=True))
         units, left = embedded_feature_units(layer, member, pairs, self.embedding, self.energies)
         return self._with_units(units, left)
 
-    def _with_groups(self, groups: Sequence[UnitGroup], left: Energies) -> "EmbeddedRemainder":
+    def _with_groups(self, groups: Sequence[UnitGroup], left: Polynomials) -> "EmbeddedRemainder":
         """Return the remainder after units that take exactly what is missing from `left`."""
         return dataclasses.replace(self, energies=left, unit_groups=(*self.unit_groups, *groups))
 
-    def _with_units(self, layer: Sequence[CompiledUnits], left: Energies) -> "EmbeddedRemainder":
+    def _with_units(self, layer: Sequence[CompiledUnits], left: Polynomials) -> "EmbeddedRemainder":
         """Return the remainder after units that also add their `changes` to what is `left`."""
         varying = list(self.varying)
         for index, units in enumerate(layer, start=len(self.unit_groups)):
@@ -85,8 +94,7 @@ class EmbeddedRemainder:
 
     def close(self, bonds: float, ghost: bool) -> CompiledMachine:
         """Return the machine in which bonds take the fraction `bonds` of each term that is left."""
-        groups = [self._without_idle_rows(tables) for tables in self.energies.values()]
-        groups = [tables for tables in groups if len(tables.sites) > 0]
+        groups = list(self._without_idle_rows(self.energies))
         varying_orders = self._varying_orders(groups, bonds, ghost)
         parents = []
         bond_groups = []
@@ -97,7 +105,9 @@ class EmbeddedRemainder:
                 parents.append(_as_parents(tables, tables.entries * varies))
             if not varies[-1] and subsets[-1] in self._subsets_in(tables.entries):
                 bond_groups.append(_bonds_on(tables))
-        constraints = [_constraint_units(tables) for tables in self.embedding.constraints]
+        constraints = [
+            _constraint_units(tables) for tables in self._without_idle_rows(self.constraints)
+        ]
 
         complete = self._with_units(parents, {})
         closed = Remainder(
@@ -115,14 +125,16 @@ class EmbeddedRemainder:
         largest = np.abs(coefficients).reshape(-1, coefficients.shape[-1]).max(axis=0, initial=0)
         return (1 + np.flatnonzero(largest[1:] > self.embedding.negligible)).tolist()
 
-    def _without_idle_rows(self, tables: EmbeddedTables) -> EmbeddedTables:
-        is_used = np.abs(tables.entries).max(axis=(1, 2, 3)) > self.embedding.negligible
-        if is_used.all():
-            return tables
-        rows = is_used[tables.kinds]
-        new_kinds = np.cumsum(is_used) - 1
-        kinds = new_kinds[tables.kinds[rows]]
-        return EmbeddedTables(tables.sites[rows], kinds, tables.entries[is_used])
+    def _without_idle_rows(self, groups: Polynomials) -> Iterator[EmbeddedTables]:
+        """Yield each group without the rows of which nothing is left, if it has any others."""
+        for tables in groups.values():
+            is_used = np.abs(tables.entries).max(axis=(1, 2, 3)) > self.embedding.negligible
+            rows = is_used[tables.kinds]
+            if is_used.all():
+                yield tables
+            elif rows.any():
+                kinds = (np.cumsum(is_used) - 1)[tables.kinds[rows]]
+                yield EmbeddedTables(tables.sites[rows], kinds, tables.entries[is_used])
 
     def _varying_orders(
         self, groups: Sequence[EmbeddedTables], bonds: float, ghost: bool
@@ -158,9 +170,8 @@ def _as_parents(tables: EmbeddedTables, coefficients: Array) -> CompiledUnits:
 
 def _constraint_units(tables: EmbeddedTables) -> UnitGroup:
     """Return the units that keep every flip from reaching a state that these rows forbid."""
-    # A pattern of orbits that has no allowed state never occurs.
-    is_forbidden = ~tables.entries & tables.entries.any(axis=-1, keepdims=True)
-    numbers, distinct = _distinct(is_forbidden)
+    numbers, indicators = _distinct(tables.entries)
+    distinct = forbidden_states(indicators, tables.width)
     examples = example_cells(len(distinct), tables.width)
     group = constraint_group(Constraints(examples, np.arange(len(distinct)), distinct))
     return placed(group, tables.sites, tables.kinds, numbers)

@@ -14,7 +14,7 @@ import numpy as np
 
 from bmexplore.errors import NotApplicable
 from bmexplore.kernels.jit import Array
-from bmexplore.machine.cell_states import polynomial_coefficients
+from bmexplore.machine.cell_states import characters, polynomial_coefficients
 from bmexplore.machine.reflections import Reflections, find_reflections
 from bmexplore.machine.unit_groups import UnitGroup
 from bmexplore.memory import require_memory
@@ -37,9 +37,7 @@ class EmbeddedTables:
     Attributes:
         sites: The sites, shaped (row, position).
         kinds: The kind of each row.
-        entries: Shaped (kind, reflection, pattern, 2^width). For energies, the last axis holds the
-            coefficient in log π of each subset of the positions. For constraints, it says whether
-            each state is allowed.
+        entries: The coefficients of a polynomial, shaped (kind, reflection, pattern, subset).
     """
 
     sites: Array
@@ -58,8 +56,9 @@ class Embedding:
 
     Attributes:
         reflections: The reflections.
-        energies: The finite part of each group of the model's tables, by its name.
-        constraints: The forbidden states of the groups that have any.
+        energies: The finite part of each group of the model's tables, as its part of log π.
+        constraints: For each group that forbids states, the polynomial that is 1 in those states
+            and 0 in all others.
         negligible: A coefficient no larger than this is rounding error.
         outline: A model of spins with the same sites and cells, which is what a feature set is
             shown. It has a term for each row of a table, with that row's strongest coupling.
@@ -67,7 +66,7 @@ class Embedding:
 
     reflections: Reflections
     energies: dict[str, EmbeddedTables]
-    constraints: list[EmbeddedTables]
+    constraints: dict[str, EmbeddedTables]
     negligible: float
     outline: Model
 
@@ -128,6 +127,13 @@ def placed(group: UnitGroup, cells: Array, kinds: Array, examples: Array) -> Uni
     return dataclasses.replace(group, cells=cells, kinds=kinds, embedded_kinds=embedded_kinds)
 
 
+def forbidden_states(indicators: Array, width: int) -> Array:
+    """Return which states some sums of constraints forbid. Both are shaped (example, 2^width)."""
+    is_forbidden = indicators @ characters(width) > 0.5
+    # A pattern of orbits that has no allowed state never occurs, so any table will do for it.
+    return is_forbidden & ~is_forbidden.all(axis=1, keepdims=True)
+
+
 def rounded(coefficients: Array, negligible: float) -> Array:
     """Round off errors, so that coefficients that should be equal, or zero, are exactly so."""
     step = 2.0 ** math.floor(math.log2(negligible / 8))
@@ -143,7 +149,7 @@ def _embed(model: Model) -> Embedding:
     negligible = _RELATIVE_ROUNDING * max(largest, 1.0)
 
     energies = {}
-    constraints = []
+    constraints = {}
     for name, tables in groups.items():
         entries = flat_energies(tables)
         is_allowed = np.isfinite(entries)
@@ -154,8 +160,9 @@ def _embed(model: Model) -> Embedding:
         coefficients[..., 0] = 0  # No flip changes the constant.
         energies[name] = EmbeddedTables(tables.sites, tables.kinds, coefficients)
         if forbids_states(tables):
-            allowed = _embedded(is_allowed, tables, reflections)
-            constraints.append(EmbeddedTables(tables.sites, tables.kinds, allowed))
+            is_forbidden = _embedded(~is_allowed, tables, reflections)
+            indicator = polynomial_coefficients(is_forbidden, tables.width)
+            constraints[name] = EmbeddedTables(tables.sites, tables.kinds, indicator)
     return Embedding(reflections, energies, constraints, negligible, _outline(model, energies))
 
 

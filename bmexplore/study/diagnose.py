@@ -1,7 +1,10 @@
 """The job that measures an algorithm, and then looks at its clusters and its autocorrelation."""
 
+from contextlib import suppress
+
 import numpy as np
 
+from bmexplore.errors import NotApplicable
 from bmexplore.execution.jobs import Job, run_job
 from bmexplore.kernels.jit import Array
 from bmexplore.model.model import Model
@@ -55,9 +58,11 @@ def diagnose(job: Job) -> Diagnosis:
 
     picture = None
     if model.log_weight is None:
-        probes.append(ClusterProbe(_PlainBonds(), model, rng))
-        spins = run.spins[0]
-        picture = _picture(spins, [probe.labels(spins) for probe in probes], model)
+        # Tables that a local sweep can run may still be too large for clusters.
+        with suppress(NotApplicable):
+            probes.append(ClusterProbe(_PlainBonds(), model, rng))
+            spins = run.spins[0]
+            picture = _picture(spins, [probe.labels(spins) for probe in probes], model)
     return Diagnosis(finished.measurement, clusters, _curve(run), picture)
 
 

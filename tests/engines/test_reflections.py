@@ -51,6 +51,12 @@ def padded():
     return ladder(link, field)
 
 
+def wide_table():
+    """One table on seven sites, which forbids a tenth of their states."""
+    energies = random_tables(*[3] * 7)
+    return Tables([range(7)], np.where(energies > 0.9, np.inf, energies))
+
+
 S = np.array([-1.0, 0.0, 1.0])
 FOUR_EQUAL = -np.einsum("ai,aj,ak,al->ijkl", *[np.eye(3)] * 4)
 MODELS = {
@@ -70,6 +76,9 @@ MODELS = {
     "random": lambda: ladder(random_tables(7, 3, 3), random_tables(6, 3)),
     "padded": padded,
     "colouring": lambda: ladder(np.where(np.eye(3), np.inf, 0.0), S),
+    "no-tables": lambda: Model(3, 1.0, {}, values=range(4)),
+    "only-fields": lambda: Model(6, 1.0, {}, tables={"h": Tables(SITES, S)}, values=range(3)),
+    "wide": lambda: Model(7, 0.5, {}, tables={"all": wide_table()}, values=range(3)),
     "four-site": lambda: ladder(-0.7 * np.eye(3), plaquette=Tables(PLAQUETTES, FOUR_EQUAL)),
     "two-tables": lambda: ladder(clock_link(4), again=Tables(LINKS, 0.6 * np.eye(4))),
 }
@@ -114,7 +123,12 @@ SLOW_MACHINES = [
     case
     for case in itertools.product(MACHINES, ["potts-3", "blume-capel", "clock-5", "four-site"])
     if case not in [*QUICK_MACHINES, ("pairs", "clock-5")]
-] + [("graphs", "padded"), ("user", "padded"), ("packed", "random"), ("pairs", "antiferromagnet")]
+] + [
+    ("pairs", "potts-random"),
+    ("user", "padded"),
+    ("packed", "random"),
+    ("pairs", "antiferromagnet"),
+]
 
 
 def slow(cases):
@@ -161,11 +175,21 @@ def test_antithetic_units_and_contrary_flips_are_exact(machine, name):
 
 @pytest.mark.parametrize(
     "machine, name",
-    [({}, "ashkin-teller")]
-    + slow(itertools.product([MACHINES["packed"], MACHINES["user"]], ["potts-3", "padded"])),
+    [
+        ({}, "ashkin-teller"),
+        *slow(itertools.product([MACHINES["packed"], MACHINES["user"]], ["potts-3", "padded"])),
+    ],
 )
 def test_reflections_in_turn_are_exact_and_ergodic(machine, name):
     assert_exact_and_ergodic(SingleCluster(**machine, reflections="in-turn"), MODELS[name]())
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("rule", [MultiCluster, SingleCluster])
+@pytest.mark.parametrize("machine", ["graphs", "packed"])
+@pytest.mark.parametrize("name", ["padded", "colouring", "potts-random"])
+def test_cell_graphs_take_forbidden_states(name, machine, rule):
+    assert_exact_and_ergodic(rule(**MACHINES[machine]), MODELS[name]())
 
 
 def test_schedules_of_mixtures_are_exact():
