@@ -112,7 +112,7 @@ def _polynomial(tables: Tables, subsets: list[tuple[int, ...]], coefficients: Ar
 def _constraint(tables: Tables) -> Tables | None:
     """Return the constraints of the rows that forbid any state, or None if no row does."""
     is_forbidden = np.isinf(flat_energies(tables))
-    is_constrained = is_forbidden.any(axis=1)[tables.kinds]
+    is_constrained = is_forbidden.sum(axis=1)[tables.kinds] > 0
     if not is_constrained.any():
         return None
     used_kinds, kinds = np.unique(tables.kinds[is_constrained], return_inverse=True)

@@ -162,7 +162,7 @@ def flat_energies(tables: Tables) -> Array:
 
 def forbids_states(tables: Tables) -> bool:
     """Return whether any row has a table with a forbidden state."""
-    kind_forbids = np.isinf(flat_energies(tables)).any(axis=1)
+    kind_forbids = np.isinf(flat_energies(tables)).sum(axis=1) > 0
     return bool(kind_forbids.any() and kind_forbids[tables.kinds].any())
 
 

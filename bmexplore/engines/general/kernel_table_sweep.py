@@ -110,7 +110,7 @@ def _metropolis_sweep(views: SiteViews, stream: RandomStream, indices: Array) ->
         if n_values == 2 and abs(gain) < NEGLIGIBLE_GAIN:
             is_taken = number < ALWAYS // 2
         indices[site] = select(is_taken, np.uint64(new), np.uint64(old))
-        changes += is_taken
+        changes += int(is_taken)
     return changes
 
 
