@@ -164,8 +164,9 @@ def solve_alike_once(
     for problem in dict.fromkeys(problems):
         solved = solved_by_spectrum[np.sort(problem).round(9).tobytes()]
         for other in solved:
-            table = _reordered(tables[other], np.array(other), np.array(problem))
-            if table is not None:
+            index = _reordering(other, problem)
+            if index is not None:
+                table = tables[other][index]
                 break
         else:
             table = partition_probabilities(problem, exponent, joins_all)
@@ -174,18 +175,22 @@ def solve_alike_once(
     return tables
 
 
-def _reordered(table: Array, log_w: Array, wanted_log_w: Array) -> Array | None:
-    """Return the table of `log_w` for `wanted_log_w`, if an order and a gauge make them equal."""
-    width = len(log_w).bit_length() - 1
+@lru_cache(maxsize=8192)
+def _reordering(solved: tuple[float, ...], wanted: tuple[float, ...]) -> tuple[Array, ...] | None:
+    """Return the index that turns one problem's table into another's, if any order and gauge do."""
+    width = len(solved).bit_length() - 1
     permutations, permuted_states = _permutations(width)
-    log_w, wanted_log_w = _comparable(log_w), _comparable(wanted_log_w)
+    log_w, wanted_log_w = _comparable(np.array(solved)), _comparable(np.array(wanted))
     for gauge in np.flatnonzero(np.abs(log_w - wanted_log_w[0]) < _ROUNDING):
-        images = permuted_states ^ gauge  # (permutation, state)
+        # The states with one spin down rule out most orders, at a small part of the cost.
+        few = 1 << np.arange(width)
+        differences = log_w[permuted_states[:, few] ^ gauge] - wanted_log_w[few]
+        candidates = np.flatnonzero((np.abs(differences) < _ROUNDING).all(axis=1))
+        images = permuted_states[candidates] ^ gauge  # (permutation, state)
         fits = (np.abs(log_w[images] - wanted_log_w) < _ROUNDING).all(axis=1)
         if fits.any():
             index = fits.argmax()
-            rows = _permuted_rows(partitions(width), permutations[index])
-            return table[np.ix_(rows, images[index])]
+            return np.ix_(_permuted_rows(permutations[candidates[index]]), images[index])
     return None
 
 
@@ -261,12 +266,11 @@ def _symmetrised(table: Array, log_w: Array, width: int) -> Array:
     is_symmetry = (np.abs(log_w[images] - log_w) < _SAME_WEIGHT).all(axis=-1)
 
     used_rows = np.flatnonzero(table.any(axis=1))
-    used_partitions = [partitions(width)[row] for row in used_rows]
     used_entries = table[used_rows]
 
     total = np.zeros_like(table)
     for index in np.flatnonzero(is_symmetry.any(axis=1)):
-        new_rows = _permuted_rows(used_partitions, permutations[index])
+        new_rows = _permuted_rows(permutations[index])[used_rows]
         for new_states in images[index, is_symmetry[index]]:
             total[np.ix_(new_rows, new_states)] += used_entries
     return total / np.count_nonzero(is_symmetry)
@@ -286,10 +290,11 @@ def _rows_of_partitions(width: int) -> dict[Partition, int]:
     return {partition: row for row, partition in enumerate(partitions(width))}
 
 
-def _permuted_rows(chosen: Iterable[Partition], permutation: Positions) -> list[int]:
-    """Return the row of the partition into which the permutation turns each chosen one."""
+@cache
+def _permuted_rows(permutation: Positions) -> Array:
+    """Return the row of the partition into which the permutation turns each partition."""
     row_of = _rows_of_partitions(len(permutation))
-    return [row_of[_permuted(partition, permutation)] for partition in chosen]
+    return np.array([row_of[_permuted(partition, permutation)] for partition in row_of])
 
 
 def _permuted(partition: Partition, permutation: Positions) -> Partition:
