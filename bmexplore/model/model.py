@@ -160,6 +160,11 @@ class Model:
             raise InputError(f"the estimators' sums are of spins, not of {len(values)} values")
 
     def _check_tables(self) -> None:
+        if not isinstance(self.tables, Mapping):
+            raise InputError(
+                'tables must be a dict from names to Tables, such as {"link": Tables(...)}, '
+                f"not a {type(self.tables).__name__}"
+            )
         for name, tables in self.tables.items():
             if not isinstance(tables, Tables):
                 raise InputError(f"the tables {name!r} must be a Tables, not {tables!r:.80}")
@@ -259,14 +264,20 @@ class Model:
 
     @cached_property
     def _exact_symmetries(self) -> Array:
-        return find_exact_symmetries(self.tables.values(), self.n_values, self.symmetries or ())
+        assert self.value_vectors is not None
+        # Two ordered phases have the same |m| only if the symmetry between them also keeps the
+        # scalar products of the vectors. So those products count as one more table.
+        products = Tables([(0, 1)], self.value_vectors @ self.value_vectors.T)
+        groups = [*self.tables.values(), products]
+        return find_exact_symmetries(groups, self.n_values, self.symmetries or ())
 
     @property
     def value_orbits(self) -> list[list[int]]:
         """The sets of values that a symmetry of all of H, fields included, turns into each other.
 
         Each value is given by its place in `values`. So a Potts model with three values has the
-        one orbit [0, 1, 2], and in a field it has [0] and [1, 2].
+        one orbit [0, 1, 2], and in a field it has [0] and [1, 2]. A symmetry counts only if it
+        also keeps the lengths of the `value_vectors` and the angles between them.
         """
         if self.n_values == 2:
             return [[0], [1]] if self.has_odd_terms else [[0, 1]]

@@ -150,20 +150,23 @@ def prepare_observable(name: str, observable: AnyObservable, model: Model) -> Pr
     trial_states[:, 0] = fixed_start(model)
     on_trial = measure(trial_states)
     is_signed = any(_differ(measure(image), on_trial) for image in _images(trial_states, model))
+    is_signed = is_signed or _tells_ordered_states_apart(measure, replicas, model)
     combine = _combiner(observable, model, label)
     return PreparedObservable(name, replicas, measure, combine, on_trial.shape[1:], is_signed)
 
 
-def with_first_replica_reversed(replica_states: Array, model: Model) -> Array:
+def with_first_replica_reversed(replica_states: Array, model: Model, seed: int = 0) -> Array:
     """Return a copy of states shaped (replica, n, site), with the first replica reversed.
 
     With more than two values, each state gets one of the model's symmetries in place of a reversal.
+    The `seed` chooses them.
     """
     reversed_states = replica_states.copy()
     if model.n_values == 2:
         reversed_states[0] = site_values(model).opposite(replica_states[0])
     else:
-        chosen = np.random.default_rng(0).choice(exact_symmetries(model), replica_states.shape[1])
+        rng = np.random.default_rng(seed)
+        chosen = rng.choice(exact_symmetries(model), replica_states.shape[1])
         reversed_states[0] = np.take_along_axis(chosen.astype(np.int8), replica_states[0], axis=1)
     return reversed_states
 
@@ -180,6 +183,21 @@ def _images(replica_states: Array, model: Model) -> Iterator[Array]:
         image = replica_states.copy()
         image[0] = permutation[replica_states[0]]
         yield image
+
+
+def _tells_ordered_states_apart(
+    measure: Callable[[Array], Array], replicas: int, model: Model
+) -> bool:
+    """Return whether an observable differs between the uniform states of any orbit of values."""
+    if model.n_values == 2:
+        return False  # `_images` has compared the only two.
+    for orbit in model.value_orbits:
+        uniform = np.repeat(np.array(orbit, np.int8)[:, None], model.n_spins, axis=1)
+        if len(orbit) > 1 and are_allowed(model, uniform[:1])[0]:
+            values = measure(np.stack([uniform] * replicas))
+            if _differ(values, np.broadcast_to(values[0], values.shape)):
+                return True
+    return False
 
 
 def _differ(values: Array, reference: Array) -> bool:

@@ -95,7 +95,13 @@ SITE_VALUES: dict[Vartype, SiteValues] = {
 
 def checked_values(values: object) -> tuple[int, ...]:
     """Return a model's `values` as a tuple. Raise an InputError if a site cannot take them."""
-    numbers = np.asarray(values)
+    try:
+        numbers = np.asarray(values)
+    except ValueError:
+        raise InputError(
+            "values must be one list for all sites; to give a site fewer values, forbid its "
+            "others with inf in a table"
+        ) from None
     if numbers.ndim != 1 or numbers.dtype.kind not in "iu":
         raise InputError(f"values must list integers, such as (0, 1, 2), not {values!r:.80}")
     if not 2 <= len(numbers) <= MAX_VALUES:

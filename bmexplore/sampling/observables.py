@@ -1,6 +1,7 @@
 """Measuring a model's observables on batches of states."""
 
 import math
+import zlib
 from collections.abc import Mapping, Sequence
 
 import numpy as np
@@ -9,7 +10,13 @@ from bmexplore.engines.choice import polynomial_sums
 from bmexplore.errors import FaultyPlugin, InputError
 from bmexplore.kernels.jit import Array
 from bmexplore.model.model import Model
-from bmexplore.model.observables import ModelObservables, Series, StateBatch, observables_of
+from bmexplore.model.observables import (
+    ModelObservables,
+    Series,
+    StateBatch,
+    observables_of,
+    sampled_energy,
+)
 from bmexplore.model.terms import Polynomial
 from bmexplore.model.user_observables import PreparedObservable, with_first_replica_reversed
 from bmexplore.model.value_sums import value_counts
@@ -96,8 +103,11 @@ class Observables:
                 recording.bins.setdefault(name, Bins()).add(values)
             batch[name] = self._series_of(name, values)
             if observable.is_signed and self.definitions.is_symmetric:
-                on_reversed = observable.measure(with_first_replica_reversed(states, self._model))
-                change = values - on_reversed
+                # A batch may have fewer states than the model has symmetries, so each batch draws
+                # others. No symmetry changes the energies, so a seed made of them biases nothing.
+                seed = zlib.crc32(batch[sampled_energy(batch)].tobytes())
+                reversed_states = with_first_replica_reversed(states, self._model, seed)
+                change = values - observable.measure(reversed_states)
                 # A component that is symmetric may still be added up in another order.
                 change[np.abs(change) <= ROUNDING * np.abs(values).max(axis=0)] = 0
                 batch[asymmetry_key(name)] = self._series_of(name, change)

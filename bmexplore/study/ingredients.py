@@ -14,7 +14,7 @@ from bmexplore.model.model import Model
 from bmexplore.registry import Registry
 from bmexplore.study.choices import search_marker, wrapping_field
 from bmexplore.updates.machine_rule import MachineRule
-from bmexplore.updates.update_rule import UpdateRule
+from bmexplore.updates.update_rule import UpdateRule, unsupported_trait
 
 _log = logging.getLogger("bmexplore")
 
@@ -42,7 +42,8 @@ def usable_rules(
     """Return the rules that a search of `model` can try, by name."""
     rules = {}
     for name, rule in registry.classes["update rule"].items():
-        if name in without:
+        # A rule's own `joins_search` may be written for spins alone, so it is not even asked.
+        if name in without or unsupported_trait(rule, model) is not None:
             continue
         try:
             with blaming(f"the rule {name}"):

@@ -11,6 +11,9 @@ from bmexplore.model.model import Model
 from bmexplore.moves import Move
 from bmexplore.parameters import Plugin
 
+#: The methods that make a rule's move. The last two are those of a `MachineRule`.
+_BUILDING_METHODS = frozenset({"build", "flip_all", "flip_one"})
+
 
 class UpdateRule(Plugin):
     """The base class of plugins that build a move for a model.
@@ -29,8 +32,8 @@ class UpdateRule(Plugin):
             Its array of spins then holds each site's index in the model's `values`. A rule that
             does not say so is only ever given spins of ±1.
 
-    A subclass that defines its own `build` does not inherit the last two attributes. It must set
-    them again, because they are promises about that method.
+    A subclass that defines its own `build`, `flip_all` or `flip_one` does not inherit the last two
+    attributes. It must set them again, because they are promises about the move that it makes.
     """
 
     companion: ClassVar[bool] = False
@@ -144,11 +147,11 @@ def unsupported_trait(rule: type[UpdateRule], model: Model) -> str | None:
 
 
 def _promises(rule: type[UpdateRule], attribute: str) -> bool:
-    """Return whether the attribute is set by the class that defines `build`, or by a subclass."""
+    """Return whether the attribute is set by the class that makes the move, or by a subclass."""
     for base in rule.__mro__:
         if attribute in vars(base):
             return vars(base)[attribute] is True
-        if "build" in vars(base):
+        if not _BUILDING_METHODS.isdisjoint(vars(base)):
             break
     return False
 

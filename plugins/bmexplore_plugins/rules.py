@@ -86,7 +86,9 @@ class SingleCluster(MachineRule):
     ] = None
 
     def build(self, model: Model) -> Move:
-        return self.flip_one(model, in_turn=self.reflections == "in-turn")
+        if self.reflections == "in-turn":
+            return self.flip_one(model, in_turn=True)
+        return self.flip_one(model)  # A subclass's own `flip_one` may take nothing but the model.
 
     def describe(self, model: Model) -> str:
         if self.reflections == "in-turn":

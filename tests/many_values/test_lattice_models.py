@@ -185,6 +185,16 @@ def test_wrong_vectors_are_refused(vectors):
         Model(2, 1.0, {}, values=range(3), value_vectors=vectors)
 
 
+def test_each_site_cannot_list_values_of_its_own():
+    with pytest.raises(InputError, match="one list for all sites"):
+        Model(2, 1.0, {}, values=[(0, 1), (0, 1, 2)])
+
+
+def test_tables_need_a_name():
+    with pytest.raises(InputError, match="dict from names to Tables"):
+        Model(2, 1.0, {}, values=range(3), tables=Tables([(0, 1)], np.eye(3)))
+
+
 @pytest.mark.parametrize("q", [1, 17])
 def test_q_has_limits(q):
     with pytest.raises(InputError, match=f"q = {q}"):
