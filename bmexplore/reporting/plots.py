@@ -168,12 +168,16 @@ def states_figure(
             else:
                 draw_values(axes, state, values, with_key=axes is row_of_panels[-1])
             axes.set(xticks=[], yticks=[])
-        settings = [f"{name} = {row[name]}" for name in varying_parameters(table)]
+        settings = [f"{name} = {_short(row[name])}" for name in varying_parameters(table)]
         row_of_panels[0].set_ylabel("\n".join([row["algorithm"], *settings]))
     for number, axes in enumerate(panels[0]):
         axes.set_title(f"step {number * thin}", fontsize=10)
     figure.suptitle(fixed_parameters(table))
     return figure
+
+
+def _short(parameter: object) -> str:
+    return f"{parameter:g}" if isinstance(parameter, float) else str(parameter)
 
 
 def distinct_colours() -> Array:
