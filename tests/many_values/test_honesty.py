@@ -5,9 +5,11 @@ import pytest
 
 import bmexplore
 from bmexplore import InputError, Move, Sampler, UpdateRule, Work, local_sweep
+from bmexplore.sampling.chains import Chains
 from bmexplore.sampling.checks import check_ergodicity
 from bmexplore.sampling.exact import Enumeration
-from helpers import distribution, model_of, one_row
+from bmexplore.sampling.phases import find_missed_phase
+from helpers import distribution, model_of, move_of, one_row
 
 SEEDED = {"seed": 1, "jobs": 1}
 #: On the first-order line, where the vacant phase and the two ordered phases coexist.
@@ -105,6 +107,37 @@ def test_scouts_find_the_phase_that_all_chains_miss(value):
     ]
     assert row["status"] == "unmixed"
     assert "another phase" in row["note"]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("algorithm", ["gibbs", "swendsen-wang", "wolff"])
+def test_the_first_order_transition_of_eight_colours_is_not_ok(algorithm):
+    samples = bmexplore.sample(
+        "potts", {"q": 8, "L": 96}, algorithm, steps=1000, burn=500, **SEEDED
+    )
+    ordered, *others = samples.series.groupby("chain")["order"].mean()
+    assert ordered > 0.4 and max(others) < 0.1
+    assert samples.table["status"].item() in ("unmixed", "too-short")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("algorithm", ["gibbs", "swendsen-wang", "wolff"])
+@pytest.mark.parametrize(("ratio", "is_missed"), [(1.0, True), (0.85, False)])
+def test_scouts_of_one_ordered_chain_find_the_disordered_phase_at_tc(algorithm, ratio, is_missed):
+    """A run that is long enough to seem `ok` would take minutes, so this asks the scouts alone."""
+    model = model_of("potts", q=8, L=96, T=ratio / np.log(1 + np.sqrt(8)))
+    chains = Chains(model, move_of(algorithm, model), np.random.SeedSequence(1), 1)
+    chains.burn(500)
+    chains.extend(3000)
+    missed = find_missed_phase(chains, chains.series(), tau=10)
+    assert ("start at random" in (missed or "")) == is_missed
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("algorithm", ["gibbs", "swendsen-wang", "wolff"])
+def test_a_short_run_at_the_tricritical_point_is_not_ok(algorithm):
+    row = one_row("blume-capel", {"L": 32, "D": 1.966, "T": 0.608}, algorithm, steps=4000)
+    assert row["status"] in ("unmixed", "too-short")
 
 
 @pytest.mark.slow
