@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from bmexplore.api.algorithms import load_algorithm as load_algorithm
     from bmexplore.api.compare import compare as compare
     from bmexplore.api.dimod_sampler import DimodSampler as DimodSampler
+    from bmexplore.api.extrapolate import extrapolate as extrapolate
     from bmexplore.api.fit import fit as fit
     from bmexplore.api.plugins import list as list
     from bmexplore.api.plugins import new_plugin as new_plugin
@@ -46,6 +47,7 @@ if TYPE_CHECKING:
     from bmexplore.model.hamiltonian import Hamiltonian as Hamiltonian
     from bmexplore.model.lattice import Lattice as Lattice
     from bmexplore.model.model import Model as Model
+    from bmexplore.model.starts import random_states as random_states
     from bmexplore.model.tables import Tables as Tables
     from bmexplore.model.terms import Terms as Terms
     from bmexplore.model.user_observables import FunctionOfMeans as FunctionOfMeans
@@ -67,6 +69,7 @@ _MODULE_OF = {
     "load_algorithm": "bmexplore.api.algorithms",
     "compare": "bmexplore.api.compare",
     "DimodSampler": "bmexplore.api.dimod_sampler",
+    "extrapolate": "bmexplore.api.extrapolate",
     "fit": "bmexplore.api.fit",
     "list": "bmexplore.api.plugins",
     "new_plugin": "bmexplore.api.plugins",
@@ -101,6 +104,7 @@ _MODULE_OF = {
     "Lattice": "bmexplore.model.lattice",
     "Model": "bmexplore.model.model",
     "Tables": "bmexplore.model.tables",
+    "random_states": "bmexplore.model.starts",
     "Terms": "bmexplore.model.terms",
     "FunctionOfMeans": "bmexplore.model.user_observables",
     "Observable": "bmexplore.model.user_observables",

@@ -19,6 +19,7 @@ from bmexplore.reporting.frames import (
     has_time_step,
     observed_columns,
     parameter_columns,
+    time_step_varies,
     varying_parameters,
 )
 from bmexplore.reporting.numbers import as_text, is_missing, with_error
@@ -132,7 +133,8 @@ def wrapped(sentences: Iterable[str]) -> str:
     paragraphs = []
     for sentence in sentences:
         text = as_text(sentence)
-        indent = " " * 6 if text.startswith(" ") else ""
+        depth = len(text) - len(text.lstrip(" "))
+        indent = " " * max(6, depth + 2) if depth else ""
         paragraph = textwrap.fill(
             text, WIDTH, subsequent_indent=indent, break_on_hyphens=False, break_long_words=False
         )
@@ -214,7 +216,7 @@ def _measurements_for_terminal(frame: pd.DataFrame) -> str:
             speed_columns.insert(-1, "engine")
 
     column_groups = [speed_columns, [name for name in AVERAGES if name not in _REPEATED_AVERAGES]]
-    if has_time_step(frame) and count_values(frame[TIME_STEP]) > 1:
+    if time_step_varies(frame):
         column_groups[1].insert(0, TIME_STEP)
     if order_is_not_magnetization(frame):
         column_groups.append(list(_REPEATED_AVERAGES))

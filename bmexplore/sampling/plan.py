@@ -8,6 +8,7 @@ from bmexplore.errors import InputError
 from bmexplore.model.deferred_cells import DeferredCells
 from bmexplore.model.model import Model
 from bmexplore.model.observables import replicas_needed
+from bmexplore.moves.move import Move, estimated_sweep_price, sweeps_per_step_of
 
 #: What a search minimises: τ in sweeps, or the CPU seconds per independent sample.
 Objective = Literal["sweeps", "seconds"]
@@ -18,6 +19,16 @@ MAX_STATE_BYTES = 2**31
 _OPEN_ENDED_BUDGET = 4e9
 #: The same in spins times sweeps, which is the tighter limit where a step makes many sweeps.
 _OPEN_ENDED_UPDATES = 1e11
+#: The estimated nanoseconds that an ordinary step may take, for each term of the model. A small
+#: model can afford the higher figure, until a step takes `_GENEROUS_UP_TO` nanoseconds.
+_PRICE_PER_TERM, _GENEROUS_PRICE_PER_TERM = 8.0, 40.0
+_GENEROUS_UP_TO = 60_000.0
+#: A sparser model counts as having the terms of a square lattice.
+_FEWEST_TERMS_PER_SPIN = 2
+#: To get the error of τ below `_ROUGH_PRECISION`, a plan that counts the price spends at most this
+#: many estimated nanoseconds for each of its `most_steps`.
+_PRICE_FOR_PRECISION = 15_000.0
+_ROUGH_PRECISION = 0.12
 _LEAST_BURN = 100
 _BYTES_PER_SPIN = 8
 _BYTES_PER_MEASUREMENT = 250
@@ -51,6 +62,8 @@ class Plan:
     patient: bool = False
     #: Whether an open-ended run gives up once its τ is clearly too large to be `ok` in its budget.
     quits_if_out_of_reach: bool = False
+    #: Whether the price of a step limits the run. See `weight_of_step` and `affordable_precision`.
+    counts_price: bool = False
 
     @property
     def first_burn(self) -> int:
@@ -95,6 +108,29 @@ class Plan:
             )
         return per_chain
 
+    def weight_of_step(self, model: Model, move: Move) -> float:
+        """Return as how many steps the plan counts one step of the move, which is at least one.
+
+        The price of a step holds all its sweeps, those of every replica included. It comes from
+        counting operations, so the clock has no effect on the length of a run.
+        """
+        if not self.counts_price or model.log_weight is not None:
+            return 1.0  # An opaque weight has a budget of its own.
+        price = sweeps_per_step_of(move) * estimated_sweep_price(move, model.n_spins)
+        return max(1.0, price / ordinary_step_price(model))
+
+    def affordable_precision(self, relative_error: float, price_so_far: float) -> float:
+        """Return the precision at which a run aims that has reached this error at this price.
+
+        The price is in estimated nanoseconds. Half the error takes four times the price, so a plan
+        that counts the price settles for a rough τ where a precise one would take many seconds.
+        """
+        if not self.counts_price:
+            return self.precision
+        price_for_precision = self.most_steps * _PRICE_FOR_PRECISION
+        reachable = relative_error * math.sqrt(price_so_far / price_for_precision)
+        return max(self.precision, min(_ROUGH_PRECISION, reachable))
+
     def memory(self, model: Model) -> float:
         """Return roughly the bytes that the run takes at its peak, the model's included."""
         tables = [terms.sites for terms in model.terms.values()]
@@ -112,3 +148,11 @@ class Plan:
             bytes_per_measurement += _COPIES_OF_STATES * model.n_spins
         series_bytes = self.chains * self.longest(model.n_spins) * bytes_per_measurement
         return model_bytes + chain_bytes + series_bytes
+
+
+def ordinary_step_price(model: Model) -> float:
+    """Return the estimated nanoseconds up to which a step of a search counts as a single step."""
+    n_terms = sum(len(terms.sites) for terms in model.terms.values())
+    n_terms += sum(len(tables.sites) for tables in model.tables.values())
+    n_terms = max(n_terms, _FEWEST_TERMS_PER_SPIN * model.n_spins)
+    return max(_PRICE_PER_TERM * n_terms, min(_GENEROUS_PRICE_PER_TERM * n_terms, _GENEROUS_UP_TO))

@@ -1,7 +1,7 @@
 """The base class of update rules, and the checked calls of a rule's methods."""
 
 from abc import abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import ClassVar
 
@@ -19,6 +19,8 @@ class UpdateRule(Plugin):
 
     Attributes:
         companion: If true, a search tries this rule after each other rule, as well as alone.
+        search_above_tau: For a rule whose step is dear. A search tries the rule only if the cheaper
+            rules have not brought τ down to this many sweeps. By default it always tries the rule.
         opaque: Whether the rule's move honours a model's `log_weight`. A rule that does not is
             never run on a model that has one.
         honours_forbidden_states: Whether the rule's move never enters a state that the model's
@@ -33,6 +35,7 @@ class UpdateRule(Plugin):
 
     companion: ClassVar[bool] = False
     opaque: ClassVar[bool] = False
+    search_above_tau: ClassVar[float] = 0.0
     honours_forbidden_states: ClassVar[bool] = False
     handles_many_values: ClassVar[bool] = False
 
@@ -84,6 +87,18 @@ class UpdateRule(Plugin):
             return f"apply the rule {self.name}"
         return f"apply the rule {self.name} ({', '.join(settings)})"
 
+    def describe_details(self, model: Model) -> Iterable[str]:
+        """Give what a reader needs, beside `describe`, to write the rule's move anew.
+
+        Args:
+            model: The model on which the move runs.
+
+        Returns:
+            The lines that follow the description in a recipe, such as `best.txt`. Each should be
+            indented by two spaces or more. By default there are none.
+        """
+        return ()
+
     def describe_correction(self, model: Model) -> str:
         """Say what a step does after what `describe` says, in order to be exact on this model.
 
@@ -105,6 +120,16 @@ def layers_of(rule: UpdateRule) -> list[Layer]:
         items = value if isinstance(value, tuple | list) else [value]
         layers.extend(item for item in items if isinstance(item, Layer))
     return layers
+
+
+def wrapped_rules(rule: UpdateRule) -> dict[str, tuple[UpdateRule, ...]]:
+    """Return the rules that a rule holds, by the name of the field that holds them."""
+    by_field = {}
+    for name, value in rule:
+        items = value if isinstance(value, tuple | list) else [value]
+        if wrapped := tuple(item for item in items if isinstance(item, UpdateRule)):
+            by_field[name] = wrapped
+    return by_field
 
 
 def unsupported_trait(rule: type[UpdateRule], model: Model) -> str | None:
@@ -147,6 +172,16 @@ def describe_rule(rule: UpdateRule, model: Model) -> str:
         if not isinstance(text, str):
             raise FaultyPlugin(f"{rule_label(rule)}: describe gave {text!r:.80}, not text")
         return text + rule.describe_correction(model)
+
+
+def details_of_rule(rule: UpdateRule, model: Model) -> list[str]:
+    """Return the rule's lines of a recipe. Raise FaultyPlugin if the rule's code misbehaves."""
+    with reporting_faults(rule_label(rule)):
+        details = rule.describe_details(model)
+        lines = details.splitlines() if isinstance(details, str) else list(details)
+    if not all(isinstance(line, str) for line in lines):
+        raise FaultyPlugin(f"{rule_label(rule)}: describe_details gave {lines!r:.80}, not text")
+    return lines
 
 
 def rule_label(rule: UpdateRule) -> str:

@@ -1,5 +1,6 @@
 """The update rule `block-heat-bath`, and the named algorithm that runs it."""
 
+from collections.abc import Iterator
 from typing import Annotated
 
 import numpy as np
@@ -7,10 +8,11 @@ from pydantic import Field
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
-from bmexplore import Model, Move, NamedAlgorithm, NotApplicable, Search, UpdateRule
+from bmexplore import Model, NamedAlgorithm, NotApplicable, Search, UpdateRule
+from bmexplore_plugins.blocks.description import block_recipe
 from bmexplore_plugins.blocks.factors import factors_of
-from bmexplore_plugins.blocks.move import BlockMove
-from bmexplore_plugins.blocks.plans import count_partitions
+from bmexplore_plugins.blocks.move import BlockMove, ValueBlockMove
+from bmexplore_plugins.blocks.plans import count_slots, enclosed_fraction
 from bmexplore_plugins.held.rule import is_mostly_high_order
 
 #: At this width, the tables of one block take up to 128 MiB.
@@ -20,6 +22,11 @@ MAX_SPINS = 2**17
 MAX_TERM_SITES = 2**19
 #: If a site is in more terms than this on average, a block holds too few of them to pay.
 _MOST_USEFUL_TERMS = 16
+#: Blocks pay only if they enclose this fraction of the pairs of neighbours. Strips of a plane
+#: enclose 0.75 or more, and rods of a cubic lattice about a half.
+_LEAST_ENCLOSED = 0.6
+#: On so few spins a strip soon meets itself and encloses less, but it holds much of the model.
+_FEW_SPINS = 200
 _WIDTH = 8
 
 Width = Annotated[int, Field(ge=1, le=MAX_WIDTH), Search(3, 11, exact=(_WIDTH, 5))]
@@ -32,52 +39,58 @@ class BlockHeatBath(UpdateRule):
 
     Args:
         width: The most spins that the transfer matrix of a block keeps at a time. Beyond about 8,
-            each further spin doubles the time of a sweep.
+            each further spin doubles the time of a sweep. With more than two values, the matrix
+            keeps as many sites as have at most 2^width states.
     """
 
     name = "block-heat-bath"
+    honours_forbidden_states = True
+    handles_many_values = True
+    #: A sweep costs as much as some eight sweeps of clusters or worms, and τ is seldom below 1.
+    search_above_tau = 8.0
     width: Width = _WIDTH
 
-    def build(self, model: Model) -> Move:
+    def build(self, model: Model) -> BlockMove | ValueBlockMove:
         _require_tractable(model)
+        if model.n_values > 2:
+            return ValueBlockMove(model.n_spins, *factors_of(model), self.width, model.n_values)
         return BlockMove(model.n_spins, *factors_of(model), self.width)
 
     @classmethod
     def joins_search(cls, model: Model) -> bool:
-        return False
-
-    @classmethod
-    def may_pay(cls, model: Model) -> bool:
-        """Say whether blocks apply to a model and may beat frozen clusters, without finding any.
+        """Say whether blocks apply to a model and may beat frozen clusters.
 
         Args:
             model: The model. Its temperature does not matter.
 
         Returns:
-            True if the model is sparse, and is frustrated or mostly has terms of three or more
-            spins.
+            True if the model is frustrated, has tables or mostly has terms of three or more spins,
+            and if it is small or its strips enclose most of its links, as they do in a plane.
         """
+        if not super().joins_search(model):
+            return False
         try:
             _require_tractable(model)
         except NotApplicable:
             return False
-        groups = model.terms.values()
-        if sum(terms.sites.size for terms in groups) > _MOST_USEFUL_TERMS * model.n_spins:
+        if _count_term_sites(model) > _MOST_USEFUL_TERMS * model.n_spins:
             return False
-        return is_mostly_high_order(model) or _is_frustrated(model)
+        if not (model.tables or is_mostly_high_order(model) or _is_frustrated(model)):
+            return False
+        if model.n_spins <= _FEW_SPINS:
+            return True
+        scopes, _ = factors_of(model)
+        return enclosed_fraction(model.n_spins, scopes, _WIDTH, model.n_values) >= _LEAST_ENCLOSED
 
     def describe(self, model: Model) -> str:
-        scopes, _ = factors_of(model)
+        slots = count_slots(self.width, model.n_values)
         return (
-            f"pick one of {count_partitions(model.n_spins, scopes)} fixed random partitions of the "
-            "sites into strips, and draw each strip in turn from its exact distribution given all "
-            "other spins (Hamze and de Freitas, 2004; Selby, 2014): sum its spins out one by one "
-            f"in a transfer matrix over at most {self.width} spins, keep every table, and draw the "
-            f"spins in the reverse order (a strip is a row of layers of at most {self.width} sites "
-            "with no term across more than two layers; each next layer holds those unused "
-            "neighbours of the last to which the most paths lead, so that on a square lattice a "
-            f"strip covers {2 * self.width} adjacent diagonals, and stops short of closing a ring)"
+            f"split the sites into random blocks of width {slots}, and draw each block exactly, "
+            "given all other sites (Hamze and de Freitas, 2004; Selby, 2014)"
         )
+
+    def describe_details(self, model: Model) -> Iterator[str]:
+        return block_recipe(self.build(model).plan, model, count_slots(self.width, model.n_values))
 
 
 class BlockGibbs(NamedAlgorithm):
@@ -98,12 +111,18 @@ class BlockGibbs(NamedAlgorithm):
 def _require_tractable(model: Model) -> None:
     if model.log_weight is not None:
         raise NotApplicable("an opaque weight may couple any sites, so no block can be summed over")
-    term_sites = sum(terms.sites.size for terms in model.terms.values())
+    term_sites = _count_term_sites(model)
     if model.n_spins > MAX_SPINS or term_sites > MAX_TERM_SITES:
         raise NotApplicable(
             f"blocks are found for up to {MAX_SPINS:,} spins whose terms name up to "
             f"{MAX_TERM_SITES:,} sites; this model has {model.n_spins:,} and {term_sites:,}"
         )
+
+
+def _count_term_sites(model: Model) -> int:
+    """Return how many sites the terms and the tables name in all."""
+    in_tables = sum(tables.sites.size for tables in model.tables.values())
+    return in_tables + sum(terms.sites.size for terms in model.terms.values())
 
 
 def _is_frustrated(model: Model) -> bool:
