@@ -51,6 +51,12 @@ def padded():
     return ladder(link, field)
 
 
+def wide_table():
+    """One table on seven sites, which forbids a tenth of their states."""
+    energies = random_tables(*[3] * 7)
+    return Tables([range(7)], np.where(energies > 0.9, np.inf, energies))
+
+
 S = np.array([-1.0, 0.0, 1.0])
 FOUR_EQUAL = -np.einsum("ai,aj,ak,al->ijkl", *[np.eye(3)] * 4)
 MODELS = {
@@ -63,10 +69,16 @@ MODELS = {
     "antiferromagnet": lambda: ladder(1.5 * np.eye(3)),
     "clock-4": lambda: ladder(clock_link(4)),
     "clock-5": lambda: ladder(clock_link(5)),
+    "ashkin-teller": lambda: dataclasses.replace(
+        ladder(clock_link(4) - 0.3 * np.eye(4)), symmetries=[(1, 0, 3, 2), (3, 2, 1, 0)]
+    ),
     "blume-capel": lambda: ladder(-np.outer(S, S), 0.8 * S**2),
     "random": lambda: ladder(random_tables(7, 3, 3), random_tables(6, 3)),
     "padded": padded,
     "colouring": lambda: ladder(np.where(np.eye(3), np.inf, 0.0), S),
+    "no-tables": lambda: Model(3, 1.0, {}, values=range(4)),
+    "only-fields": lambda: Model(6, 1.0, {}, tables={"h": Tables(SITES, S)}, values=range(3)),
+    "wide": lambda: Model(7, 0.5, {}, tables={"all": wide_table()}, values=range(3)),
     "four-site": lambda: ladder(-0.7 * np.eye(3), plaquette=Tables(PLAQUETTES, FOUR_EQUAL)),
     "two-tables": lambda: ladder(clock_link(4), again=Tables(LINKS, 0.6 * np.eye(4))),
 }
@@ -111,7 +123,12 @@ SLOW_MACHINES = [
     case
     for case in itertools.product(MACHINES, ["potts-3", "blume-capel", "clock-5", "four-site"])
     if case not in [*QUICK_MACHINES, ("pairs", "clock-5")]
-] + [("graphs", "padded"), ("user", "padded"), ("packed", "random"), ("pairs", "antiferromagnet")]
+] + [
+    ("pairs", "potts-random"),
+    ("user", "padded"),
+    ("packed", "random"),
+    ("pairs", "antiferromagnet"),
+]
 
 
 def slow(cases):
@@ -126,6 +143,12 @@ def assert_exact(algorithm, model):
     return move
 
 
+def assert_exact_and_ergodic(algorithm, model):
+    move = assert_exact(algorithm, model)
+    check = check_ergodicity(move, Enumeration(model), np.random.default_rng(1))
+    assert check.passed, check.detail
+
+
 QUICK_MODELS = ["potts-3", "potts-random", "blume-capel", "padded"]
 
 
@@ -134,10 +157,7 @@ QUICK_MODELS = ["potts-3", "potts-random", "blume-capel", "padded"]
     "name", QUICK_MODELS + slow([name] for name in MODELS if name not in QUICK_MODELS)
 )
 def test_the_textbook_updates_are_exact_and_ergodic(name, algorithm):
-    model = MODELS[name]()
-    move = assert_exact(algorithm, model)
-    check = check_ergodicity(move, Enumeration(model), np.random.default_rng(1))
-    assert check.passed, check.detail
+    assert_exact_and_ergodic(algorithm, MODELS[name]())
 
 
 @pytest.mark.parametrize("rule", [MultiCluster, SingleCluster])
@@ -151,6 +171,25 @@ def test_machines_are_exact(machine, name, rule):
 @pytest.mark.parametrize("machine", [{}, MACHINES["graphs"], MACHINES["user"]])
 def test_antithetic_units_and_contrary_flips_are_exact(machine, name):
     assert_exact(MultiCluster(**machine, antithetic=0.9, contrary=0.9), MODELS[name]())
+
+
+@pytest.mark.parametrize(
+    "machine, name",
+    [
+        ({}, "ashkin-teller"),
+        *slow(itertools.product([MACHINES["packed"], MACHINES["user"]], ["potts-3", "padded"])),
+    ],
+)
+def test_reflections_in_turn_are_exact_and_ergodic(machine, name):
+    assert_exact_and_ergodic(SingleCluster(**machine, reflections="in-turn"), MODELS[name]())
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("rule", [MultiCluster, SingleCluster])
+@pytest.mark.parametrize("machine", ["graphs", "packed"])
+@pytest.mark.parametrize("name", ["padded", "colouring", "potts-random"])
+def test_cell_graphs_take_forbidden_states(name, machine, rule):
+    assert_exact_and_ergodic(rule(**MACHINES[machine]), MODELS[name]())
 
 
 def test_schedules_of_mixtures_are_exact():
@@ -230,6 +269,8 @@ def test_a_value_that_does_not_exist_is_refused(algorithm, value):
 
 
 def test_settings_that_cannot_work_say_why():
+    with pytest.raises(NotApplicable, match="unused in a model of two values"):
+        move_of(SingleCluster(reflections="in-turn"), model_of("ising", L=4))
     with pytest.raises(NotApplicable, match="for each unit needs a model of two values"):
         move_of(MultiCluster(**layer(Parity, "link", bias=(0.0,) * 7)), MODELS["potts-3"]())
     with pytest.raises(NotApplicable, match=r"entries for 6 sites of 16 values .* the limit is"):

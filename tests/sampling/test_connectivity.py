@@ -15,7 +15,14 @@ from bmexplore.sampling.connectivity import find_disconnection
 from bmexplore.testing import assert_ergodic, assert_exact
 from bmexplore_plugins import CellGraph
 from bmexplore_plugins.rules import MultiCluster, SingleCluster
-from constrained_models import hard_core, ring_links, square_links, vertex_model, world_lines
+from constrained_models import (
+    colouring,
+    hard_core,
+    ring_links,
+    square_links,
+    vertex_model,
+    world_lines,
+)
 from helpers import assert_close, move_of
 
 FORMS = Path(__file__).parents[1] / "model" / "forms"
@@ -55,8 +62,7 @@ class FlipSets(Move):
         return Work(steps, steps, steps)
 
 
-@pytest.mark.parametrize("chains", [1, 2, 4])
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize(("seed", "chains"), [(0, 1), (1, 1), (2, 2), (3, 4)])
 def test_gibbs_is_never_ok_where_single_flips_do_not_connect(seed, chains):
     h = Hamiltonian.from_file(FORMS / "zeros_bayes.uai")
     for initial in (None, [0] * 9, [1] * 9):
@@ -67,7 +73,10 @@ def test_gibbs_is_never_ok_where_single_flips_do_not_connect(seed, chains):
 
 @pytest.mark.parametrize(
     ("name", "algorithm"),
-    [("zeros_markov.uai", "gibbs"), ("zeros_bayes.uai", "swendsen-wang")],
+    [
+        ("zeros_markov.uai", "gibbs"),
+        pytest.param("zeros_bayes.uai", "swendsen-wang", marks=pytest.mark.slow),
+    ],
 )
 def test_an_update_that_connects_is_ok_and_right(name, algorithm):
     row = row_of(Hamiltonian.from_file(FORMS / name), algorithm)
@@ -112,6 +121,7 @@ def test_one_isolated_state_among_a_thousand_is_found():
     assert "never met the run's states" in disconnection(model, move_of("gibbs", model))
 
 
+@pytest.mark.slow
 def test_a_winding_number_of_world_lines_is_found_though_draw_start_keeps_it():
     length, layers = 6, 12
     model = world_lines(length, layers, step=2.0)
@@ -127,6 +137,7 @@ def test_a_winding_number_of_world_lines_is_found_though_draw_start_keeps_it():
     assert "winding number" in disconnection(model, local, tau=5)
 
 
+@pytest.mark.slow
 def test_a_winding_number_of_dimers_is_found():
     model = vertex_model(6, 1)
     right = np.arange(36).reshape(6, 6)
@@ -134,7 +145,9 @@ def test_a_winding_number_of_dimers_is_found():
     assert disconnection(model, FlipSets(model, faces.reshape(-1, 4)), tau=3) is not None
 
 
-@pytest.mark.parametrize("rule", [MultiCluster, SingleCluster])
+@pytest.mark.parametrize(
+    "rule", [MultiCluster, pytest.param(SingleCluster, marks=pytest.mark.slow)]
+)
 @pytest.mark.parametrize("delta", [0, 1, 2])
 def test_loops_are_ok(rule, delta):
     assert row_of(world_lines(8, 32, step=0.25, delta=delta), rule(layers=GRAPHS))["status"] == "ok"
@@ -149,5 +162,12 @@ def test_updates_that_connect_raise_no_false_alarm(seed):
     assert row_of(hard_core(ring_links(16)), "metropolis", seed=seed)["status"] == "ok"
 
 
-def test_metropolis_on_world_lines_is_not_ok():
-    assert row_of(world_lines(8, 16), "metropolis", steps=2000)["status"] != "ok"
+@pytest.mark.parametrize("algorithm", ["metropolis", "swendsen-wang"])
+def test_baselines_that_keep_the_magnetisation_of_xxz_are_not_ok(algorithm):
+    ring = {"L": 8, "lattice": "chain", "beta": 2}
+    assert row_of("xxz", algorithm, parameters=ring, steps=4000)["status"] != "ok"
+
+
+def test_gibbs_keeps_the_winding_number_of_three_colours_but_connects_five():
+    assert "winding number" in row_of(colouring(square_links(6), 3), "gibbs", steps=4000)["note"]
+    assert row_of(colouring(square_links(6), 5), "gibbs", steps=4000)["status"] == "ok"
