@@ -5,6 +5,7 @@ So the data must first show a crossing by themselves, and the fit must then desc
 """
 
 import itertools
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -20,6 +21,7 @@ from bmexplore.reporting.least_squares import Fit, errors_with_shared_samples
 _FALSE_ORDER = 0.01
 _FEWEST_ROWS = 6
 _HIGHEST_DEGREE = 3
+_FEWEST_SIZES_FOR_CORRECTION = 3
 #: The places of the fitted values. The polynomial's coefficients follow these three.
 TC, RATIO, INVERSE_NU = 0, 1, 2
 
@@ -47,6 +49,9 @@ class Crossing:
     form: ScalingForm
     lowest_temperature: float
     highest_temperature: float
+    #: The same fit with a further term ∝ 1/L, if there are enough sizes and rows for one. It shows
+    #: how far corrections to scaling can have moved the crossing.
+    corrected_fit: Fit | None = None
 
 
 @dataclass(frozen=True)
@@ -125,15 +130,25 @@ def _fit(points: pd.DataFrame, guess_of_tc: float, is_average: bool) -> Crossing
     def residuals(values: Array) -> Array:
         return (form.ratio(values, size, temperature) - ratio) / error
 
+    def corrected_residuals(values: Array) -> Array:
+        return residuals(values[:-1]) + values[-1] * (form.size_scale / size) / error
+
+    def solve(function: Callable[[Array], Array], start: list[float]) -> Fit:
+        # A trial step of the solver can overflow. It then takes a shorter step.
+        with np.errstate(over="ignore", invalid="ignore"):
+            solution = least_squares(function, start)
+        fit = Fit.at_solution(solution.x, solution.jac, solution.fun)
+        if not is_average:
+            return fit
+        errors = np.maximum(fit.errors, errors_with_shared_samples(solution.jac, size))
+        return replace(fit, errors=errors)
+
     # Tc, U* and ν take three degrees of freedom, and two more are left to judge the fit by.
     degree = min(_HIGHEST_DEGREE, len(points) - 5)
     coefficients = np.zeros(degree)
     coefficients[0] = np.ptp(ratio)
-    # A trial step of the solver can overflow. It then takes a shorter step.
-    with np.errstate(over="ignore", invalid="ignore"):
-        solution = least_squares(residuals, [guess_of_tc, ratio.mean(), 1, *coefficients])
-    fit = Fit.at_solution(solution.x, solution.jac, solution.fun)
-    if is_average:
-        errors = np.maximum(fit.errors, errors_with_shared_samples(solution.jac, size))
-        fit = replace(fit, errors=errors)
-    return Crossing(fit, form, temperature.min(), temperature.max())
+    fit = solve(residuals, [guess_of_tc, ratio.mean(), 1, *coefficients])
+    corrected_fit = None
+    if len(set(size)) >= _FEWEST_SIZES_FOR_CORRECTION and len(points) > len(fit.values) + 2:
+        corrected_fit = solve(corrected_residuals, [*fit.values, 0])
+    return Crossing(fit, form, temperature.min(), temperature.max(), corrected_fit)

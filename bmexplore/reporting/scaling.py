@@ -29,6 +29,11 @@ def _describe_crossing(rows: pd.DataFrame, size: str) -> str:
             f"chi2/dof {fit.chi2_per_dof:.2g} for T = {crossing.lowest_temperature:g} to "
             f"{crossing.highest_temperature:g}"
         )
+        if crossing.corrected_fit is not None:
+            text += (
+                f"; allowing for a correction to scaling in 1/{size}, "
+                f"Tc = {crossing.corrected_fit.show(TC)}"
+            )
     if binder_column(rows) == "binder":
         text += " (from the column binder, as the stored rows have no order_binder)"
     return text

@@ -28,6 +28,8 @@ _SCOUTS_PER_START = 3
 _BIAS = 0.15
 #: A scout has this fraction of the length of a chain to join the run, as a chain has for burn-in.
 _PATIENCE = 0.1
+#: That time is doubled up to this many times for a scout whose domains are still growing.
+_DOUBLINGS = 3
 
 
 def find_missed_phase(chains: Chains, series: Series, tau: float) -> str | None:
@@ -71,7 +73,8 @@ def _lasting_difference(
     start = _biased_start(chains, place, np.random.default_rng(seed))
     if start is None:
         return None
-    return yardstick.lasting_difference(chains.scout(seed, yardstick.block_length, start), n_blocks)
+    blocks = chains.scout(seed, yardstick.block_length, start)
+    return yardstick.lasting_difference(blocks, n_blocks, _DOUBLINGS)
 
 
 def _biased_start(chains: Chains, place: int | None, rng: np.random.Generator) -> Array | None:

@@ -33,6 +33,9 @@ _BLOCKS = 6
 _USUAL_DEVIATIONS = 4
 #: A state hardly counts if its energy is higher than the run's by this many times T.
 _NEGLIGIBLE_EXCITATION = 5
+#: A scout approaches the run if its distance shrinks by this factor while its age doubles. The
+#: energy of coarsening domains shrinks by about 0.7.
+_APPROACH = 0.85
 
 
 @dataclass(frozen=True)
@@ -98,21 +101,40 @@ class Yardstick:
         excitation = (entropy + _NEGLIGIBLE_EXCITATION / model.n_spins) / model.beta
         self._highest_energy = self._usual[self._energy].high + excitation
 
-    def lasting_difference(self, blocks: Iterator[Series], n_blocks: int = 0) -> str | None:
-        """Return a mode that is unusual in each of a scout's first few `blocks`, or None."""
+    def lasting_difference(
+        self, blocks: Iterator[Series], n_blocks: int = 0, doublings: int = 0
+    ) -> str | None:
+        """Return a mode that is unusual in each of a scout's first few `blocks`, or None.
+
+        While the scout's energy still approaches the run's, the number of blocks is doubled, up to
+        `doublings` times.
+        """
+        n_blocks = max(n_blocks, _BLOCKS)
         unusual = list(self._usual)
         energies = []
-        for block in itertools.islice(blocks, max(n_blocks, _BLOCKS)):
+        for block in itertools.islice(blocks, n_blocks * 2**doublings):
             compared = self._compared(self._observables.without_rounding_noise(block), ndim=1)
             means = {key: values.mean() for key, values in compared.items()}
             unusual = [key for key in unusual if not self._usual[key].holds(means[key])]
             if not unusual:
                 return None
             energies.append(means[self._energy])
+            if len(energies) == n_blocks:
+                if not self._is_approaching(energies):
+                    break
+                n_blocks *= 2
         # A scout that is caught at a much higher energy, such as a ferromagnet with two domain
         # walls, has found states that hardly count at this temperature. If it came down only in its
         # last block, that block is unusual for no other reason.
         return None if max(energies[-2:]) > self._highest_energy else unusual[0].mode
+
+    def _is_approaching(self, energies: list[float]) -> bool:
+        """Return whether a scout is clearly nearer the run's energy than at half its age."""
+        usual = self._usual[self._energy]
+        distances = np.abs(np.array(energies) - (usual.low + usual.high) / 2)
+        count = len(distances)
+        earlier, later = distances[count // 4 : count // 2], distances[count // 2 :]
+        return bool(later.mean() < _APPROACH * earlier.mean())
 
     def _compared(self, series: Series, ndim: int) -> dict[_Key, Array]:
         """Return the series that are compared. A mode without components has `ndim` axes."""

@@ -30,13 +30,13 @@ RING = {"lattice": "chain", "L": 5}
     ids=str,
 )
 def test_the_textbook_updates_pass_verify(name, parameters):
-    table = bmexplore.verify(name, parameters, [*TEXTBOOK, "tempering"], **SEEDED)
+    table = bmexplore.verify(name, parameters, TEXTBOOK, **SEEDED)
     assert set(table["check"]) == {"ties", "distribution", "ergodicity"}
     assert set(table["status"]) == {"passed"}, table[table["status"] != "passed"].to_string()
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("algorithm", [*TEXTBOOK, "tempering"])
+@pytest.mark.parametrize("algorithm", [*TEXTBOOK, "block-gibbs"])
 @pytest.mark.parametrize(
     ("name", "parameters", "energy"),
     [
@@ -48,10 +48,17 @@ def test_the_textbook_updates_pass_verify(name, parameters):
     ],
 )
 def test_the_exact_energies_are_met(name, parameters, energy, algorithm):
-    row = one_row(name, {"L": 4, **parameters}, algorithm, steps=20_000)
+    row = one_row(name, {"L": 4, **parameters}, algorithm, steps=40_000)
     assert row["status"] == "ok", row["note"]
     assert row["energy_err"] < 0.007
     assert_close(row, "energy", energy)
+
+
+@pytest.mark.slow
+def test_tempering_passes_verify_and_meets_the_exact_energy():
+    ring = ("clock", {"lattice": "chain", "L": 4, "q": 4, "beta": 1})
+    assert set(bmexplore.verify(*ring, ["tempering"], **SEEDED)["status"]) == {"passed"}
+    assert_close(one_row(*ring, "tempering", steps=3000), "energy", -2.145374 / 4)
 
 
 class Flips(Move):

@@ -29,6 +29,14 @@ def test_the_crossings_error_is_its_scatter():
     assert isinstance(find_crossing(binder_rows(CURVE)[T > 2.495], "L"), NoCrossing)
 
 
+def test_a_correction_to_scaling_is_allowed_for():
+    tc = find_crossing(binder_rows(CURVE), "L").fit.values[0]
+    crossing = find_crossing(binder_rows(CURVE - 0.1 / SIZE), "L")
+    assert abs(crossing.fit.values[0] - tc) > 2 * crossing.fit.errors[0]
+    assert crossing.corrected_fit.values[0] == pytest.approx(tc, abs=1e-5)
+    assert find_crossing(binder_rows(CURVE)[SIZE.min() < SIZE], "L").corrected_fit is None
+
+
 def test_noise_on_equal_ratios_gives_no_crossing():
     rng = np.random.default_rng(1)
     for _ in range(200):
