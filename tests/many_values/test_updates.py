@@ -36,7 +36,7 @@ def test_the_textbook_updates_pass_verify(name, parameters):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("algorithm", [*TEXTBOOK, "block-gibbs"])
+@pytest.mark.parametrize("algorithm", TEXTBOOK)
 @pytest.mark.parametrize(
     ("name", "parameters", "energy"),
     [
@@ -55,10 +55,11 @@ def test_the_exact_energies_are_met(name, parameters, energy, algorithm):
 
 
 @pytest.mark.slow
-def test_tempering_passes_verify_and_meets_the_exact_energy():
+@pytest.mark.parametrize("algorithm", ["tempering", "block-gibbs"])
+def test_the_other_updates_pass_verify_and_meet_the_exact_energy(algorithm):
     ring = ("clock", {"lattice": "chain", "L": 4, "q": 4, "beta": 1})
-    assert set(bmexplore.verify(*ring, ["tempering"], **SEEDED)["status"]) == {"passed"}
-    assert_close(one_row(*ring, "tempering", steps=3000), "energy", -2.145374 / 4)
+    assert set(bmexplore.verify(*ring, [algorithm], **SEEDED)["status"]) == {"passed"}
+    assert_close(one_row(*ring, algorithm, steps=3000), "energy", -2.145374 / 4)
 
 
 class Flips(Move):
