@@ -44,8 +44,8 @@ def find_missed_phase(chains: Chains, series: Series, tau: float) -> str | None:
     n_blocks = math.ceil(_PATIENCE * series["energy"].shape[-1] / yardstick.block_length)
 
     starts: dict[str, int | None] = {"at random": None}
-    for place, *_ in unbroken_orbits(model, is_clamped=chains.clamp is not None):
-        starts[f"with the value {model.values[place]}"] = place
+    for orbit in unbroken_orbits(model, is_clamped=chains.clamp is not None):
+        starts[f"with the value {model.values[orbit[0]]}"] = orbit[0]
     for number, (words, place) in enumerate(starts.items()):
         seeds = side_seed(chains.seed, PHASE_STREAM, number).spawn(_SCOUTS_PER_START)
         mode = _majority(

@@ -125,7 +125,8 @@ def _terms_digest(model: Model) -> str:
 def _canonical_tables(groups: list[Tables]) -> list[Array]:
     """Return the distinct tables among groups of one width, and sorted rows of sites and kind."""
     largest = max(largest_energy(tables) for tables in groups)
-    entries, kinds = [], []
+    entries: list[Array] = []
+    kinds = []
     for tables in groups:
         used_kinds, kind_of_row = np.unique(tables.kinds, return_inverse=True)
         kinds.append(kind_of_row + sum(len(each) for each in entries))

@@ -55,7 +55,8 @@ def has_mean_order(model: Model) -> bool:
 
 def sites_of_terms(model: Model) -> list[Array]:
     """Return the rows of sites of each group of the model's terms and tables."""
-    return [group.sites for group in (*model.terms.values(), *model.tables.values())]
+    of_terms = [terms.sites for terms in model.terms.values()]
+    return of_terms + [tables.sites for tables in model.tables.values()]
 
 
 def periodic_shape(model: Model) -> tuple[int, ...]:
