@@ -9,6 +9,7 @@ the run's first chain. If the model is small, its allowed states are also tried 
 import itertools
 import math
 from collections.abc import Iterator, Sequence
+from functools import partial
 
 import numpy as np
 
@@ -22,6 +23,7 @@ from bmexplore.sampling.invariants import (
     ConservedParities,
     LocalFrequencies,
     Signature,
+    bits_of_sites,
 )
 
 #: A sector that holds a tenth of all dispersed starts escapes these scouts once in 850 runs.
@@ -70,12 +72,16 @@ def _unlike_scout(chains: Chains, stride: int, rng: np.random.Generator) -> str 
 
     reference = blocks_from(chains.spins[0, 0])
     first_blocks = list(itertools.islice(reference, _BLOCKS))
+    conserved_counts = ConservedCounts(model, first_blocks)
     signatures: list[Signature] = [
-        ConservedCounts(model, first_blocks),
+        conserved_counts,
         LocalFrequencies(model, first_blocks),
+        # On a lattice of odd size, an update may keep the parity of the world lines' hops.
+        ConservedParities(lambda block: conserved_counts.counts(block) % 2, first_blocks),
     ]
     if model.n_spins * (model.n_values - 1) <= MOST_PARITY_BITS:
-        signatures.append(ConservedParities(model, itertools.chain(first_blocks, reference)))
+        bits_of = partial(bits_of_sites, model.n_values)
+        signatures.append(ConservedParities(bits_of, itertools.chain(first_blocks, reference)))
 
     count = min(_SCOUTS, max(_FEWEST_SCOUTS, _SITES_OF_ALL_SCOUTS // model.n_spins))
     for start in itertools.islice(_dispersed_starts(chains, rng), count):

@@ -5,7 +5,7 @@ which respects a block from another chain is unlike them. Blocks are shaped (sta
 each value's index on the axes of a table.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Protocol
 
 import numpy as np
@@ -22,7 +22,7 @@ _MOST_FREQUENCIES = 2**18
 #: At most this many counts are searched for a conserved sum. The reference has too few states to
 #: show that more of them vary.
 _MOST_COUNTS = 64
-#: Parities are followed if a state has no more bits than this. The work grows as their cube.
+#: The parities of sites are followed if a state has at most this many bits. The work is cubic.
 MOST_PARITY_BITS = 4096
 #: The reference has shown every parity that it can change once this many states add nothing.
 _FUTILE_STATES = 64
@@ -104,12 +104,13 @@ class ConservedCounts:
             if n_counts + size <= _MOST_COUNTS:
                 self._rows.append(rows)
                 n_counts += size
-        counts = np.concatenate([self._counts(block) for block in reference])
+        counts = np.concatenate([self.counts(block) for block in reference])
         self._origin = counts[0]
         _, spreads, directions = np.linalg.svd(counts - self._origin, full_matrices=False)
         self._conserved = directions[spreads < 1e-6]
 
-    def _counts(self, block: Array) -> Array:
+    def counts(self, block: Array) -> Array:
+        """Return the numbers, shaped (state, local state)."""
         counts = []
         for rows in self._rows:
             size = self._n_values ** rows.shape[1]
@@ -118,22 +119,31 @@ class ConservedCounts:
         return np.concatenate(counts, axis=1)
 
     def unusual(self, block: Array) -> Array:
-        off_plane = np.abs((self._counts(block) - self._origin) @ self._conserved.T) > 1e-6
+        off_plane = np.abs((self.counts(block) - self._origin) @ self._conserved.T) > 1e-6
         return off_plane.any(axis=1).all(keepdims=True)
 
 
-class ConservedParities:
-    """The parities of all sets of sites, such as those of the dimers that cross a line.
+def bits_of_sites(n_values: int, block: Array) -> Array:
+    """Return for each state whether each site has each value but the first."""
+    values = np.arange(1, n_values, dtype=np.int8)
+    return (block[:, :, None] == values).reshape(len(block), -1)
 
-    A state is a vector of bits. The update conserves some parity exactly if the differences between
-    the reference's states do not span, modulo 2, the differences between all allowed states.
+
+class ConservedParities:
+    """The parities of all sets of a state's bits, such as those of the dimers that cross a line.
+
+    The update conserves some parity exactly if the differences between the reference's vectors of
+    bits do not span, modulo 2, the differences between those of all allowed states.
     """
 
     what = "another value of a conserved parity, such as that of a winding number"
 
-    def __init__(self, model: Model, reference: Iterable[Array]) -> None:
-        """Take blocks from `reference` until they add nothing more to the span."""
-        self._values = np.arange(1, model.n_values, dtype=np.int8)
+    def __init__(self, bits_of: Callable[[Array], Array], reference: Iterable[Array]) -> None:
+        """Take blocks from `reference` until they add nothing more to the span.
+
+        `bits_of` turns a block into bits, shaped (state, bit).
+        """
+        self._bits_of = bits_of
         #: A basis of the span. Each vector is filed under its highest bit.
         self._basis: dict[int, int] = {}
         vectors = (vector for block in reference for vector in self._vectors(block))
@@ -148,8 +158,7 @@ class ConservedParities:
                 break
 
     def _vectors(self, block: Array) -> list[int]:
-        bits = (block[:, :, None] == self._values).reshape(len(block), -1)
-        return [int.from_bytes(row.tobytes()) for row in np.packbits(bits, axis=1)]
+        return [int.from_bytes(row.tobytes()) for row in np.packbits(self._bits_of(block), axis=1)]
 
     def _reduced(self, vector: int) -> int:
         """Return what the basis leaves of a state's difference from the first: 0 in the span."""

@@ -168,6 +168,16 @@ def test_baselines_that_keep_the_magnetisation_of_xxz_are_not_ok(algorithm):
     assert row_of("xxz", algorithm, parameters=ring, steps=4000)["status"] != "ok"
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize(("delta", "is_connected"), [(-1, False), (0, True)])
+def test_a_parity_of_winding_numbers_is_found_in_a_large_model(delta, is_connected):
+    """Without diagonal graphs, loops keep the parity of the hops, which on odd L is that of W."""
+    values = {"L": 5, "J": -1, "Delta": delta, "beta": 4}
+    row = row_of("xxz", "loop", parameters=values, steps=3000, initial=np.ones(6400))
+    assert row["status"] == ("ok" if is_connected else "unmixed")
+    assert ("conserved parity" in row["note"]) != is_connected
+
+
 def test_gibbs_keeps_the_winding_number_of_three_colours_but_connects_five():
     assert "winding number" in row_of(colouring(square_links(6), 3), "gibbs", steps=4000)["note"]
     assert row_of(colouring(square_links(6), 5), "gibbs", steps=4000)["status"] == "ok"
