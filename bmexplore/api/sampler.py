@@ -26,6 +26,7 @@ from bmexplore.inputs.states import (
     labels_of,
     read_states,
     require_allowed,
+    require_clampable,
     values_of,
     vartype_of,
 )
@@ -262,6 +263,8 @@ class Sampler:
         new_clamp = (
             self._chains.clamp if clamp is None else checked_clamp(clamp, setup.model, count)
         )
+        if new_clamp is not None:
+            require_clampable(setup.model)
         moves = setup.moves(new_clamp, count)
         with blaming_plugins():
             self._chains.change_moves(setup.model, moves, new_clamp)

@@ -92,6 +92,15 @@ def require_possible_clamp(clamp: Clamp | None, model: Model) -> None:
             searched_start(model, np.random.default_rng(0), (clamp.sites, spins), _EFFORT_FOR_CLAMP)
 
 
+def require_clampable(model: Model) -> None:
+    """Raise an InputError if the model's averages would be wrong with a clamp."""
+    if model.estimators is not None:
+        raise InputError(
+            "this model's spins stand for another system, such as a quantum model, and its "
+            "estimators are wrong once a spin is clamped"
+        )
+
+
 def checked_clamp(given: GivenClamp | None, model: Model, chains: int) -> Clamp | None:
     """Return the clamp that the user means, or None if no site is clamped."""
     if given is None:
@@ -100,11 +109,7 @@ def checked_clamp(given: GivenClamp | None, model: Model, chains: int) -> Clamp 
         raise InputError(f"clamp must be a dict from labels to values, not {given!r:.80}")
     if not given:
         return None
-    if model.estimators is not None:
-        raise InputError(
-            "this model's spins stand for another system, such as a quantum model, and its "
-            "estimators are wrong once a spin is clamped"
-        )
+    require_clampable(model)
     labels = labels_of(model)
     site_of_label = {label: site for site, label in enumerate(labels)}
     spins_of_site = {}

@@ -160,6 +160,8 @@ class Model:
             raise InputError(f"the estimators' sums are of spins, not of {len(values)} values")
 
     def _check_tables(self) -> None:
+        if not isinstance(self.tables, Mapping):
+            raise InputError('tables must be a dict from names to Tables, such as {"link": tables}')
         for name, tables in self.tables.items():
             if not isinstance(tables, Tables):
                 raise InputError(f"the tables {name!r} must be a Tables, not {tables!r:.80}")

@@ -1,6 +1,7 @@
 """Terms that are given as tables over the values of their sites."""
 
 import math
+import numbers
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Self
@@ -77,13 +78,16 @@ class Tables:
         Raises:
             InputError: If a weight is negative or not finite, or `beta` is not positive.
         """
-        numbers = _as_numbers(weights, "weights")
-        if not (np.isfinite(numbers) & (numbers >= 0)).all():
-            raise InputError("the weights of a table must be finite, and zero or more")
-        if not 0 < beta < math.inf:
-            raise InputError(f"beta must be positive and finite, not {beta:g}")
+        entries = _as_numbers(weights, "weights")
+        if not (np.isfinite(entries) & (entries >= 0)).all():
+            raise InputError(
+                "the weights of a table must be finite, and zero or more; a negative weight is a "
+                "sign problem"
+            )
+        if not (isinstance(beta, numbers.Real) and 0 < beta < math.inf):
+            raise InputError(f"beta must be a positive and finite number, not {beta!r:.60}")
         with np.errstate(divide="ignore"):
-            return cls(sites, -np.log(numbers) / beta, kinds)
+            return cls(sites, -np.log(entries) / beta, kinds)
 
     @property
     def width(self) -> int:
@@ -111,9 +115,14 @@ def require_small_table(n_values: int, width: int) -> None:
 
 def _as_numbers(table: ArrayLike, what: str) -> Array:
     try:
-        return np.asarray(table, float)
+        given = np.asarray(table)
+        entries = np.asarray(given.real, float)
     except (TypeError, ValueError) as error:
         raise InputError(f"the {what} of a table must be an array of numbers: {error}") from None
+    # A matrix exponential may have a complex type, and NumPy would drop the imaginary parts.
+    if np.iscomplexobj(given) and given.imag.any():
+        raise InputError(f"the {what} of a table must be real; a complex weight is a sign problem")
+    return entries
 
 
 def _checked_stack(energies: ArrayLike, width: int) -> Array:
@@ -145,14 +154,14 @@ def _checked_kinds(kinds: ArrayLike | None, n_rows: int, n_kinds: int) -> Array:
         return np.broadcast_to(0, n_rows)
     if kinds is None and n_kinds == n_rows:
         return np.arange(n_rows)
-    numbers = np.array(kinds)
-    is_list_of_integers = numbers.shape == (n_rows,) and numbers.dtype.kind in "iu"
-    if not (is_list_of_integers and ((numbers >= 0) & (numbers < n_kinds)).all()):
+    given = np.array(kinds)
+    is_list_of_integers = given.shape == (n_rows,) and given.dtype.kind in "iu"
+    if not (is_list_of_integers and ((given >= 0) & (given < n_kinds)).all()):
         raise InputError(
             f"with {n_kinds} tables for {n_rows} rows of sites, kinds must give each row an "
             f"integer from 0 to {n_kinds - 1}"
         )
-    return numbers.astype(np.int64)
+    return given.astype(np.int64)
 
 
 def flat_energies(tables: Tables) -> Array:

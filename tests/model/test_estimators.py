@@ -79,6 +79,10 @@ def test_what_would_make_the_estimators_wrong_is_refused():
         bm.Sampler(ring(), {"T": 1.0}, "wolff")
     with pytest.raises(bm.InputError, match="once a spin is clamped"):
         bm.Sampler(ring(), algorithm="wolff", clamp={0: 1})
+    classical = dataclasses.replace(ring(), estimators=None)
+    clamped = bm.Sampler(classical, algorithm="wolff", clamp={0: 1}, jobs=1)
+    with pytest.raises(bm.InputError, match="once a spin is clamped"):
+        clamped.update(target=ring())
     sampler = bm.Sampler(dataclasses.replace(ring(), shape=(8,)), algorithm="wolff", jobs=1)
     with pytest.raises(bm.InputError, match="measures 'ends' itself"):
         sampler.sample(10, observables={"ends": lambda states: states[:, 0]})
