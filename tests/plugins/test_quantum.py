@@ -163,6 +163,14 @@ def test_verify_passes_on_a_cold_model(name, lattice, algorithm):
     assert set(table.status) == {"passed"}
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize(("delta", "ergodicity"), [(-1, "failed"), (0, "passed")])
+def test_verify_keeps_a_ring_odd(delta, ergodicity):
+    values = {"lattice": "chain", "L": 7, "J": -1, "Delta": delta, "beta": 2}
+    table = bm.verify("xxz", values, ["loop"], seed=1, jobs=1)
+    assert list(table.status) == ["passed", "passed", ergodicity]
+
+
 def test_loop_says_why_it_does_not_apply():
     for name, values in [("ising", {}), ("transverse-ising", {"T": 1}), ("potts", {})]:
         with pytest.raises(bm.NotApplicable, match="let no world line end"):

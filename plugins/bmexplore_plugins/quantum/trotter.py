@@ -108,4 +108,7 @@ class OnSlices(OnLattice):
 
     def enumerable_size(self) -> int:
         """Return the L of the small instance. At L = 2 each link is placed and counted twice."""
-        return min(self.L, 4) if self.geometry().dimensions == 1 else 2
+        if self.geometry().dimensions > 1:
+            return 2
+        # An update may connect the states of an even ring, and not those of an odd one.
+        return min(self.L, 3 if self.L % 2 == 1 else 4)
