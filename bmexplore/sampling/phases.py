@@ -28,6 +28,8 @@ _SCOUTS_PER_START = 3
 _BIAS = 0.15
 #: A scout has this fraction of the length of a chain to join the run, as a chain has for burn-in.
 _PATIENCE = 0.1
+#: That time is doubled up to this many times for a scout whose domains are still growing.
+_DOUBLINGS = 3
 
 
 def find_missed_phase(chains: Chains, series: Series, tau: float) -> str | None:
@@ -42,8 +44,8 @@ def find_missed_phase(chains: Chains, series: Series, tau: float) -> str | None:
     n_blocks = math.ceil(_PATIENCE * series["energy"].shape[-1] / yardstick.block_length)
 
     starts: dict[str, int | None] = {"at random": None}
-    for place, *_ in unbroken_orbits(model, is_clamped=chains.clamp is not None):
-        starts[f"with the value {model.values[place]}"] = place
+    for orbit in unbroken_orbits(model, is_clamped=chains.clamp is not None):
+        starts[f"with the value {model.values[orbit[0]]}"] = orbit[0]
     for number, (words, place) in enumerate(starts.items()):
         seeds = side_seed(chains.seed, PHASE_STREAM, number).spawn(_SCOUTS_PER_START)
         mode = _majority(
@@ -71,7 +73,8 @@ def _lasting_difference(
     start = _biased_start(chains, place, np.random.default_rng(seed))
     if start is None:
         return None
-    return yardstick.lasting_difference(chains.scout(seed, yardstick.block_length, start), n_blocks)
+    blocks = chains.scout(seed, yardstick.block_length, start)
+    return yardstick.lasting_difference(blocks, n_blocks, _DOUBLINGS)
 
 
 def _biased_start(chains: Chains, place: int | None, rng: np.random.Generator) -> Array | None:
