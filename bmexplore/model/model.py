@@ -161,10 +161,7 @@ class Model:
 
     def _check_tables(self) -> None:
         if not isinstance(self.tables, Mapping):
-            raise InputError(
-                'tables must be a dict from names to Tables, such as {"link": Tables(...)}, '
-                f"not a {type(self.tables).__name__}"
-            )
+            raise InputError('tables must be a dict from names to Tables, such as {"link": tables}')
         for name, tables in self.tables.items():
             if not isinstance(tables, Tables):
                 raise InputError(f"the tables {name!r} must be a Tables, not {tables!r:.80}")
