@@ -14,7 +14,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from bmexplore.kernels.jit import Array
-from bmexplore.model.model import unbroken_orbits
+from bmexplore.model.model import Model, unbroken_orbits
 from bmexplore.model.observables import Series
 from bmexplore.model.starts import are_allowed, random_starts
 from bmexplore.sampling.chains import PHASE_STREAM, Chains, side_seed
@@ -38,22 +38,38 @@ def find_missed_phase(chains: Chains, series: Series, tau: float) -> str | None:
     `series` is what the chains measured, and `tau` is its slowest τ in measurements.
     """
     model = chains.model
-    assert model.values is not None
     # No phase has more entropy than ln q for each site to make up for a higher energy.
     yardstick = Yardstick(chains, series, tau, entropy=math.log(model.n_values))
     n_blocks = math.ceil(_PATIENCE * series["energy"].shape[-1] / yardstick.block_length)
 
-    starts: dict[str, int | None] = {"at random": None}
-    for orbit in unbroken_orbits(model, is_clamped=chains.clamp is not None):
-        starts[f"with the value {model.values[orbit[0]]}"] = orbit[0]
-    for number, (words, place) in enumerate(starts.items()):
+    starts = {"at random": None, **_ordered_states(model, is_clamped=chains.clamp is not None)}
+    for number, (words, ordered) in enumerate(starts.items()):
         seeds = side_seed(chains.seed, PHASE_STREAM, number).spawn(_SCOUTS_PER_START)
         mode = _majority(
-            _lasting_difference(chains, place, seed, yardstick, n_blocks) for seed in seeds
+            _lasting_difference(chains, ordered, seed, yardstick, n_blocks) for seed in seeds
         )
         if mode is not None:
             return f"chains that start {words} stay at another {mode}"
     return None
+
+
+def _ordered_states(model: Model, is_clamped: bool) -> dict[str, Array]:
+    """Return a uniform state for each orbit, and in an antiferromagnet a staggered one too."""
+    values, vectors = model.values, model.value_vectors
+    assert values is not None and vectors is not None
+    places = [orbit[0] for orbit in unbroken_orbits(model, is_clamped)]
+    states = {
+        f"with the value {values[place]}": np.full(model.n_spins, place, np.int8)
+        for place in places
+    }
+    if isinstance(model.order, np.ndarray) and (model.order[0] < 0).any():
+        for place in places:
+            products = vectors @ vectors[place]
+            opposite = int(products.argmin())
+            if products[opposite] < 0:
+                words = f"with the values {values[place]} and {values[opposite]} staggered"
+                states[words] = np.where(model.order[0] < 0, opposite, place).astype(np.int8)
+    return states
 
 
 def _majority(differences: Iterator[str | None]) -> str | None:
@@ -64,27 +80,27 @@ def _majority(differences: Iterator[str | None]) -> str | None:
 
 def _lasting_difference(
     chains: Chains,
-    place: int | None,
+    ordered: Array | None,
     seed: np.random.SeedSequence,
     yardstick: Yardstick,
     n_blocks: int,
 ) -> str | None:
-    """Send a scout from the order of one value, or from disorder if its `place` is None."""
-    start = _biased_start(chains, place, np.random.default_rng(seed))
+    """Send a scout from an `ordered` state, or from disorder if that is None."""
+    start = _biased_start(chains, ordered, np.random.default_rng(seed))
     if start is None:
         return None
     blocks = chains.scout(seed, yardstick.block_length, start)
     return yardstick.lasting_difference(blocks, n_blocks, _DOUBLINGS)
 
 
-def _biased_start(chains: Chains, place: int | None, rng: np.random.Generator) -> Array | None:
+def _biased_start(chains: Chains, ordered: Array | None, rng: np.random.Generator) -> Array | None:
     """Return the start, without its bias if that is forbidden, or None if it still is."""
     model = chains.model
     last_state = chains.spins[0, 0]
-    if place is None:
+    if ordered is None:
         unbiased = random_starts(model, rng, 1, chains.held(0))[0]
     else:
-        unbiased = np.full(model.n_spins, place, np.int8)
+        unbiased = ordered.copy()
     if chains.clamp is not None:
         unbiased[chains.clamp.sites] = last_state[chains.clamp.sites]
     biased = np.where(rng.random(model.n_spins) < _BIAS, last_state, unbiased)

@@ -112,6 +112,15 @@ def test_scouts_find_the_phase_that_all_chains_miss(value):
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize("seed", range(6))
+def test_scouts_find_the_staggered_phase_of_an_antiferromagnet(seed):
+    parameters = {"L": 16, "D": 1.985, "T": 0.35, "J": -1}
+    options = {"steps": 8000, "initial": np.zeros(16**2, int), "seed": seed, "jobs": 1}
+    samples = bmexplore.sample("blume-capel", parameters, "metropolis", **options)
+    assert samples.table["status"][0] == "unmixed"
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize("algorithm", RARE_TUNNELLING)
 def test_the_first_order_transition_of_eight_colours_is_not_ok(algorithm):
     parameters = {"q": 8, "L": RARE_TUNNELLING[algorithm]}
