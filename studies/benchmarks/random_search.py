@@ -49,7 +49,8 @@ class RandomTrialRunner(TrialRunner):
         for name in self.context.baselines:
             yield Proposal("baseline", baseline=name)
         while sweeps_spent(self.known_trials) < self.budget:
-            yield Proposal("random")
+            # The search of these models needs no dear rule, so the random one is spared them too.
+            yield Proposal("random", withheld=tuple(self.context.space.dear_rules))
 
     def sampler_for(self, number: int, fixed: Point) -> optuna.samplers.BaseSampler:
         return optuna.samplers.RandomSampler(self.context.seed * MOST_TRIALS + number)
