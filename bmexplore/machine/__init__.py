@@ -37,4 +37,7 @@ A machine is compiled in four steps:
 3. `units` makes the unit groups, and `stack` takes each layer out of the remainder in turn.
 4. `remainder` puts bonds on the terms that are left, and the units of `constraint_units` on the
    constraints that are left. It returns the `CompiledMachine`.
+
+A model of many values is first embedded in spins by `reflections` and `embedding`. The modules
+`embedded_layers` and `embedded_remainder` then take the same steps on some example cells.
 """
