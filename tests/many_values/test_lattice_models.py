@@ -185,6 +185,11 @@ def test_wrong_vectors_are_refused(vectors):
         Model(2, 1.0, {}, values=range(3), value_vectors=vectors)
 
 
+def test_each_site_cannot_list_values_of_its_own():
+    with pytest.raises(InputError, match="one list for all sites"):
+        Model(2, 1.0, {}, values=[(0, 1), (0, 1, 2)])
+
+
 @pytest.mark.parametrize("q", [1, 17])
 def test_q_has_limits(q):
     with pytest.raises(InputError, match=f"q = {q}"):
