@@ -248,7 +248,7 @@ def _check_length(position: RunPosition, plan: Plan, path: Path) -> None:
             f"{path} holds {steps_done} steps, more than the {plan.steps} asked for; "
             "ask for at least as many, or choose another folder"
         )
-    _log.info("%s holds this run, with %d steps measured; it goes on from there", path, steps_done)
+    _log.info("continuing the run in %s, which has %d measured steps so far", path, steps_done)
 
 
 def _write_results(path: Path, samples: Samples, run: Run) -> None:

@@ -87,7 +87,10 @@ def search(
     if result.best is None:
         rows = result.comparison
         statuses = ", ".join(rows["algorithm"] + " is " + rows["status"])
-        raise NoWinner(f"no algorithm came out ok and exact ({statuses}); see {folder}")
+        raise NoWinner(
+            "no algorithm both reached the status ok and passed the checks of exactness "
+            f"({statuses}); see the report in {folder}"
+        )
     return result
 
 
@@ -145,10 +148,13 @@ def _finish_study(
     total_trials = prepared.total_trials(study, context, folder)
     done = len(finished_trials(study))
     if is_finished(study, folder, done, total_trials):
-        _log.info("%s holds this study, finished; raise the trials to extend it", folder)
+        _log.info(
+            "%s already holds this study, and it is finished; to extend it, ask for more trials",
+            folder,
+        )
         return
 
-    _log.info("searching into %s, seed %d, from trial %d", folder, context.seed, done)
+    _log.info("searching with seed %d, from trial %d; results go to %s", context.seed, done, folder)
     raise_format(study)
     study_files.set_aside(folder, trials_at_last_outcome(study))
     kept = KeptResults(folder)

@@ -82,7 +82,7 @@ def step_counter(label: str, plan: Plan, progress: Progress) -> Callable[[int], 
         nonlocal done
         with lock:
             done += steps
-            progress(f"{label}: steps", done, total)
+            progress(f"steps of {label}", done, total)
 
     return count
 
@@ -100,7 +100,12 @@ def measure_all(
         if stored is not None:
             rows[index] = stored
     if rows:
-        _log.info("%s holds %d of the %d rows", grid.folder, len(rows), len(jobs))
+        _log.info(
+            "%s already holds %d of the %d rows, which will not be measured again",
+            grid.folder,
+            len(rows),
+            len(jobs),
+        )
     missing = [index for index in range(len(jobs)) if index not in rows]
     missing_jobs = [jobs[index] for index in missing]
 

@@ -170,7 +170,7 @@ def describe_layer(layer: Layer, model: Model) -> str:
         details.append(f"share {share_of(layer):.3g}")
 
     if has_graphs(member):
-        details.append(f"least Σ (group size − 1)^{exponent_of(layer):.3g}")
+        details.append(f"exponent {exponent_of(layer):.3g}")
     else:
         details.append(_describe_parameter("b", bias_of(layer, member)))
 

@@ -77,13 +77,13 @@ def find_crossing(rows: pd.DataFrame, size: str) -> Crossing | NoCrossing:
     points = points[points["error"] > 0]
     if len(points) < _FEWEST_ROWS or points["size"].nunique() < 2:
         return NoCrossing(
-            f"a fit needs {_FEWEST_ROWS} rows of two or more sizes that are ok and undisputed, "
-            f"and there are {len(points)}"
+            f"a fit needs {_FEWEST_ROWS} rows, of two or more sizes, that have the status ok and "
+            f"are not marked DISPUTED, and there are {len(points)}"
         )
     bracket = _bracket(points)
     if bracket is None:
         return NoCrossing(
-            "no two sizes change their order by more than their errors in this range of T"
+            "no two sizes have curves that cross by more than their errors in this range of T"
         )
 
     # The scaling form holds only near Tc, so the farthest temperatures go until it fits.
@@ -98,8 +98,8 @@ def find_crossing(rows: pd.DataFrame, size: str) -> Crossing | NoCrossing:
             break
         points = points[distance_outside < distance_outside.max()]
     return NoCrossing(
-        f"the sizes change their order between T = {low:g} and {high:g}, but the scaling form "
-        f"does not fit (chi2/dof {crossing.fit.chi2_per_dof:.2g}); use more temperatures in that "
+        f"the curves seem to cross between T = {low:g} and {high:g}, but the scaling form does "
+        f"not fit them (chi2/dof {crossing.fit.chi2_per_dof:.2g}); use more temperatures in that "
         "range, or larger sizes"
     )
 

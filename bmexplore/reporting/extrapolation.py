@@ -116,10 +116,13 @@ def extrapolation_findings(table: pd.DataFrame) -> Iterator[str]:
         trusted = trusted_rows(rows)
         found = extrapolations(rows)
         if not found:
-            yield f"{label}: too few rows are ok and undisputed to extrapolate to dtau = 0"
+            yield (
+                f"{label}: too few rows can be trusted to extrapolate to dtau = 0; a row needs "
+                "the status ok, and must not be marked DISPUTED"
+            )
             continue
         slices = sorted(trusted[SLICES].unique().tolist())
-        text = f"{label}: at dtau = 0, by {found[0].form} through slices = {_listed(slices)}"
+        text = f"{label}: at dtau = 0, from a fit of {found[0].form} to slices = {_listed(slices)}"
         if len(trusted) < len(rows):
             text += ", without the rows that are not ok or are disputed"
         yield f"{text}:"
@@ -132,12 +135,12 @@ def extrapolation_findings(table: pd.DataFrame) -> Iterator[str]:
 
 def _goodness(found: Extrapolation, all_slices: list[int]) -> str:
     if found.status == "untested":
-        return "two points cannot test the form, so add a third value of slices"
+        return "two points cannot test the fit, so add a third value of slices"
     text = f"chi2/dof {found.fit.chi2_per_dof:.2g}"
     if found.slices != all_slices:
         text += f" for slices of {found.slices[0]} or more"
     if found.status == "poor-fit":
-        text += ": the form fits badly, so do not trust this; use more slices"
+        text += ": the fit is poor, so do not trust this value; use more slices"
     return text
 
 

@@ -11,6 +11,24 @@ from rich.console import Console
 from bmexplore.execution.jobs import Progress
 
 _SECONDS_BETWEEN_LINES = 5
+#: What the user reads for each stage. The stages of the finals cannot simply be renamed, because
+#: their names enter the seeds of their runs. A stage that is not listed is shown by its name.
+_STAGE_IN_WORDS = {
+    "trials": "trying candidate updates",
+    "baselines": "measuring the standard algorithms",
+    "first runs of the finalists": "measuring the best candidates again",
+    "long runs of the finalists": "measuring the best candidates in longer runs",
+    "verifying the winner": "checking that the best update is exact",
+    "first runs of the fast finalists": "measuring the fastest candidates again",
+    "timing in turns": "comparing CPU times",
+    "long runs of the fast finalists": "measuring the fastest candidates in longer runs",
+    "confirming the fastest": "measuring the fastest candidates at the size you asked for",
+    "verifying the fastest": "checking that the fastest update is exact",
+    "parts of the winner": "measuring what each part of the best update contributes",
+    "larger sizes": "measuring tau at larger sizes",
+    "runs": "runs finished",
+    "algorithms": "algorithms checked",
+}
 
 
 @contextmanager
@@ -33,6 +51,10 @@ def show_progress(enabled: bool) -> Iterator[Progress]:
         yield _ProgressLines()
 
 
+def _in_words(stage: str) -> str:
+    return _STAGE_IN_WORDS.get(stage, stage)
+
+
 def _show_nothing(stage: str, done: int, total: int | None) -> None:
     pass
 
@@ -46,7 +68,7 @@ class _ProgressBars:
 
     def __call__(self, stage: str, done: int, total: int | None) -> None:
         if stage not in self._bars:
-            self._bars[stage] = self._display.add_task(stage, total=total)
+            self._bars[stage] = self._display.add_task(_in_words(stage), total=total)
         self._display.update(self._bars[stage], completed=done, total=total)
 
 
@@ -61,5 +83,5 @@ class _ProgressLines:
         if now - self._last_printed < _SECONDS_BETWEEN_LINES:
             return
         self._last_printed = now
-        count = f"{done}/{total}" if total else str(done)
-        print(f"{stage} {count}", file=sys.stderr, flush=True)
+        count = f"{done} of {total}" if total else str(done)
+        print(f"{_in_words(stage)}: {count}", file=sys.stderr, flush=True)

@@ -25,9 +25,9 @@ def _describe_crossing(rows: pd.DataFrame, size: str) -> str:
     else:
         fit = crossing.fit
         text = (
-            f"Binder ratios cross at T = {fit.show(TC)}, ratio {fit.show(RATIO)}; "
-            f"chi2/dof {fit.chi2_per_dof:.2g} for T = {crossing.lowest_temperature:g} to "
-            f"{crossing.highest_temperature:g}"
+            f"Binder ratios cross at T = {fit.show(TC)}, where the ratio is {fit.show(RATIO)} "
+            f"(fitted from T = {crossing.lowest_temperature:g} to "
+            f"{crossing.highest_temperature:g}, chi2/dof {fit.chi2_per_dof:.2g})"
         )
         if crossing.corrected_fit is not None:
             text += (
@@ -43,15 +43,18 @@ def _describe_exponent(rows: pd.DataFrame, size: str) -> str:
     slowest = fit_power_law(rows, size, "tau")
     has_upper_bounds = is_upper_bound(trusted_rows(rows), "tau").any()
     if slowest is None and has_upper_bounds:
-        return "no exponent is fitted, as thinning leaves only upper bounds on tau; lower thin"
+        return (
+            "no exponent is fitted, because the measurements are too far apart to give more than "
+            "upper bounds on tau; lower thin"
+        )
     if slowest is None:
-        return f"too few rows are ok to fit tau ~ {size}^z"
+        return f"too few rows have the status ok to fit tau ~ {size}^z"
 
     text = f"tau ~ {size}^z with z = {slowest.fit.show(EXPONENT)}"
     energy = fit_power_law(rows, size, "tau_energy")
     if energy is not None:
-        text += f", for energy {energy.fit.show(EXPONENT)}"
-    text += f"; {size} = {slowest.smallest_size:.10g} to {slowest.largest_size:.10g}"
+        text += f" (for the tau of the energy, z = {energy.fit.show(EXPONENT)})"
+    text += f", fitted from {size} = {slowest.smallest_size:.10g} to {slowest.largest_size:.10g}"
     if has_upper_bounds:
         text += ", without the rows whose tau is only an upper bound"
     if not slowest.fit.is_acceptable:

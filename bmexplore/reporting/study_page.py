@@ -16,7 +16,7 @@ from bmexplore.reporting.findings import Findings
 from bmexplore.reporting.frames import has_time_step, observed_columns
 from bmexplore.reporting.numbers import as_text as printable
 from bmexplore.reporting.numbers import with_error
-from bmexplore.reporting.tables import SHORT_HEADINGS, drawn, readable, wrapped
+from bmexplore.reporting.tables import SHORT_HEADINGS, UNITS, drawn, readable, wrapped
 from bmexplore.reporting.verdict import next_command, speed_ratios, verdict
 from bmexplore.sampling.disputes import DISPUTED
 from bmexplore.sampling.measurement import AVERAGES, TIME_STEP
@@ -32,10 +32,12 @@ def as_text(found: Findings) -> str:
     parts = []
     if len(found.comparison):
         cells = readable(found.comparison, [])[_TERMINAL_COLUMNS].rename(columns=SHORT_HEADINGS)
-        parts.append(wrapped([f"{_title(found)}; tau in sweeps"]) + drawn(cells))
+        parts.append(wrapped([_title(found), UNITS]) + drawn(cells))
     parts.append(wrapped([*verdict(found), *_notes_to_print(found)]))
     if found.winner is not None:
-        ending = wrapped([f"The study is in {found.folder}; see its report.html. To sample, run:"])
+        ending = wrapped(
+            [f"The study is in {found.folder}; open report.html there. To sample the model, run:"]
+        )
         ending += "".join(f"  {printable(line)}\n" for line in next_command(found, Path.cwd()))
     else:
         ending = wrapped([f"The study is in {found.folder}"])

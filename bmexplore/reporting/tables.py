@@ -38,6 +38,8 @@ SHORT_HEADINGS = {
     "specific_heat": "spec. heat",
     "susceptibility": "suscept.",
 }
+#: Explains the headings of the columns on speed, above a table in a terminal.
+UNITS = "tau: in sweeps. ns/spin: CPU time of a sweep. s/sample: CPU time of an independent sample."
 #: A terminal breaks the lines of these columns, and of no others.
 _PROSE_COLUMNS = ("algorithm", "note", "summary", "parameters")
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
@@ -207,11 +209,11 @@ def _measurements_for_terminal(frame: pd.DataFrame) -> str:
     parameters = varying_parameters(frame)
     cells = readable(frame, parameters).replace({"slowest": {"energy_deviation": "deviation"}})
     speed_columns = list(_SPEED_COLUMNS)
-    heading = f"{fixed_parameters(frame)}; tau in sweeps"
+    settings = [fixed_parameters(frame)]
     if "engine" not in parameter_columns(frame):
         engines = set(frame["engine"]) - {""}
         if len(engines) == 1:
-            heading += f"; engine: {engines.pop()}"
+            settings.append(f"engine: {engines.pop()}")
         elif engines:
             speed_columns.insert(-1, "engine")
 
@@ -223,7 +225,8 @@ def _measurements_for_terminal(frame: pd.DataFrame) -> str:
     observed = observed_columns(frame)
     for start in range(0, len(observed), _OBSERVED_PER_TABLE):
         column_groups.append(observed[start : start + _OBSERVED_PER_TABLE])
-    parts = [heading + "\n"]
+    heading = "; ".join(setting for setting in settings if setting)
+    parts = [f"{heading}\n{UNITS}\n"]
     for names in column_groups:
         table = cells[["algorithm", *parameters, *names]]
         parts.append(drawn(table.rename(columns=SHORT_HEADINGS)))

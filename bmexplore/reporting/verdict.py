@@ -15,35 +15,50 @@ from bmexplore.sampling.disputes import DISPUTED
 from bmexplore.study.outcome import BEST_LABEL, FASTEST_LABEL, Winner
 
 _VERIFIED = {
-    "enumeration": "It passed verify against exact enumeration.",
-    "baselines": "Its means agree with the baselines'; no small instance could be enumerated.",
-    "unverified": "It is UNVERIFIED: it has no small instance, and no other ok baseline agrees.",
+    "enumeration": "It passed the checks against exact enumeration.",
+    "baselines": (
+        "Its averages agree with those of the baselines, but it could not be checked against "
+        "exact enumeration on a small instance of the model."
+    ),
+    "unverified": (
+        "It is UNVERIFIED: it could not be checked against exact enumeration, and no other "
+        "baseline with the status ok confirms its averages."
+    ),
 }
-_DISPUTE = "WARNING: rows that are ok disagree on a mean, so one is stuck; see their notes."
+_DISPUTE = (
+    "WARNING: two rows with the status ok disagree on an average, so one of those runs is stuck "
+    "or wrong. See their notes."
+)
 #: This leaves room for an indent and a backslash within the width of the printed text.
 _COMMAND_WIDTH = WIDTH - 4
 #: A gain in τ would mislead without a word on the price, if a sweep is this many times as dear.
 _FAR_DEARER = 10
 _SECONDS = "seconds_per_sample"
 _MEASURE_IN_WORDS = {"tau": "τ", _SECONDS: "CPU time"}
+_GOAL_IN_WORDS = {"tau": "lowest τ", _SECONDS: "least CPU time per sample"}
 
 
 def verdict(found: Findings) -> list[str]:
     """Return paragraphs that say what won, by how much, and how far it can be trusted."""
     if found.outcome is None:
         return [
-            f"The study is unfinished, with {len(found.trials)} trials; its search continues it."
+            f"The study is unfinished, with {len(found.trials)} trials so far. Run the same "
+            "search again to continue it."
         ]
     best, fastest = found.winner, found.fastest
     if best is None:
-        return ["No algorithm came out ok and exact; the notes in the tables say why."]
+        return [
+            "No algorithm both reached the status ok and passed the checks of exactness. The "
+            "notes in the tables say why."
+        ]
 
     paragraphs = [_about_answer(found, BEST_LABEL, best, found.objective_column)]
     if fastest is not None and fastest.trial != best.trial:
         paragraphs.append(_about_answer(found, FASTEST_LABEL, fastest, _SECONDS))
     elif fastest is not None:
         gain = "" if fastest.baseline else _gain(found, FASTEST_LABEL, _SECONDS)
-        paragraphs.append(f"{FASTEST_LABEL}: The same algorithm. {gain}".strip())
+        heading = f"{FASTEST_LABEL} ({_GOAL_IN_WORDS[_SECONDS]})"
+        paragraphs.append(f"{heading}: The same algorithm as {BEST_LABEL}. {gain}".strip())
     if found.comparison["note"].str.startswith(DISPUTED).any():
         paragraphs.append(_DISPUTE)
     return paragraphs
@@ -105,10 +120,11 @@ def _ratio(row: Mapping[Any, Any], reference: Mapping[Any, Any], column: str) ->
 
 def _about_answer(found: Findings, label: str, answer: Winner, column: str) -> str:
     if answer.baseline:
-        standing = f"That is the baseline {answer.baseline}; no trial beat it."
+        standing = f"That is the baseline {answer.baseline}; the search found nothing better."
     else:
         standing = _gain(found, label, column)
-    return f"{label}: {answer.description} {standing} {_VERIFIED[answer.verified]}"
+    heading = f"{label} ({_GOAL_IN_WORDS[column]})"
+    return f"{heading}: {answer.description} {standing} {_VERIFIED[answer.verified]}"
 
 
 def _gain(found: Findings, label: str, column: str) -> str:
@@ -120,13 +136,13 @@ def _gain(found: Findings, label: str, column: str) -> str:
         if name not in (BEST_LABEL, FASTEST_LABEL) and row["status"] == "ok"
     ]
     if not baselines:
-        return "No baseline came out ok, so its gain is not known."
+        return "No baseline reached the status ok, so the speed-up is not known."
     rival = min(baselines, key=lambda row: row[column])
     gain = (
-        f"Its gain in {_MEASURE_IN_WORDS[column]} over the best baseline, {rival['algorithm']}, "
-        f"is a factor of {_ratio(rival, rows[label], column)}."
+        f"Its speed-up in {_MEASURE_IN_WORDS[column]} over the best baseline, "
+        f"{rival['algorithm']}, is a factor of {_ratio(rival, rows[label], column)}."
     )
     dearness = rows[label]["ns_per_spin"] / rival["ns_per_spin"]
     if column == "tau" and dearness >= _FAR_DEARER:
-        gain += f" But its sweep takes about {float(f'{dearness:.2g}'):g} times the CPU time."
+        gain += f" But its sweep takes about {float(f'{dearness:.2g}'):g} times as much CPU time."
     return gain

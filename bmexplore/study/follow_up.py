@@ -70,7 +70,7 @@ class FollowUpRunner:
         self._kept = kept
 
     def measure(self, stage: str, requests: Sequence[RunRequest]) -> list[Measurement]:
-        """Return a measurement for each request. The progress is shown under the name `stage`."""
+        """Return a measurement for each request. The name `stage` enters the runs' seeds."""
         return [each.measurement for each in self._run_all(_measure_only, stage, requests)]
 
     def diagnose(self, stage: str, requests: Sequence[RunRequest]) -> list[Diagnosis]:

@@ -129,7 +129,9 @@ class Race:
                 forms.add(result.form)
                 measured[number] = result.measurement
             self._latest[number] = result
-            self._progress(f"short runs of {steps} steps", done, len(futures))
+            self._progress(
+                f"screening candidates in short runs of {steps} steps", done, len(futures)
+            )
         return measured
 
     def _better_part(self, measured: Mapping[int, Measurement]) -> list[int]:

@@ -138,7 +138,11 @@ class PreparedSearch:
         """
         scan = _trials_of_scan(context)
         if total_trials < scan:
-            _log.info("the scan of every member needs %d trials; the rest go untried", scan)
+            _log.info(
+                "trying each kind of update once takes %d trials; with fewer, some kinds stay "
+                "untried",
+                scan,
+            )
         processes = self._request.jobs
         if not self._request.jobs_given:
             # With more workers, the course of the search would depend on the machine.

@@ -107,7 +107,7 @@ class TrialRunner:
             if proposal.stage != "structure":
                 self._learn_first(len(self._started) - self._at_once + 1)
             if self._fruitless_in_a_row >= _MOST_FRUITLESS_IN_A_ROW:
-                _log.info("the search finds nothing new to try, so it ends early")
+                _log.info("the search ends early, because it finds no new candidate to try")
                 break
             self._start(proposal)
         self._settle_first(len(self._started))

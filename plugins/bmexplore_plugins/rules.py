@@ -94,8 +94,8 @@ class SingleCluster(MachineRule):
         if self.reflections == "in-turn":
             return f"{super().describe(model)}, growing one cluster for each reflection in turn"
         return (
-            f"{super().describe(model)}, growing and flipping one cluster at a time, "
-            "a set number that comes to about half a sweep"
+            f"{super().describe(model)}, growing and flipping one cluster at a time (a step has a "
+            "fixed number of clusters, about half a sweep in all)"
         )
 
 

@@ -21,7 +21,7 @@ def test_search_from_the_shell():
     command = [sys.executable, "-m", "bmexplore", *line.split()]
     done = subprocess.run(command, capture_output=True, text=True, check=True)
     assert json.loads(done.stdout)[0]["algorithm"] == "best"
-    assert "best: " in done.stderr
+    assert "best (lowest τ): " in done.stderr
     assert "Warning" not in done.stderr
     names = {path.name for path in Path("runs/plaquette-ising_K0.5_L4_seed1").iterdir()}
     assert names >= {"study.db", "trials.csv", "comparison.csv", "best.toml", "report.html"}

@@ -51,7 +51,7 @@ def test_version_is_printed_without_the_heavy_libraries():
         (f"compare {TINY} -a wolff --steps 10 --format csv", "wolff"),
         (f"verify {TINY} -a wolff --jobs 1", "passed"),
         (f"fit {TINY} --features pairs --out fitted.toml", r"log \u03c0"),
-        (f"search {TINY} --trials 3 --jobs 1", "best: "),
+        (f"search {TINY} --trials 3 --jobs 1", "best (lowest "),
         ("new-plugin τ/../idea", "idea"),
     ],
 )

@@ -41,7 +41,7 @@ def test_noise_on_equal_ratios_gives_no_crossing():
     rng = np.random.default_rng(1)
     for _ in range(200):
         found = find_crossing(binder_rows(rng.normal(3, 0.001, len(T))), "L")
-        assert "no two sizes change their order" in found.reason
+        assert "no two sizes have curves that cross" in found.reason
 
 
 def test_ratios_that_cross_at_different_places_give_no_crossing():
@@ -59,7 +59,7 @@ def test_a_paramagnet_has_no_crossing():
     grid = {"L": [8, 12, 16], "T": [5, 6, 7, 8]}
     table = bmexplore.compare("ising", grid, ["metropolis"], steps=5000, seed=1, jobs=1)
     (finding,) = table.attrs["findings"]
-    assert "no two sizes change their order" in finding
+    assert "no two sizes have curves that cross" in finding
 
 
 @pytest.mark.parametrize("coupling", [1, -1])
