@@ -21,16 +21,32 @@ def compare(
     chains: options.Chains = None,
     observe: options.Observe = None,
     average: Annotated[
-        str | None, Option(metavar="KEY", help="Average over this parameter, as over disorder.")
+        str | None,
+        Option(
+            metavar="KEY",
+            help="Average the results over the values of this parameter, as in -p "
+            "disorder_seed=1..20 --average disorder_seed. Default: one row for each value.",
+        ),
     ] = None,
     plot: Annotated[
-        Path | None, Option(help="Draw the results to this .png, .pdf or .svg.")
+        Path | None,
+        Option(help="Plot the results in this new .png, .pdf or .svg file. Default: no plot."),
     ] = None,
     plot_kind: Annotated[
-        str | None, Option(help="auto, tau, binder, slices, states or diagnostics.")
+        str | None,
+        Option(
+            help="What --plot shows: tau, binder (the Binder ratio against T), slices (a quantum "
+            "model's averages against dtau^2), states (successive states), or diagnostics "
+            "(such as the swap rates of tempering). Default: auto, which chooses by the "
+            "parameters that vary."
+        ),
     ] = None,
     out: Annotated[
-        Path | None, Option(help="Keep each row in this folder, to resume from.")
+        Path | None,
+        Option(
+            help="Save each row in this folder as soon as it is measured, so that the same command "
+            "can continue after an interruption. Default: save nothing."
+        ),
     ] = None,
     scheduler: options.Scheduler = None,
     jobs: options.Jobs = None,
@@ -38,7 +54,20 @@ def compare(
     plugins: options.Plugins = None,
     style: options.Format = options.Style.table,
 ) -> None:
-    """Measure algorithms on a model or a grid. By default, the baselines."""
+    """Compare algorithms, at one or many sizes and temperatures.
+
+    Each row of the result gives an algorithm's autocorrelation time tau, its CPU time, and the
+    averages that it measured. Trust a row only if its status is ok. Repeat -a for each algorithm.
+    Without -a, the command runs the study file's algorithms, or else the baselines: the standard
+    algorithms, such as Metropolis and Wolff, that apply to the model.
+
+    Given several sizes, the command also fits the exponent z in tau ~ L^z. Given several sizes and
+    temperatures, it finds where the Binder ratios cross.
+
+    \b
+    Example:
+      bmexplore compare ising -p L=8,16,32 -a metropolis -a wolff
+    """
     with resumable("comparison") if out else nullcontext():
         table = bmexplore.compare(
             target,

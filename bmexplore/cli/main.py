@@ -36,7 +36,12 @@ class _Commands(TyperGroup):
 
 app = typer.Typer(
     cls=_Commands,
-    help="Find fast, exact Monte Carlo updates for spin models.",
+    help=(
+        "Find fast, exact Monte Carlo updates for spin models.\n\n"
+        "Start with `bmexplore list` to see the models, and then try "
+        "`bmexplore search plaquette-ising -p L=16 -p K=0.2`. For the options of a command, run "
+        "`bmexplore COMMAND --help`."
+    ),
     no_args_is_help=True,
     context_settings={"max_content_width": 100},
     add_completion=False,

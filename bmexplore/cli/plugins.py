@@ -13,11 +13,31 @@ from bmexplore.cli.printing import print_table
 def list_plugins(
     plugins: options.Plugins = None, style: options.Format = options.Style.table
 ) -> None:
-    """List the models, feature sets, update rules and named algorithms."""
+    """List the models, algorithms, observables and other plugins.
+
+    Each row gives a name, its parameters with their defaults, and a summary.
+
+    \b
+    Example:
+      bmexplore list --plugins my_model.py
+    """
     print_table(bmexplore.list(plugins=plugins or ()), style)
 
 
-def new_plugin(name: Annotated[Path, Argument(metavar="NAME", help="The new folder.")]) -> None:
-    """Write a package with a working feature set, its test and a study."""
+def new_plugin(
+    name: Annotated[
+        Path,
+        Argument(metavar="NAME", help="The plugin's name, which is also the folder to create."),
+    ],
+) -> None:
+    """Create a small working plugin for you to edit.
+
+    The new folder holds a feature set, which tells the search what functions of the spins a hidden
+    unit may couple to. It also holds tests of exactness and a study file.
+
+    \b
+    Example:
+      bmexplore new-plugin my-idea
+    """
     folder = bmexplore.new_plugin(name)
-    print(f"wrote {folder}; edit its feature set, and try: bmexplore compare {folder}/study.toml")
+    print(f"wrote {folder}; edit its feature set, then run: bmexplore compare {folder}/study.toml")

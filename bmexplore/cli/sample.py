@@ -20,26 +20,66 @@ def sample(
     burn: options.Burn = None,
     thin: options.Thin = None,
     chains: options.Chains = None,
-    series: Annotated[Path | None, Option(help="Write the time series to this .csv.")] = None,
-    states: Annotated[Path | None, Option(help="Write the states to this .npy.")] = None,
-    labels: Annotated[Path | None, Option(help="Write the sites' labels to this .csv.")] = None,
+    series: Annotated[
+        Path | None,
+        Option(
+            help="Also write the energy and the other observables at each measurement to this new "
+            ".csv file."
+        ),
+    ] = None,
+    states: Annotated[
+        Path | None,
+        Option(
+            help="Also write the measured states to this new .npy file, as an array shaped (chain, "
+            "measurement, site)."
+        ),
+    ] = None,
+    labels: Annotated[
+        Path | None,
+        Option(
+            help="Also write the label of each site, in the order of --states, to this new .csv "
+            "file."
+        ),
+    ] = None,
     initial: Annotated[
-        Path | None, Option(metavar="FILE.npy", help="Start from these states, not dispersed.")
+        Path | None,
+        Option(
+            metavar="FILE.npy",
+            help="Start from the states in this file: one state for all chains, or one for each "
+            "chain. Default: the chains start from different ordered and random states.",
+        ),
     ] = None,
     clamp: Annotated[
         list[str] | None,
-        Option(metavar="LABEL=VALUE", help="Hold a site fixed; V1,V2,... gives one per chain."),
+        Option(
+            metavar="LABEL=VALUE",
+            help="Hold the site with this label at this value. LABEL=V1,V2,... gives each chain "
+            "its own value. Repeat the option for several sites. Default: no site is held.",
+        ),
     ] = None,
     observe: options.Observe = None,
     out: Annotated[
-        Path | None, Option(metavar="DIR", help="Keep checkpoints in this folder, to resume from.")
+        Path | None,
+        Option(
+            metavar="DIR",
+            help="Save checkpoints and results in this folder. The same command then continues an "
+            "interrupted run, and a larger --steps extends it. Default: no checkpoints.",
+        ),
     ] = None,
     jobs: options.Jobs = None,
     seed: options.Seed = None,
     plugins: options.Plugins = None,
     style: options.Format = options.Style.table,
 ) -> None:
-    """Run one algorithm and print its averages."""
+    """Sample a model with one algorithm, and print the averages.
+
+    Choose the algorithm with -a, unless the study file names one. The command prints each average
+    with its error, and the autocorrelation time tau. Trust the result only if its status is ok.
+
+    \b
+    Example:
+      bmexplore sample ising -p L=32 -p T=2.3 -a wolff --series series.csv
+    """
     import pandas as pd
 
     from bmexplore.reporting.tables import to_csv

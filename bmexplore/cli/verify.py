@@ -12,7 +12,11 @@ from bmexplore.cli.printing import print_table
 def verify(
     target: Annotated[
         str | None,
-        typer.Argument(metavar="[TARGET]", help="A model's name, or a study file (.toml)."),
+        typer.Argument(
+            metavar="[TARGET]",
+            help="The name of a model, or a .toml study file. Default: each algorithm is checked "
+            "on the first model to which it applies.",
+        ),
     ] = None,
     parameter: options.Parameters = None,
     algorithm: options.Algorithms = None,
@@ -21,7 +25,17 @@ def verify(
     plugins: options.Plugins = None,
     style: options.Format = options.Style.table,
 ) -> None:
-    """Check algorithms and feature sets against exact enumeration. By default, all of them."""
+    """Check that algorithms sample the exact Boltzmann distribution.
+
+    The command runs each algorithm on a small instance of the model, and compares the result with
+    exact enumeration. Repeat -a for each algorithm. Without -a, it checks the study file's
+    algorithms, or else every named algorithm and every feature set. The exit status is 1 if a check
+    fails.
+
+    \b
+    Example:
+      bmexplore verify fully-frustrated -p T=0.5 -a kandel-domany
+    """
     from bmexplore.sampling.checks import FALSE_ALARM
 
     table = bmexplore.verify(
