@@ -143,7 +143,9 @@ def colour_lines(machine: ColourMachine, model: Model) -> Iterator[str]:
         yield "  Each cluster draws its value with the Boltzmann weight of its sites' own energies."
     else:
         yield (
-            f"  Each cluster shifts its value cyclically among the {machine.n_values}. The shift "
-            f"is that of the site before its first with probability 2(1 − q)/{machine.n_values}, "
-            "or else any other. Without contrary flips q is ½, and every value is equally likely."
+            f"  Each cluster shifts its value cyclically among the {machine.n_values} values. "
+            "Let c be the strength of the contrary flips. With probability "
+            f"2(1 − c)/{machine.n_values}, a cluster takes the same shift as the site before its "
+            "first site, and otherwise it takes one of the other shifts at random. Without "
+            "contrary flips c is ½, and every value is equally likely."
         )

@@ -132,3 +132,9 @@ def test_the_recipe_gives_the_reflections_and_their_probabilities():
     layer = Layer(features=CellGraph(), member="plaquette")
     graphs = "\n".join(recipe(Algorithm([SingleCluster(layers=[layer])]), model))
     assert f"(01)={1 - np.exp(-model.beta / 2):.6g}" in graphs
+
+
+def test_the_recipe_of_fresh_colours_keeps_the_symbol_q_for_the_number_of_values():
+    lines = recipe(Algorithm([MultiCluster(contrary=0.9)]), model_of("potts", L=4, q=5))
+    (shifts,) = (line for line in lines if "cyclically" in line)
+    assert "2(1 − c)/5" in shifts and "q" not in shifts.replace("equally", "")
