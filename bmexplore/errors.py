@@ -10,14 +10,17 @@ from pathlib import Path
 
 
 class InputError(ValueError):
-    """What was asked for is wrong. The message names the cause."""
+    """An argument or an input file is wrong. The message names the cause.
+
+    This is a subclass of `ValueError`.
+    """
 
 
 class NotApplicable(InputError):
     """An algorithm, a rule or a feature set does not apply to this model.
 
     A plugin raises it with the reason as its message. The algorithm's row then has the status
-    `not-applicable`, and the other algorithms still run.
+    `not-applicable`, and the other algorithms still run. This is a subclass of `InputError`.
     """
 
 
@@ -30,7 +33,10 @@ class BrokenTies(FaultyPlugin):
 
 
 class NoWinner(RuntimeError):
-    """A search ended with no algorithm that it can vouch for."""
+    """A search ended without an algorithm that both has the status `ok` and is exact.
+
+    The search has still written its folder. This is a subclass of `RuntimeError`.
+    """
 
 
 class ForeignError(RuntimeError):

@@ -11,8 +11,12 @@ from bmexplore.updates.algorithm import NamedAlgorithm
 from bmexplore.updates.update_rule import UpdateRule
 
 hookspec = pluggy.HookspecMarker("bmexplore")
-#: The decorator with which a plugin marks its implementation of a hook.
 hookimpl = pluggy.HookimplMarker("bmexplore")
+"""The decorator that marks a function of a plugin as a hook.
+
+The function takes no arguments and returns a list of classes. Its name must be `register_models`,
+`register_feature_sets`, `register_update_rules`, `register_algorithms` or `register_observables`.
+"""
 
 #: For each kind of plugin class, the name of its hook and its base class.
 KINDS: dict[str, tuple[str, type]] = {

@@ -11,19 +11,23 @@ from bmexplore.errors import InputError, unknown
 
 @dataclass(frozen=True)
 class Search:
-    """Marks a rule's parameter as searchable: `Annotated[float, Search(0, 1, exact=(0, 1))]`.
+    """A mark on a field of an update rule, which lets a search vary that field.
 
-    On a `Literal` or a `bool`, a bare `Search()` offers every choice. On a field that is declared
-    as `tuple[UpdateRule, ...]`, it makes the rule a wrapper: the search fills that field with the
-    moves of its other candidates.
+    For example, declare the field as `Annotated[float, Search(0, 1, exact=(0, 1))]`.
+
+    On a `Literal` or a `bool`, `Search()` with no arguments lets the search try every choice. On a
+    field of the type `tuple[UpdateRule, ...]`, it makes the rule a wrapper, which means that the
+    search fills the field with the rules of its other candidates.
 
     Args:
         low: The lower end of the range in which the search tunes the parameter.
         high: The upper end of that range. Without a range, only the `exact` values are tried.
-        exact: The values that the search tries first.
+        exact: The values that the search tries before it tunes. The search uses the first of them
+            while it compares other choices.
         when: A function `when(values, model)` that says whether the parameter has any effect.
             `values` holds the values of the fields that are declared before this one.
-        alone: Set this if the parameter has no effect unless its rule is a step's only move.
+        alone: Set this to True if the parameter has an effect only when its rule is the only move
+            of a step.
     """
 
     low: float | None = None

@@ -21,11 +21,14 @@ def assert_exact(
     plugins: Sequence[object] = (),
     seed: int = 1,
 ) -> None:
-    """Assert that an algorithm keeps the Boltzmann distribution of the target's small instance.
+    """Assert that an algorithm keeps the Boltzmann distribution of a model.
+
+    The test runs on a version of the model that is small enough to enumerate. It starts chains from
+    exact samples, advances them, and compares the states that they reach with the exact weights.
 
     Args:
-        algorithm: A name, an algorithm file or a Python object. A feature set stands for each of
-            its members.
+        algorithm: A name, an algorithm file or a Python object. If it is a feature set, each of
+            its members is checked.
         target: A model's name, a study file, a `Hamiltonian`, a `Model` or a `ModelFamily`.
         parameters: The model's parameters.
         plugins: Plugins beside the installed ones, as paths, classes or objects with hooks.
@@ -47,11 +50,13 @@ def assert_ergodic(
     plugins: Sequence[object] = (),
     seed: int = 1,
 ) -> None:
-    """Assert that an algorithm reaches every likely state of the target's small instance.
+    """Assert that an algorithm reaches every likely state of a model.
+
+    The test runs on a version of the model that is small enough to enumerate.
 
     Args:
-        algorithm: A name, an algorithm file or a Python object. A feature set stands for each of
-            its members.
+        algorithm: A name, an algorithm file or a Python object. If it is a feature set, each of
+            its members is checked.
         target: A model's name, a study file, a `Hamiltonian`, a `Model` or a `ModelFamily`.
         parameters: The model's parameters.
         plugins: Plugins beside the installed ones, as paths, classes or objects with hooks.

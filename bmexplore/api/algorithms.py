@@ -15,14 +15,14 @@ def load_algorithm(path: File, *, plugins: Sequence[object] = ()) -> Algorithm:
 
     Args:
         path: The .toml file.
-        plugins: The plugins whose rules or feature sets the file names, beside the installed ones:
-            paths, classes, or objects that implement hooks.
+        plugins: Any plugins that the file needs and that are not installed. Give them as paths,
+            classes, or objects that implement hooks.
 
     Returns:
         The algorithm. `sample`, `Sampler`, `compare` and `verify` all take it.
 
     Raises:
-        InputError: If the file cannot be read, is no algorithm file, or names an unknown rule.
+        InputError: If the file cannot be read, is not an algorithm file, or names an unknown rule.
     """
     if not isinstance(path, str | os.PathLike) or not os.fspath(path).lower().endswith(".toml"):
         raise InputError(f"load_algorithm needs the path of a .toml file, not {path!r:.80}")

@@ -60,14 +60,14 @@ def compare(
 ) -> pd.DataFrame:
     """Measure algorithms on a model, or on a grid of models.
 
-    An option that is None takes its value from the study file, if the target is one that sets it.
+    If the target is a study file, the file supplies the options that you leave as None.
 
     Args:
         target: A model's name, a study file, a `Hamiltonian`, a `Model` or a `ModelFamily`.
         parameters: The model's parameters. Lists of values make a grid, such as `{"L": [8, 16]}`.
             So does a range of integers, as a `range` or as text such as "1..20".
-        algorithms: Names, algorithm files or Python objects. By default, those of the study file,
-            or else the baselines that apply.
+        algorithms: Names, algorithm files or Python objects. The default is the study file's
+            algorithms, or else the baseline algorithms that apply to the model.
         steps: The steps per chain after burn-in. By default a run goes on until its τ can be
             trusted, or its budget is spent.
         burn: The steps per chain that are discarded first. By default this grows with the run.
@@ -75,16 +75,17 @@ def compare(
         thin: The steps from one measurement to the next. By default 1.
         observables: More observables, as for `Sampler.sample`. Each adds the columns NAME and
             NAME_err, which are empty for a model to which it does not apply.
-        average: A parameter of the grid whose values are samples of disorder. The rows that differ
-            only in it become one row, with errors from the spread between the samples, and the
-            column `samples` takes the parameter's place. The folder keeps each sample's own row.
+        average: The name of a parameter whose values are samples of disorder, such as
+            "disorder_seed". Rows that differ only in this parameter are averaged into one row,
+            whose errors come from the spread between the samples. The column `samples` then
+            replaces the parameter's column. The folder `out` keeps each sample's own row.
         plot: A new .png, .pdf or .svg file in which to draw the results.
         plot_kind: "tau", "binder", "slices", "states", or "diagnostics" for the curves that moves
             report, such as swap rates. The default, "auto", draws Binder ratios for a grid over
             sizes and temperatures, the extrapolation to Δτ = 0 for another grid over `slices`, and
             τ otherwise.
-        out: A folder that keeps each row as it is measured, so that the same call continues from
-            there. It does not keep a row that `failed`.
+        out: A folder in which each row is saved as soon as it is measured. If you repeat the call,
+            only the missing rows are measured. A row whose status is `failed` is not saved.
         scheduler: The address of a Dask scheduler. By default the runs stay on this machine.
         jobs: The number of cores to use. By default, all.
         seed: The seed. By default a new one is drawn, and the column `seed` shows it.
@@ -94,9 +95,9 @@ def compare(
     Returns:
         A table with a row for each algorithm on each model. Trust a row only if its `status` is
         `ok`; otherwise its `note` says why not. For a grid over sizes, `attrs["findings"]` holds
-        sentences on the fitted crossing or exponents. For a grid over a quantum model's `slices` it
-        holds the averages at Δτ = 0, which `extrapolate` returns as numbers. A notebook shows the
-        main columns.
+        sentences on the fitted crossing or exponents. For a grid over a quantum model's `slices`,
+        those sentences give the averages at Δτ = 0, which `extrapolate` returns as numbers. A
+        notebook displays only the main columns of the table.
 
     Raises:
         InputError: An argument is wrong, or the folder holds another comparison.
@@ -115,13 +116,15 @@ def compare(
     sets = sample_sets(options.average, request.axes, families) if options.average else []
     if plot is not None:
         if options.average and options.plot_kind == "states":
-            raise InputError("an average has no states to plot; choose another plot_kind")
+            raise InputError(
+                'the plot_kind "states" cannot show an average over samples; choose another'
+            )
         if options.plot_kind == "slices" and len(request.axes.get(SLICES, ())) < 2:
             raise InputError('the plot_kind "slices" needs several values of the parameter slices')
         plots.check_picture_name(Path(plot))
         check_new_files(Path(plot))
     elif plot_kind is not None:
-        raise InputError("plot_kind is unused without a file to plot to")
+        raise InputError("plot_kind is unused without a file to plot to; give one as plot")
 
     folder = None if out is None else Path(out)
     registry = request.registry
@@ -220,7 +223,10 @@ def _plot(
     elif kind == "auto":
         kind = "slices" if scans_slices(table) else "tau"
     if kind == "diagnostics" and not move_curves.any_in(rows):
-        _log.warning("warning: none of these moves reports a curve, so %s shows τ instead", path)
+        _log.warning(
+            "warning: none of these algorithms reports diagnostics to plot, so %s shows τ instead",
+            path,
+        )
         kind = "tau"
     with written_aside(path) as file:
         if kind == "states":

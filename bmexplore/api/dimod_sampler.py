@@ -71,7 +71,7 @@ class DimodSampler(dimod.Sampler):
 
     @property
     def properties(self) -> dict[str, Any]:
-        """The number of `chains`. Read number i comes from chain number i modulo that."""
+        """A dict that holds the number of `chains`. The chains supply the reads in turn."""
         return {"chains": _CHAINS}
 
     def sample(
@@ -85,7 +85,7 @@ class DimodSampler(dimod.Sampler):
         max_steps: int = 50_000,
         **unknown: Any,
     ) -> Any:
-        """Draw states of a binary quadratic model. A status that is not `ok` gives a warning.
+        """Draw states of a binary quadratic model, and warn if the run's status is not `ok`.
 
         Args:
             bqm: The model, a `dimod.BinaryQuadraticModel`.

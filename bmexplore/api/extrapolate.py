@@ -11,14 +11,15 @@ def extrapolate(table: pd.DataFrame) -> pd.DataFrame:
     """Extrapolate the averages of a quantum model to Δτ = 0, as `compare` does when it prints them.
 
     Args:
-        table: What `compare` returned for several values of `slices`, or some of its rows, or its
-            CSV file as pandas reads it. Only rows that are `ok` and undisputed are used.
+        table: The table that `compare` returned for several values of `slices`. You may select
+            some of its rows, or read it from its CSV file with pandas. A row is used only if it is
+            `ok` and its averages do not disagree with another algorithm's.
 
     Returns:
-        A table with a row for each `quantity`, for each algorithm and model that has two such rows.
-        It has the `value` at Δτ = 0 and its `value_err`, and the `form`, the `slices` and the
-        `chi2_per_dof` of the fit. Trust a value only if its `status` is `ok`, and not `poor-fit`
-        or `untested`.
+        A table with a row for each `quantity` of each algorithm and model that has at least two
+        usable rows. The columns `value` and `value_err` give the result at Δτ = 0, and `form`,
+        `slices` and `chi2_per_dof` describe the fit. Trust a value only if its `status` is `ok`.
+        The other statuses are `poor-fit` and `untested`.
 
     Raises:
         InputError: If the table is not a comparison over several values of `slices`.

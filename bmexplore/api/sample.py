@@ -82,8 +82,8 @@ def sample(
         initial: The states from which burn-in starts, as for `Sampler`.
         clamp: The sites to hold fixed, as for `Sampler`.
         observables: More observables, as for `Sampler.sample`.
-        out: A folder for checkpoints and results. The same call continues the run that is there,
-            and more `steps` extend it.
+        out: A folder for checkpoints and results. If you repeat the call, the run continues from
+            its last checkpoint. If you repeat it with more `steps`, the run is extended.
         jobs: The number of cores to use, by default all. The results do not depend on it.
         seed: The seed of all random numbers. By default a fresh one, which the table records.
         plugins: More plugins, as paths, classes, or objects that implement hooks.

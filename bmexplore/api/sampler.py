@@ -62,7 +62,10 @@ class _Steps(Parameters):
 
 
 class Sampler:
-    """Chains of one algorithm on one model, which go on from where they are each time you ask.
+    """Markov chains that you can advance, measure, change and save.
+
+    All the chains run one algorithm on one model. Each call continues from the states that the
+    previous call left.
 
     A sampler does no burn-in of its own. Call `advance` before the first `sample`.
 
@@ -73,10 +76,10 @@ class Sampler:
         chains: The number of independent chains, by default 4.
         seed: The seed of all random numbers. By default a fresh one, which the results record.
         initial: The starting states in the model's own values, shaped (chain, site), or (site,)
-            for the same state in every chain; or a .npy file of them. By default the chains start
-            dispersed.
+            for the same state in every chain. You may also give a .npy file that holds them. By
+            default the chains start from widely different states.
         clamp: The sites to hold fixed, as `{label: value}`. A value may also be a list with one
-            value for each chain. It takes the place of that site's value in `initial`.
+            value for each chain. A clamped value overrides that site's value in `initial`.
         jobs: The number of cores to use, by default all. The results do not depend on it.
         plugins: More plugins, as paths, classes, or objects that implement hooks.
 
@@ -230,8 +233,9 @@ class Sampler:
         If the change is refused, the sampler stays as it was.
 
         Args:
-            parameters: The parameters that change, such as `{"T": 2.0}`. The others stay, and
-                so does the temperature, even if it was left out to mean Tc.
+            parameters: The parameters that change, such as `{"T": 2.0}`. The other parameters
+                keep their values. If the temperature defaulted to Tc, it stays at that number
+                and does not follow the new Tc.
             target: Another model with the same variables. A Model or a ModelFamily brings its own
                 temperature. Any other target keeps the present one, unless `parameters` has one.
             clamp: The sites to hold fixed from now on. `{}` frees them all, and None keeps the
@@ -276,11 +280,11 @@ class Sampler:
         """Write a checkpoint, from which `Sampler.load` continues bit for bit.
 
         Args:
-            path: The file, usually named .npz. It holds arrays and JSON, and no pickle. An earlier
-                checkpoint of that name is replaced, but no other file is.
+            path: The file, usually named .npz. It holds arrays and JSON, and no pickle. If the file
+                is an earlier checkpoint, it is replaced. Any other file is never overwritten.
 
         Raises:
-            InputError: If the file exists and is no checkpoint, or cannot be written.
+            InputError: If the file exists and is not a checkpoint, or cannot be written.
         """
         path = Path(path)
         if not Checkpoint.is_at(path):
@@ -322,14 +326,17 @@ class Sampler:
             A sampler in the saved state.
 
         Raises:
-            InputError: If the file is no checkpoint, is of a newer format, or was saved from
+            InputError: If the file is not a checkpoint, is of a newer format, or was saved from
                 another model.
         """
         path = Path(path)
         checkpoint = Checkpoint.read(path)
         header = checkpoint.header
         if "algorithm" not in header:
-            raise InputError(f"{path} belongs to a run's folder; repeat its command to continue it")
+            raise InputError(
+                f"{path} belongs to a run's folder, and was not saved by a Sampler; to continue "
+                "that run, repeat the command or the call of sample that began it"
+            )
         parameters = stored_parameters(checkpoint, path)
         if target is None:
             target = stored_target(checkpoint, path)
@@ -391,4 +398,6 @@ def _require_same_variables(old: Model, new: Model) -> None:
         difference = "has other labels, or has them in another order"
     else:
         return
-    raise InputError(f"the new model {difference}; a sampler keeps its variables")
+    raise InputError(
+        f"the new model {difference}; a sampler can change only to a model with the same variables"
+    )

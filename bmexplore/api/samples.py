@@ -30,13 +30,13 @@ from bmexplore.storage.writing import check_new_files
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Samples:
-    """The results of one run.
+    """The results of one run, as `sample` and `Sampler.sample` return them.
 
     Attributes:
         table: One row, with the same columns as a comparison.
         series: A row for each measurement of each chain, with its observables.
         states: The measured states as int8, shaped (chain, measurement, site), or None if they
-            were not asked for. They hold the `values`.
+            were not asked for. Each entry is one of the `values`.
         diagnostics: The curves that the move reports about the run, by name, as pandas Series.
         energies: The whole H of each measured state, shaped (chain, measurement). For a quantum
             model it is the estimator whose mean is the quantum ⟨H⟩.

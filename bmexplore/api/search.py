@@ -45,14 +45,15 @@ def search(
 ) -> SearchResult:
     """Search for the fastest exact update of a model, and write the study to a folder.
 
-    If the folder holds the same study already, the search continues it up to `trials`. An option
-    that is None takes its value from the study file, if the target is one that sets it.
+    If the folder holds the same study already, the search continues it up to `trials`. If the
+    target is a study file, the file supplies the options that you leave as None.
 
     Args:
         target: A model's name, a study file, a `Hamiltonian`, a `Model` or a `ModelFamily`.
         parameters: The model's parameters, such as `{"L": 16, "T": 2.3}`.
         out: The study's folder. By default it is in `runs/`, named after the arguments.
-        trials: The total number of trials. By default, the baselines, the structures and 60 more.
+        trials: The total number of trials. By default the search tries each baseline algorithm
+            and each basic combination of rules and features, and then makes 60 more trials.
         objective: What `best` minimises: τ for "sweeps" (the default), or the CPU time per
             independent sample for "seconds". `fastest` always minimises that CPU time.
         without: The names of feature sets, rules and baselines to leave out.
@@ -61,8 +62,8 @@ def search(
         storage: The URL of a database for the trials. By default they are in the folder.
         scheduler: The address of a Dask scheduler. By default the trials run on this machine.
         jobs: The number of worker processes. By default one per core, and at most six.
-        seed: The seed, which repeats a search for the objective "sweeps". By default a new study
-            draws a seed, and a continued study keeps its own.
+        seed: The seed of all random numbers. With the objective "sweeps", the same seed repeats
+            the search. By default a new study draws a seed, and a continued study keeps its own.
         plugins: Plugins beside the installed ones, as paths, classes or objects with hooks.
         progress: Whether to show progress on stderr.
 
@@ -102,11 +103,12 @@ def load_study(
     Args:
         folder: The study's folder.
         storage: The URL of the database, if the search was given one.
-        plugins: The plugins that the answers are made of. Only the result's `best` and `fastest`
-            need them.
+        plugins: The plugins that were given to the search. You need them only if you use the
+            result's `best` or `fastest`.
 
     Returns:
-        What `search` returned for this folder. For an unfinished study, the trials so far.
+        The same result that `search` returned. If the study is unfinished, the result holds the
+        trials so far.
 
     Raises:
         InputError: The folder holds no study, or one of a newer format.
@@ -116,7 +118,7 @@ def load_study(
 
 
 def report(folder: File, *, storage: str | None = None) -> Path:
-    """Write a study's `report.html` anew, and those of its other files that are missing.
+    """Rewrite a study's `report.html`, and restore any other result files that are missing.
 
     Args:
         folder: The study's folder. Neither the study's model nor its plugins are needed.

@@ -32,8 +32,9 @@ def verify(
         target: A model's name, a study file, a `Hamiltonian`, a `Model` or a `ModelFamily`. Without
             a target, each algorithm is checked on the first model to which it applies.
         parameters: The model's parameters.
-        algorithms: Names, algorithm files or Python objects. A feature set stands for each of its
-            members. By default, those of the study file, or else all algorithms and feature sets.
+        algorithms: Names, algorithm files or Python objects. For a feature set, each member is
+            checked. The default is the study file's algorithms, or else every algorithm and
+            feature set.
         jobs: The number of cores to use. By default, all.
         seed: The seed. By default a new one is drawn, and the column `seed` shows it.
         plugins: Plugins beside the installed ones, as paths, classes or objects with hooks.

@@ -34,17 +34,21 @@ class LearnedClustersRule(LearnedRule):
     to the name by which `fit` should know these couplings.
 
     Args:
-        layers: Layers that each have a raw weight.
+        layers: Layers of hidden units. Each must give its `weight`, and not a share.
         couplings: For each class of fields or pairs, one J or a J for each of its terms. A class
             is a named term of the model, or a name such as "d2p1": 2 links apart, by 1 shortest
             path.
-        reach: A fit couples pairs that are up to this many links apart.
-        flip: "all" decides every cluster, as Swendsen and Wang do. "one" grows single clusters,
-            as Wolff does.
+        reach: A fit couples pairs that are up to this many links apart. The default is 1.
+        flip: "all", the default, proposes by Swendsen-Wang steps. "one" proposes by Wolff steps.
         steps: The machine's steps per proposal. The default is 1, or 16 on an opaque weight.
         samples: The number of states that the rule draws to fit itself.
         shared: Whether that fit gives each class one coupling, and not one for each term.
         training_seed: The seed of that fit.
+
+    Attributes:
+        features: The name by which `fit` knows the rule's own features. If a subclass does not set
+            it, `fit` does not offer the rule.
+        takes_layers: Whether feature sets can be fitted together with the rule's own features.
     """
 
     takes_layers = True
@@ -55,7 +59,7 @@ class LearnedClustersRule(LearnedRule):
     flip: Literal["all", "one"] = "all"
 
     def machine_family(self, model: Model, scope: FitScope) -> MachineFamily:
-        """Say how the rule is fitted.
+        """Return the family of machines from which a fit picks one.
 
         Args:
             model: The model to which the machine is fitted.
@@ -127,15 +131,20 @@ class LearnedGibbsRule(LearnedRule):
 
     Args:
         hidden: The least number of hidden units in a fit. The default is the number of spins.
-        weights: W, shaped (visible, hidden).
-        visible_biases: a, for each spin.
-        hidden_biases: c, for each hidden unit.
+        weights: The matrix W, shaped (visible, hidden).
+        visible_biases: The bias a of each spin.
+        hidden_biases: The bias c of each hidden unit.
         vartype: The values of all units v and h in that weight: "spin" for ±1, or "binary" for 0
             and 1. It is given together with the weights and the biases.
         steps: The machine's steps per proposal. The default is 1, or 16 on an opaque weight.
         samples: The number of states that the rule draws to fit itself.
         shared: Whether that fit shares weights among the translations that keep the model.
         training_seed: The seed of that fit.
+
+    Attributes:
+        features: The name by which `fit` knows the rule's own features. If a subclass does not set
+            it, `fit` does not offer the rule.
+        takes_layers: Whether feature sets can be fitted together with the rule's own features.
     """
 
     hidden: Annotated[int | None, Field(ge=1), Search(8, 256, exact=(None,))] = None
@@ -168,7 +177,7 @@ class LearnedGibbsRule(LearnedRule):
         raise ValueError(message)
 
     def machine_family(self, model: Model, scope: FitScope) -> MachineFamily:
-        """Say how the rule is fitted.
+        """Return the family of machines from which a fit picks one.
 
         Args:
             model: The model to which the machine is fitted.

@@ -96,10 +96,11 @@ class Feature:
     Args:
         cells: An integer array with one row of sites for each cell.
         value: The function F. It takes a `Cell` and returns a finite number.
-        groups: What an active unit ties. By default it ties all the sites of its cell. A list of
-            disjoint groups of positions ties each group on its own. Groups that depend on the
-            state are given as a function that takes a `Cell` and returns equally likely lists of
-            groups.
+        groups: The sites that an active hidden unit ties into one cluster. By default the unit
+            ties all the sites of its cell. With a list of disjoint groups of positions, such as
+            `[(0, 1), (2, 3)]`, it ties each group separately. If the groups depend on the state,
+            give a function that takes a `Cell` and returns several such lists. The unit then picks
+            one of the lists, with equal probabilities.
     """
 
     cells: Array
@@ -109,10 +110,10 @@ class Feature:
 
 @dataclass(frozen=True, eq=False)
 class CellGraphs:
-    """Hidden units whose value is a graph on their cell. A member may hold these for features.
+    """Hidden units that each choose a graph, which is a way to tie the sites of their cell.
 
-    Such a unit has no F. It takes the terms inside its cell, and a linear programme gives each
-    graph its weight.
+    A `Member` may hold these in place of `Feature` objects. You give no function F. A linear
+    programme finds the probability of each graph from the model's terms inside the cell.
 
     Args:
         cells: An integer array with one row of at most six sites for each cell.
@@ -123,18 +124,25 @@ class CellGraphs:
 
 @dataclass(frozen=True, eq=False)
 class Member:
-    """One member of a feature set: a feature in one or more variants, with its usual settings.
+    """One choice of hidden units that a feature set offers. A `Layer` uses one member.
+
+    For example, a member may freeze two opposite links of each plaquette. The two links can be
+    horizontal or vertical, so this member has two variants, and each variant is one `Feature`.
 
     Args:
         name: The name by which a layer selects this member from its feature set.
-        variants: Alternative forms of the feature, such as horizontal and vertical ones. They are
-            either all `Feature`s or all `CellGraphs`.
-        description: Words that complete the phrase "hidden units that freeze ...".
-        passes_down: If true, an active unit ties nothing, and adds its energy W·F to the
-            remainder instead, as in Eq. (8) of Wang (2017).
-        bias: The bias b of a layer that gives none.
-        draw: Which variants a step uses, if the layer does not say: "all" of them, a random one
-            for each "cell", or a random one for the whole "lattice".
+        variants: A list with one entry for each orientation or placement of the member. The
+            entries are either all `Feature` objects or all `CellGraphs`.
+        description: Words that complete the phrase "hidden units that freeze ...", with which
+            bmexplore describes an algorithm.
+        passes_down: If true, an active unit ties no sites. Instead it adds W·F to the remainder
+            for that step, which changes the couplings on which bonds are drawn. This is Eq. (8) of
+            Wang (2017).
+        bias: The bias b of the hidden units, unless the layer sets its own. The default, −∞, is
+            the limit that gives Swendsen-Wang bonds.
+        draw: Which variants a step uses, unless the layer sets its own `draw`. "all" uses every
+            variant in every step. "cell" picks a random variant for each cell, and "lattice" picks
+            one random variant for the whole lattice.
     """
 
     name: str
@@ -151,22 +159,23 @@ def has_graphs(member: Member) -> bool:
 
 
 class FeatureSet(ABC):
-    """A family of features that is derived from a model's terms and cells.
+    """The base class of plugins that offer hidden units for a Boltzmann machine.
 
-    A subclass sets `name` and defines `members`. It takes no arguments.
+    A subclass sets `name` and defines `members`, which derives the features from a model's terms
+    and cells. A feature set has no parameters, so its constructor takes no arguments.
     """
 
     name: ClassVar[str]
 
     @abstractmethod
     def members(self, model: Model) -> Iterable[Member]:
-        """List the members of the family that apply to a model.
+        """List the choices of hidden units that this feature set offers for a model.
 
         Args:
             model: The model on whose cells the features are placed.
 
         Returns:
-            Members with distinct names, or none if the family does not apply to the model.
+            Members with distinct names. There are none if the feature set does not apply.
         """
 
     def __eq__(self, other: object) -> bool:

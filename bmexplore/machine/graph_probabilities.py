@@ -19,8 +19,12 @@ _MAX_UNKNOWNS = 500_000
 def graph_probabilities(log_weights: Array, exponent: float = 1.0) -> tuple[Array, Array]:
     """Find how to tie the sites of a cell, so that the tied groups can be flipped freely.
 
-    The probabilities are those of the cell graphs that tie least. Cases that turn into each other
-    by flips get the same graphs, so a rule stays exact if it gives all its cases in one call.
+    A graph is one way to split the cell's sites into tied groups. A case is one situation in which
+    your rule can find a cell. For each case, this function finds the probabilities of the graphs
+    that make an exact update with the least mean cost.
+
+    Give all your cases in one call. Cases that turn into each other by flips then get matching
+    graphs, which the update needs in order to be exact.
 
     Args:
         log_weights: A row for each case, with 2^n entries for a cell of n sites, at most 6. Entry k
@@ -29,8 +33,9 @@ def graph_probabilities(log_weights: Array, exponent: float = 1.0) -> tuple[Arra
         exponent: A graph costs Σ (size − 1)^exponent over its groups.
 
     Returns:
-        Two arrays. The first is shaped (graph, position), and holds the first position of each
-        position's group. The second is shaped (case, graph), and holds the probabilities.
+        Two arrays. The first is shaped (graph, position), and labels the group of each position
+        by the lowest position in that group. The second is shaped (case, graph), and holds the
+        probabilities.
 
     Raises:
         InputError: If `log_weights` has another shape, is not finite, or lacks that symmetry.
@@ -55,7 +60,7 @@ def graph_probabilities(log_weights: Array, exponent: float = 1.0) -> tuple[Arra
     ]
     limit = _MAX_UNKNOWNS // count_graphs(width)
     if len(set(problems)) > limit:
-        raise NotApplicable(f"it needs more than {limit:,} linear programmes")
+        raise NotApplicable(f"the cell graphs need more than {limit:,} linear programmes")
     solutions = solve_alike_once(problems, exponent)
     # In the standard gauge, the present state has the number of that gauge.
     rows = [solutions[problem][:, gauge] for problem, gauge in zip(problems, gauges, strict=True)]

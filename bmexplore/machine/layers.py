@@ -19,20 +19,23 @@ DEFAULT_EXPONENT = 2.0
 
 
 class Layer(Parameters):
-    """Hidden units with P(h=1|s) = σ(W·F + b), one on each placement of a feature F.
+    """A layer of a Boltzmann machine, which has one hidden unit on each cell of a feature F.
 
-    The weight W is usually not given. It is solved for, so that the layer takes a share of one of
-    the model's terms. Such a layer carries over to other sizes and temperatures.
+    A unit is active with the probability σ(W·F + b). You usually give a `share` instead of the
+    weight W. bmexplore then solves for the W at which the layer accounts for that fraction of one
+    of the model's terms. A layer that is set by its share also works at other sizes and
+    temperatures. Give all the arguments by keyword.
 
     Args:
         features: The feature set, as an instance.
         member: The name of one of its members. It may be left out if there is only one.
         term: The name of the term of which the layer takes a share. The default is the term of
-            the highest order that the feature reaches.
-        share: The fraction that the layer takes of what earlier layers have left of `term`. The
-            default is 1. Cell graphs take this fraction of every term in their cells.
+            the highest order to which the feature's hidden units can contribute.
+        share: The fraction of `term` that the layer takes. If earlier layers took some of the
+            term, this is a fraction of what they left. The default is 1. Cell graphs take this
+            fraction of every term in their cells.
         weight: W itself, in place of `share` and `term`. It is one number, or one for each unit.
-        bias: b, as one number or one for each unit. The default is the member's bias.
+        bias: The bias b, as one number or one for each unit. The default is the member's bias.
         draw: Which variants a step uses: "all" of them, a random one for each "cell", or a random
             one for the whole "lattice". The default is the member's choice.
         exponent: For cell graphs only. A graph costs Σ (size − 1)^exponent over its groups, and
@@ -146,7 +149,9 @@ def find_member(layer: Layer, model: Model) -> Member:
 
     for key in unused_keys(member):
         if getattr(layer, key) is not None:
-            raise NotApplicable(f"{key} is unused by {feature_label(layer, member)}")
+            raise NotApplicable(
+                f"{key} is unused by {feature_label(layer, member)}; leave it out of the layer"
+            )
     return member
 
 

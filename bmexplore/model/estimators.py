@@ -27,8 +27,8 @@ AverageOfSeries = str | Callable[[Mapping[str, float]], float]
 class Estimators:
     """What is measured on a model, in place of the averages of classical spins.
 
-    A model gives these if its spins stand for another system, as the spins of a Trotter
-    decomposition stand for a quantum model. The estimators hold at the model's own β alone.
+    Give a `Model` estimators if its spins stand for another system, as the spins of a Trotter
+    decomposition stand for a quantum model. The estimators are valid only at the model's own β.
 
     Args:
         n_sites: The number of sites of the system that the model stands for.
@@ -41,8 +41,9 @@ class Estimators:
             faster than NumPy, and `measure` gets the n values of each in its dict `sums`.
         averages: The reported quantities, by the names of their columns. Each is the name of a
             series, for its mean, or a function of a dict with the mean of every series. A function
-            raises NotApplicable, with the reason, if these means cannot tell its value. `energy` is
-            the mean of that series unless it is named. Any other usual column is then empty.
+            raises NotApplicable, with the reason, if these means cannot tell its value. Unless you
+            list `energy` here, it is the mean of the series "energy". The other classical
+            averages, such as the susceptibility, are left empty unless you list them.
         modes: The series that must decorrelate before a run is `ok`, beside the energy and the
             squared magnetisation. Name whatever an update might wrongly conserve.
         slices: The Trotter number β/Δτ, if the averages have errors that are even in Δτ. Results

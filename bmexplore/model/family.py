@@ -11,7 +11,10 @@ from bmexplore.parameters import Plugin
 
 
 class ModelFamily(Plugin):
-    """A named model with parameters. A subclass sets `name`, adds fields and defines `build`.
+    """The base class of plugins that define a model with a name and parameters.
+
+    A subclass sets `name` and defines `build`. Its annotated fields are its parameters, in addition
+    to `T` and `beta`.
 
     Args:
         T: The temperature. It may be left out where `critical_temperature` knows one.
@@ -37,11 +40,18 @@ class ModelFamily(Plugin):
         return None
 
     def larger(self) -> Self | None:
-        """Return the same model at twice the size, or None. A search ranks its finalists on it."""
+        """Return the same model at twice the size, on which a search ranks its finalists.
+
+        By default this returns None, and the search ranks them on the model itself.
+        """
         return None
 
     def smaller(self) -> Self:
-        """Return an instance with the same local structure that is small enough to enumerate."""
+        """Return a version of the model that is small enough for `verify` to enumerate.
+
+        That version should have the same local structure, and at most 20 spins. By default this
+        returns the model itself.
+        """
         return self
 
     def describe(self) -> str:

@@ -36,16 +36,13 @@ _PIECE_SITES = 12
 
 
 class Hamiltonian:
-    """H as a polynomial in labelled variables. Make one with a `from_` method.
+    """Your own energy function H, as a polynomial in labelled variables.
 
-    One that is read from a UAI file may also have forbidden states, or more than two values.
+    Make a Hamiltonian with one of the `from_` methods, and print it to see what was read. You can
+    then give it to any function as the `target`, with the parameter `T` or `beta`.
 
-    A Hamiltonian is a target for any command, with the parameter `T` or `beta`. `str()` says what
-    was read.
-
-    Args:
-        listing: The terms, as one of the `from_` methods has collected them.
-        source: The text with which `str()` begins, such as the name of a file.
+    A Hamiltonian that is read from a UAI file may also have forbidden states, or variables with
+    more than two values.
 
     Attributes:
         labels: The names of the variables, in the order that they have in a state.
@@ -56,6 +53,12 @@ class Hamiltonian:
     """
 
     def __init__(self, listing: Listing, source: str = "") -> None:
+        """Take the terms that a `from_` method has collected.
+
+        Args:
+            listing: The terms, as the user wrote them.
+            source: The text with which `str()` begins, such as the name of a file.
+        """
         as_given = summed(listing)
         polynomial, constant = in_spins(as_given, CONVENTIONS[listing.convention])
         term_counts = {terms.order: len(terms.sites) for terms in as_given}
@@ -277,9 +280,9 @@ class Hamiltonian:
         """Cut out a piece that is small enough for `verify` to enumerate.
 
         Returns:
-            This Hamiltonian, if it has at most 16 variables. Otherwise a Hamiltonian in spins, of
-            the terms among a dozen neighbouring sites. With more than two values, both numbers
-            are lower, so that there are no more states.
+            This Hamiltonian, if it has at most 16 variables. Otherwise the result is a Hamiltonian
+            in spins that holds the terms among 12 neighbouring sites. If the variables have more
+            than two values, both numbers are lower, so that the number of states does not grow.
         """
         bits_per_site = math.log2(len(self.values))
         if len(self.labels) * bits_per_site <= _MAX_WHOLE_SITES:

@@ -19,7 +19,10 @@ _MAX_DIMENSIONS = int(math.log2(MAX_SPINS))
 
 @dataclass(frozen=True)
 class Lattice:
-    """A periodic lattice, whose sites are numbered with the basis fastest, then x, y and z.
+    """A periodic lattice, which makes the arrays of sites for a model's terms and cells.
+
+    In two dimensions, site b of the unit cell at (x, y) has the number b + basis · (x + size · y).
+    Further axes continue in the same way.
 
     Args:
         size: The number of unit cells along each axis. All axes have the same length.
@@ -71,7 +74,7 @@ class Lattice:
 
     @property
     def shape(self) -> tuple[int, ...]:
-        """The shape of a picture of the sites. The last axis holds x and the basis together."""
+        """The `shape` to give a `Model`, for pictures. Its last axis holds x and the basis."""
         other_axes = [self.size] * (self.dimensions - 1)
         return (*other_axes, self.size * self.basis)
 
@@ -88,20 +91,44 @@ class Lattice:
         return np.stack([*reversed(axes), place_in_basis]).reshape(self.dimensions + 1, -1)
 
     def place(self, *patterns: Sequence[Sequence[int]]) -> Array:
-        """Put a copy of each pattern of sites at every unit cell.
+        """Repeat patterns of sites over the lattice, to make the sites of terms or of cells.
 
-        For example, `place([(0, 0), (1, 0)], [(0, 0), (0, 1)])` gives the links of the square
-        lattice.
+        A pattern describes one link, plaquette or other group of sites. It is a list with one
+        offset for each site. An offset is a tuple (x, y, ...) with one integer for each axis, which
+        counts unit cells from the origin. Offsets may be negative, and they wrap around the
+        periodic boundaries.
+
+        On a lattice with a basis, an offset may end in one more integer, which says which site of
+        the unit cell is meant. An offset without this integer means site 0.
 
         Args:
-            *patterns: Lists of offsets, all of one length. An offset is (x, y, ...), counted in
-                unit cells. It may end in a place in the basis, which is otherwise 0.
+            *patterns: One or more patterns, each as a separate argument. They must all have the
+                same number of offsets.
 
         Returns:
-            One row of sites for each copy. All the copies of the first pattern come first.
+            A uint32 array with one row of site numbers for each pattern at each unit cell. The rows
+            of the first pattern come first, in the order of the unit cells. Within a row, the sites
+            are in the order of the pattern's offsets.
 
         Raises:
-            InputError: If a pattern is not a list of such offsets, or the lengths differ.
+            InputError: If a pattern is not a list of such offsets, or the patterns differ in
+                length.
+
+        Examples:
+            The horizontal and the vertical links of a square lattice:
+
+            >>> Lattice(3).place([(0, 0), (1, 0)], [(0, 0), (0, 1)]).shape
+            (18, 2)
+
+            Its plaquettes, of which this is the first:
+
+            >>> Lattice(3).place([(0, 0), (1, 0), (1, 1), (0, 1)])[0].tolist()
+            [0, 1, 4, 3]
+
+            Links from site 1 of each unit cell to site 0 of the next, on a chain with a basis:
+
+            >>> Lattice(3, dimensions=1, basis=2).place([(0, 1), (1, 0)]).tolist()
+            [[1, 2], [3, 4], [5, 0]]
         """
         self._check_patterns(patterns)
         # Lists of integers are what a cache can compare. The caller gets an array of its own.

@@ -53,18 +53,21 @@ Positions = tuple[int, ...]
 
 @dataclass(frozen=True, eq=False)
 class Model:
-    """The distribution π ∝ e^(−βH) of some spins, with H = `constant` − Σ J Π s + Σ tables.
+    """A spin model at one temperature, whose states have the distribution π ∝ e^(−βH).
+
+    The Hamiltonian is H = `constant` − Σ J Π s, where the sum runs over the `terms`. The energies
+    of any `tables` are added to H.
 
     Args:
         n_spins: The number of sites. They are numbered from 0.
         beta: The inverse temperature.
         terms: The terms of H, in named groups such as "link" and "field".
-        cells: Named tables of sites, with one ordered row for each cell, such as a plaquette.
-            Feature sets place their hidden units on cells. A model of two values that names no
-            cells has the rows of its `tables` of three or more sites as cells.
+        cells: A dict from names, such as "plaquette", to arrays with one row of sites for each
+            cell. Feature sets put their hidden units on cells. If a model of two values names no
+            cells, its `tables` of three or more sites serve as cells.
         order: The order parameter. An array has one row of weights w for each component w · s.
             "overlap" means the overlap of two replicas, and None the magnetisation per spin.
-        shape: How to lay the sites out in a picture.
+        shape: The shape of the array in which pictures show the sites, such as (L, L).
         constant: A number that is added to H.
         labels: The user's names of the sites, which samples carry.
         vartype: "binary" if samples should hold x = (1 + s)/2 in place of the spins s.
@@ -80,12 +83,13 @@ class Model:
         draw_start: A function that takes a NumPy generator and returns an allowed state, in the
             user's values. Its states should differ as widely as the allowed states do. A model
             with forbidden states gives it if a start is hard to find.
-        symmetries: Permutations of more than two `values` that change no interaction between
-            sites, each as a list of places in `values`. Cluster updates reflect sites by those that
-            are their own inverse, and find any others that they need from the tables.
-        value_vectors: An array with a vector for each of more than two `values`. The vector takes
-            the place of the spin s in the magnetisation and in `order`. By default the vectors
-            point to the corners of a regular simplex, as suits a Potts model.
+        symmetries: For a model of more than two `values`, permutations of the values that change
+            no interaction between sites. Each is a list of indices into `values`. Cluster updates
+            use the permutations that are their own inverse as reflections. If they need more
+            reflections, they find them from the tables.
+        value_vectors: For a model of more than two `values`, an array with a vector for each value.
+            The vector replaces the spin s in the magnetisation and in `order`. By default the
+            vectors point to the corners of a regular simplex, as suits a Potts model.
         estimators: What is measured in place of the classical averages, if the spins stand for
             another system, such as a quantum model.
 
@@ -232,9 +236,14 @@ class Model:
         if not isinstance(self.estimators, Estimators):
             raise InputError(f"estimators must be an Estimators, not {self.estimators!r:.80}")
         if self.order is not None:
-            raise InputError("order is unused with estimators; name it among their averages")
+            raise InputError(
+                "order is unused with estimators; leave it out, and name the order parameter "
+                "among the estimators' averages"
+            )
         if self.estimators.sums and self.n_values > 2:
-            raise InputError("the estimators' sums are functions of spins, so need two values")
+            raise InputError(
+                "the estimators' sums are functions of spins, so they need a model of two values"
+            )
         for name, terms in self.estimators.sums.items():
             self._check_sites(name, terms.sites)
 
@@ -429,7 +438,7 @@ def warn_if_frozen(model: Model) -> bool:
         return False
     logging.getLogger("bmexplore").warning(
         f"warning: beta times the typical coupling is {strength:.3g}, so the model is all but "
-        f"frozen at T = {1 / model.beta:.6g}; its couplings are of the size of "
+        f"frozen at T = {1 / model.beta:.6g}; a temperature comparable to its couplings would be "
         f"T = {typical_coupling:.2g}"
     )
     return True

@@ -34,7 +34,7 @@ class NoStartFound(InputError):
 
 
 def random_states(model: Model, rng: np.random.Generator, count: int) -> Array:
-    """Draw states as they are drawn for the starts of chains.
+    """Draw random states, in the same way as bmexplore draws the starts of chains.
 
     Args:
         model: The model. Its temperature does not matter.
@@ -178,7 +178,7 @@ def searched_start(
         raise NoAllowedState("the clamp leaves no allowed state: the model's tables forbid it")
     subject = "a start" if held is None else "a start that agrees with the clamp"
     raise NoStartFound(
-        f"could not find {subject}: a search that read {most_effort:.1e} table entries met only "
-        "forbidden states, though others may exist; give one as `initial`, or give the model a "
-        "`draw_start`"
+        f"could not find {subject}: every state that was tried is forbidden ({most_effort:.1e} "
+        "table entries were read), though allowed states may exist; give one as `initial`, or "
+        "give the model a `draw_start`"
     )

@@ -24,7 +24,10 @@ MAX_TOTAL_ENTRIES = 2**26
 
 @dataclass(frozen=True, eq=False, init=False)
 class Tables:
-    """Terms that are tables. Each row of `sites` adds to H the entry at its sites' values.
+    """Terms of a Hamiltonian that are given as tables of energies.
+
+    For each row of `sites`, the values of the row's sites select one entry of a table, and that
+    entry is added to H.
 
     A table has one axis for each site of a row. An axis lists the values in the order of the
     model's `values`. In a model of two values that order is −1, +1, or 0, 1.
@@ -33,8 +36,8 @@ class Tables:
         sites: Integers shaped (row, position), with distinct sites in each row.
         energies: One table for all rows, or a stack of tables along a first axis. An entry of
             `inf` forbids that state of the row's sites.
-        kinds: The index in the stack of each row's table. It may be left out if there is one
-            table, or one table for each row.
+        kinds: For each row, the index of its table in the stack. You may leave this out if there
+            is only one table, or one table for each row.
 
     Raises:
         InputError: If the shapes do not fit, an entry is NaN or −inf, a table forbids every state,

@@ -82,7 +82,10 @@ def _repeated_rows(table: Array) -> tuple[Array, Array]:
 
 @dataclass(frozen=True, eq=False, init=False)
 class Terms:
-    """Terms of one order. Each row of `sites` adds −coupling · Π s to H.
+    """Terms of a Hamiltonian that all have the same number of spins, such as all the links.
+
+    Each row of `sites` adds −J Π s to H, where J is the row's coupling and the product runs over
+    the row's sites.
 
     Args:
         sites: Integers shaped (terms, order), with distinct sites in each row. Rows that hold the

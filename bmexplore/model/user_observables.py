@@ -23,9 +23,12 @@ class Observable(Plugin):
     """The base class of observable plugins. A subclass sets `name` and defines `build`.
 
     A run adds the columns NAME and NAME_err for it. They hold arrays if the observable is an array.
+
+    Attributes:
+        allows_clamp: Set this to False if the observable loses its meaning when some sites are
+            clamped.
     """
 
-    #: Set this to False if the observable loses its meaning when some sites are clamped.
     allows_clamp: ClassVar[bool] = True
 
     def replicas(self, model: Model) -> int:
@@ -73,9 +76,10 @@ class FunctionOfMeans:
     """An observable that is a function of several means, such as ⟨m⁴⟩/⟨m²⟩².
 
     Args:
-        function: It takes the means as its arguments, and returns a number or an array.
-        of: One function for each mean. Each takes states shaped (n, site), and they all return n
-            values of the same shape.
+        function: A function that takes the means as its arguments, and returns a number or an
+            array.
+        of: A list with one function for each mean. Each of these functions takes states shaped
+            (n, site), and returns the n values to average. All the values have the same shape.
     """
 
     function: Callable[..., ArrayLike]

@@ -35,7 +35,8 @@ class CompositeMove(Move):
     replicas, in `state.extra`.
 
     The attributes `cost`, `sweep_price`, `engine`, `note`, `training_seconds` and `needs_own_burn`
-    follow from those of the moves. `sweeps_per_step` is that of one step of each move.
+    are worked out from those of the wrapped moves. `sweeps_per_step` assumes that a step of the
+    composite takes one step of each wrapped move.
 
     Args:
         moves: The moves to wrap, such as those that `Algorithm.build` returns.
@@ -82,7 +83,7 @@ class CompositeMove(Move):
             move.forget(part)
 
     def burn(self, state: CompositeState, spins: Array, steps: int) -> None:
-        """Let each wrapped move that `needs_own_burn` burn the spins in, and then advance.
+        """Call `burn` on each wrapped move that sets `needs_own_burn`, and then take the steps.
 
         Args:
             state: The chain's state, as for `advance`.

@@ -10,12 +10,12 @@ from bmexplore.errors import InputError
 
 @dataclass(frozen=True, eq=False)
 class Diagnostics:
-    """A move's own judgement of a run, from what the measured observables cannot show.
+    """A move's own judgement of a run. It can report problems that no observable shows.
 
     Args:
         note: A remark for the run's row of results.
-        shortfall: The factor by which the run must grow before the move trusts it. Above 1, the run
-            is not `ok`, and an open-ended run goes on. It may be infinite.
+        shortfall: The factor by which the run must grow before the move trusts it. If it is above
+            1, the run is not `ok`, and a run with no fixed length goes on. It may be infinite.
         curves: Numbers to plot, by name. The name of a curve's index labels the x axis.
 
     Raises:

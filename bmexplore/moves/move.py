@@ -18,10 +18,10 @@ _NANOSECONDS_PER_READ = 3.0
 
 @dataclass(frozen=True, slots=True)
 class Work:
-    """What some steps of a move did. Records of work can be added.
+    """The amount of work that some steps of a move did. You can add two records with `+`.
 
     Args:
-        sweeps: The number of sites that the steps updated, over the number of sites in the model.
+        sweeps: The number of sites that the steps updated, divided by the model's number of sites.
         proposed: The number of proposals, in any unit.
         accepted: The number of accepted proposals. `accepted / proposed` is the acceptance.
     """
@@ -39,34 +39,38 @@ class Work:
 
 
 class Move(ABC):
-    """An update that keeps π.
+    """The base class of Monte Carlo updates, which change spins and keep the distribution π.
 
     A move does not change while it runs, so chains on several threads can share it. All that a
     chain carries besides its spins is in the chain's state, which `start` makes. The state of a
     built-in move is plain data: a pickled or deep copy of it continues bit for bit, with the same
     move or with one that is built again in the same way.
 
-    A subclass must define `advance`. The other methods have defaults.
+    A subclass must define `advance`. The other methods and all the attributes have defaults.
+
+    Attributes:
+        cost: A rough count of the spins that a sweep reads for each site. A search uses it to
+            choose between updates that are otherwise equally good. The default is 10.
+        sweep_price: An estimate of the nanoseconds that one sweep of the whole model takes, or
+            None. Get it by counting operations and never from a clock. A search uses it to steer
+            towards `fastest`, so it should be right to within a factor of about 1.5.
+        sweeps_per_step: The number of sweeps that one step usually amounts to. The default is 1.
+        training_seconds: The CPU time that it took to learn the move.
+        note: A remark for the move's row of results.
+        engine: The engine that runs the move, as shown in the column `engine`.
+        needs_own_burn: Whether ordinary steps would hardly change a disordered start. An algorithm
+            of several moves then calls this move's `burn` before the rest of the burn-in.
+        has_slow_steps: Whether a step runs in Python, or makes many sweeps. `verify` then takes
+            fewer steps.
     """
 
-    #: A rough price of a sweep, in spins read per site. It breaks ties in a search.
     cost: float = 10.0
-    #: An estimate of the nanoseconds that one sweep of the whole model takes, or None if there is
-    #: none. It comes from counting operations and never from a clock. A search steers towards its
-    #: `fastest` by it, so it should be right to within a factor of about 1.5.
     sweep_price: float | None = None
-    #: The number of sweeps that one step usually comes to.
     sweeps_per_step: float = 1.0
-    #: The CPU time that it took to learn the move.
     training_seconds: float = 0.0
-    #: A remark for the move's row of results.
     note: str = ""
-    #: The engine that runs the move, as shown in the column `engine`.
     engine: str = "plugin"
-    #: Whether mere steps would hardly change a disordered start. A schedule or a mixture then calls
-    #: this move's own `burn` before it takes its steps of burn-in.
     needs_own_burn: bool = False
-    #: Whether a step runs in Python, or makes many sweeps. `verify` then takes fewer steps.
     has_slow_steps: bool = False
 
     def start(self, rng: np.random.Generator) -> Any:
@@ -82,7 +86,7 @@ class Move(ABC):
 
     @abstractmethod
     def advance(self, state: Any, spins: Array, steps: int) -> Work:
-        """Take some steps.
+        """Advance one chain by some steps, each of which keeps π.
 
         Args:
             state: The chain's state, from `start`. It is changed in place.
@@ -146,7 +150,7 @@ class Move(ABC):
             states: The state of each chain of the run. They must not be changed.
 
         Returns:
-            A remark, curves to plot, and perhaps a veto on the status `ok`. By default, none.
+            The move's judgement, which may deny the run the status `ok`. By default it is empty.
         """
         return Diagnostics()
 

@@ -24,17 +24,18 @@ class SearchResult:
 
     Attributes:
         folder: The study's folder.
-        about: The study's `model`, `parameters`, `objective`, `without` and `seed`; its number of
-            `trials`; the `trial` that is `best`, and how that was `verified`; and the versions of
-            the `packages` and `plugins` that began the study.
-        description: One step of `best`, in a sentence.
-        recipe: `best` spelt out, with every probability of a step.
+        about: A dict of facts about the study. `model`, `parameters`, `objective`, `without` and
+            `seed` define the search, and `trials` counts its trials. `trial` is the number of the
+            trial that became `best`, and `verified` says how `best` was checked. `packages` and
+            `plugins` give the versions with which the study began.
+        description: A sentence that says what one step of `best` does.
+        recipe: Text that spells out one step of `best`, with every probability.
         comparison: A table with the rows `best` and `fastest`, and then the baselines.
-        finalists: A table of the rankings that chose those two. It has each finalist's `trial`,
-            the `answer` that it became if any, its `algorithm_file` within the folder, and its
-            `description`.
-        diagnostics: The rows of `comparison` and of the winner without each of its parts, with the
-            sizes of their clusters.
+        finalists: A table of the final measurements, from which `best` and `fastest` were chosen.
+            It gives each finalist's `trial`, `description` and `algorithm_file` within the folder.
+            The column `answer` says whether the finalist became `best` or `fastest`.
+        diagnostics: The rows of `comparison`, and a row for `best` with each of its parts left
+            out. The table also gives the sizes of the clusters.
         scaling: The rows of `comparison`, and the same algorithms at larger sizes.
         trials: A table of all trials, with each one's `stage`, `description` and `param.*` values.
     """
@@ -76,8 +77,8 @@ class SearchResult:
     def fastest(self) -> Algorithm | None:
         """The algorithm with the fewest CPU seconds per independent sample.
 
-        It is None wherever `best` is, and for a study that was finished in format 1. Such a study
-        gets its `fastest` when it is extended.
+        It is None if `best` is None. It is also None for a study that was finished in the storage
+        format 1, until you extend that study with more trials.
 
         Raises:
             InputError: It uses a rule or a feature set of a plugin that was not given.

@@ -23,8 +23,8 @@ class NamedAlgorithm(Plugin):
     A subclass sets `name` and defines `moves`. Its annotated fields are its parameters.
 
     Attributes:
-        baseline: If true, a search measures this algorithm wherever it applies, and checks the
-            averages of its own candidates against those of this algorithm.
+        baseline: If true, a search measures this algorithm wherever it applies. The search then
+            checks that its candidates give the same averages as this algorithm.
     """
 
     baseline: ClassVar[bool] = False

@@ -35,19 +35,21 @@ class MachineRule(UpdateRule):
     """The base class of rules that describe a Boltzmann machine.
 
     The machine's layers take their shares of log π, and leave a remainder. Swendsen-Wang bonds take
-    a fraction of that remainder, and the closure deals with the rest. A subclass sets `name`, and
-    defines `build` by calling `flip_all` or `flip_one`. Both moves keep to a model's allowed
-    states, so a subclass that adds nothing to them may set `honours_forbidden_states`. On sites
-    with many values both moves reflect clusters, so it may also set `handles_many_values`.
+    a fraction of that remainder, and the `closure` says how a step deals with the rest.
+
+    A subclass sets `name`, and defines `build` by calling `flip_all` or `flip_one`. Both of these
+    moves avoid forbidden states, and both work on sites with many values. So a subclass that
+    returns such a move unchanged may set `honours_forbidden_states` and `handles_many_values`.
 
     Args:
         layers: The layers of hidden units, in the order in which they take their shares.
-        bonds: The fraction of each term of the remainder that bonds take, from 0 to 1.
+        bonds: The fraction of each term of the remainder that bonds take, from 0 to 1. The
+            default is 1.
         ghost: Whether odd terms, such as a field, get bonds too. Such a bond ties its sites to a
-            ghost spin that never flips.
-        closure: How a step honours the terms that bonds leave open. "clusters" decides one cluster
-            after another by a heat bath. "accept" flips clusters freely, and then accepts or
-            rejects the result by Eq. (1) of Wang (2017).
+            ghost spin that never flips. The default is True.
+        closure: How a step takes account of the terms that the bonds leave. "clusters", the
+            default, decides whether to flip each cluster in turn, by a heat bath. "accept" flips
+            clusters freely, and then accepts or rejects the result by Eq. (1) of Wang (2017).
     """
 
     opaque = True
@@ -68,7 +70,8 @@ class MachineRule(UpdateRule):
             model: The model of the search.
 
         Returns:
-            False if the model's weight is all opaque, as there are then no terms to freeze.
+            False if the model has an opaque weight and no couplings, so that there is nothing to
+            freeze. Otherwise the answer is the same as for any `UpdateRule`.
         """
         is_all_opaque = model.log_weight is not None and not has_couplings(model)
         return super().joins_search(model) and not is_all_opaque
@@ -78,10 +81,12 @@ class MachineRule(UpdateRule):
 
         Args:
             model: The model whose distribution the move keeps.
-            antithetic: The probability that a unit mirrors its last outcome, in place of a fresh
-                draw. It must be below 1.
-            contrary: The probability that a cluster takes the opposite decision, to flip or not,
-                to the site before its first site. At ½, the decisions are independent.
+            antithetic: How strongly each hidden unit avoids the value that it had in the previous
+                step. At 0 the units are drawn independently. It must be below 1.
+            contrary: The probability that a cluster does the opposite of its reference site, so
+                that it flips if that site stays and stays if that site flips. The reference site
+                is the one numbered just before the cluster's first site. At ½, the clusters flip
+                independently.
 
         Returns:
             The move.
@@ -91,7 +96,9 @@ class MachineRule(UpdateRule):
         """
         accept = self._closes_by_acceptance()
         if antithetic and model.log_weight is not None:
-            raise NotApplicable("antithetic units are unused with an opaque weight")
+            raise NotApplicable(
+                "antithetic units are unused with an opaque weight (a model's log_weight)"
+            )
         colours = colours_of(self, model)
         # In a field a heat bath draws the colours, and only reflections can be contrary.
         if colours is not None and (contrary == 0.5 or not colours.has_field):
@@ -105,12 +112,13 @@ class MachineRule(UpdateRule):
 
         Args:
             model: The model whose distribution the move keeps.
-            in_turn: Whether successive clusters take the reflections of many values in turn. By
-                default each cluster's seed draws a reflection that changes its value.
+            in_turn: For a model of many values, whether successive clusters use the model's
+                reflections in a fixed order. By default each cluster uses a random reflection that
+                changes the value of its first site.
 
         Returns:
-            The move. The clusters of one step add up to about half of the sites, or else to one
-            turn of the reflections.
+            The move. One step grows enough clusters to cover about half of the sites. With
+            `in_turn`, one step goes through the reflections once.
 
         Raises:
             NotApplicable: If the machine cannot be built on this model, or the closure is unknown.
@@ -182,9 +190,14 @@ class MachineRule(UpdateRule):
         # must accept. Such a proposal has to be reversible, which a heat bath that visits the
         # clusters in a fixed order is not.
         if not has_couplings(model):
-            raise NotApplicable("the model's weight is all opaque, so there is nothing to freeze")
+            raise NotApplicable(
+                "the model's weight is all opaque (a log_weight, with no couplings), so there is "
+                "nothing to freeze"
+            )
         if _may_leave_terms_open(self.bonds, self.ghost) and not self._closes_by_acceptance():
-            raise NotApplicable('an opaque weight needs the closure "accept"')
+            raise NotApplicable(
+                'an opaque weight (the model\'s log_weight) needs the closure "accept"'
+            )
         terms_alone = dataclasses.replace(model, log_weight=None, energy=None)
         log_p = partial(_log_weight_of_state, terms_alone)
         steps_per_proposal = 1

@@ -22,8 +22,9 @@ class UpdateRule(Plugin):
 
     Attributes:
         companion: If true, a search tries this rule after each other rule, as well as alone.
-        search_above_tau: For a rule whose step is dear. A search tries the rule only if the cheaper
-            rules have not brought τ down to this many sweeps. By default it always tries the rule.
+        search_above_tau: Set this if the rule's step is expensive. A search then tries the rule
+            only if the cheaper rules leave τ above this many sweeps. By default a search always
+            tries the rule.
         opaque: Whether the rule's move honours a model's `log_weight`. A rule that does not is
             never run on a model that has one.
         honours_forbidden_states: Whether the rule's move never enters a state that the model's
@@ -91,7 +92,7 @@ class UpdateRule(Plugin):
         return f"apply the rule {self.name} ({', '.join(settings)})"
 
     def describe_details(self, model: Model) -> Iterable[str]:
-        """Give what a reader needs, beside `describe`, to write the rule's move anew.
+        """Give the details that `describe` leaves out, so that a reader can reimplement the move.
 
         Args:
             model: The model on which the move runs.
@@ -103,9 +104,9 @@ class UpdateRule(Plugin):
         return ()
 
     def describe_correction(self, model: Model) -> str:
-        """Say what a step does after what `describe` says, in order to be exact on this model.
+        """Describe any correction that makes the step exact, such as a final acceptance test.
 
-        A base class that wraps the moves of its subclasses describes its own part here.
+        This method is for a base class that adds such a correction to the moves of its subclasses.
 
         Args:
             model: The model on which the move runs.
@@ -138,7 +139,7 @@ def wrapped_rules(rule: UpdateRule) -> dict[str, tuple[UpdateRule, ...]]:
 def unsupported_trait(rule: type[UpdateRule], model: Model) -> str | None:
     """Return why a rule's attributes bar it from a model, as the end of a sentence, or None."""
     if model.log_weight is not None and not rule.opaque:
-        return "does not say that it handles an opaque weight"
+        return "does not say that it handles an opaque weight (a log_weight), which this model has"
     if model.n_values > 2 and not _promises(rule, "handles_many_values"):
         return f"is written for two values, and this model's sites take {model.n_values}"
     if model.has_forbidden_states and not _promises(rule, "honours_forbidden_states"):
