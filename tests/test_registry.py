@@ -136,6 +136,15 @@ def test_the_docs_name_every_hook_export_column_and_plugin():
     assert all(getattr(bmexplore, name) for name in dir(bmexplore))
 
 
+def test_the_api_reference_shows_every_public_name():
+    page = (ROOT / "docs" / "api.md").read_text(encoding="utf-8")
+    shown = re.findall(r"^::: bmexplore\.(\S+)$", page, re.M)
+    # `dir` leaves DimodSampler out where dimod is not installed.
+    public = {*dir(bmexplore), "DimodSampler"}
+    public |= {f"testing.{name}" for name in bmexplore.testing.__all__}
+    assert [name for name in sorted(public) if shown.count(name) != 1] == []
+
+
 def test_help_does_not_import_the_heavy_libraries():
     code = "import sys, bmexplore.cli.main; print({'numba', 'pandas', 'optuna'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
