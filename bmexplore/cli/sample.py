@@ -46,7 +46,7 @@ def sample(
         Option(
             metavar="FILE.npy",
             help="Start from the states in this file: one state for all chains, or one for each "
-            "chain. Default: the chains start from different ordered and random states.",
+            "chain. Default: the chains start from widely different states.",
         ),
     ] = None,
     clamp: Annotated[

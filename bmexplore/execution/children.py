@@ -119,7 +119,7 @@ class Children:
         try:
             return self._attempt(task, timeout)
         except _Crashed as crash:
-            raise Lost(f"it killed its worker twice: {crash}") from None
+            raise Lost(f"the run crashed its worker process twice: {crash}") from None
 
     def close(self) -> None:
         """End all children, whatever they are running."""
@@ -145,7 +145,7 @@ class Children:
             self._discard_own_executor()
             raise _Crashed(how) from None
         self._discard_own_executor()
-        raise Lost(f"it was stopped after {timeout:g} s; if it is just slow, raise timeout")
+        raise Lost(f"the run was stopped after {timeout:g} s; if it is just slow, raise timeout")
 
     def _own_executor(self) -> loky.ProcessPoolExecutor:
         thread = threading.get_ident()

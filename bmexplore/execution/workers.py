@@ -100,8 +100,8 @@ def _cluster_pool(address: str, least_size: int) -> Iterator[Pool]:
             yield Pool(max(least_size, n_threads), start)
         except (CancelledError, distributed.KilledWorker) as error:
             raise ConnectionError(
-                f"the cluster at {address} dropped a job ({type(error).__name__}); "
-                "the same command continues what has a folder"
+                f"the cluster at {address} dropped a job ({type(error).__name__}); repeat the "
+                "command, which continues from its folder if it has one"
             ) from None
         # After an error the cluster may not answer. The children then end once they are idle.
         with suppress(OSError):

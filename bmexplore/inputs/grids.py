@@ -37,7 +37,9 @@ def grid_axes(
     }
     size = math.prod(sum(_length(each) for each in of_key) for of_key in stretches.values())
     if not 0 < size <= MAX_GRID:
-        raise InputError(f"the parameters make {size:,} models; it must be 1 to {MAX_GRID:,}")
+        raise InputError(
+            f"the parameters make {size:,} models, but a grid must have 1 to {MAX_GRID:,}"
+        )
     return {key: [value for each in of_key for value in each] for key, of_key in stretches.items()}
 
 

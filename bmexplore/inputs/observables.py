@@ -59,7 +59,7 @@ def _observable(item: Any, registry: Registry) -> AnyObservable:
         return item
     if isinstance(item, FunctionOfMeans) or callable(item):
         return item
-    raise InputError(f"{item!r:.80} is no observable; give a name, a function or an Observable")
+    raise InputError(f"{item!r:.80} is not an observable; give a name, a function or an Observable")
 
 
 def _default_name(observable: AnyObservable) -> str:

@@ -96,8 +96,8 @@ def require_clampable(model: Model) -> None:
     """Raise an InputError if the model's averages would be wrong with a clamp."""
     if model.estimators is not None:
         raise InputError(
-            "this model's spins stand for another system, such as a quantum model, and its "
-            "estimators are wrong once a spin is clamped"
+            "cannot clamp sites of this model: its spins stand for another system, such as a "
+            "quantum model, and its estimators are wrong once a spin is clamped"
         )
 
 

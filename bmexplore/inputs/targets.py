@@ -30,8 +30,8 @@ def open_target(target: Target, plugins: Sequence[object]) -> tuple[StudyFile, R
     if isinstance(target, type) and issubclass(target, ModelFamily):
         return StudyFile(model=registry.adopt(target)), registry
     raise InputError(
-        f"a {type(target).__name__} is no target; make a bmexplore.Hamiltonian of it, "
-        "or give a model's name or a study file"
+        f"a {type(target).__name__} cannot be used as a model; make a bmexplore.Hamiltonian of "
+        "it, or give a model's name or a study file"
     )
 
 
@@ -44,7 +44,9 @@ def _open_text(text: str, plugins: Sequence[object]) -> tuple[StudyFile, Registr
     registry = Registry(plugins)
     if text not in registry.classes["model"] and os.path.isfile(text):
         ways = " or ".join(_ways_to_read(text, registry))
-        raise InputError(f"{text} is no study file (.toml); for a model's file, write {ways}")
+        raise InputError(
+            f"{text} is not a study file (.toml); to read a model from this file, write {ways}"
+        )
     return StudyFile(model=text), registry
 
 

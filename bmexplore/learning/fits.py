@@ -63,7 +63,7 @@ def run_fit(
 ) -> FitResult:
     """Fit `features` to `states`, or to states drawn here if that is None. Return the result."""
     if states is not None and options.samples is not None:
-        raise InputError("samples is unused where states are given")
+        raise InputError("samples is unused where states are given; give one or the other")
     model = build_model(model_family)
     if model.n_values > 2:
         raise NotApplicable(

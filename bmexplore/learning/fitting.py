@@ -62,8 +62,8 @@ class FittedMachine:
     def note(self) -> str:
         """A remark on the fit, for a row of results."""
         return (
-            f"trained in {self.seconds:.2g} s; on held-out samples, log p − log π has a spread "
-            f"of {self.held_out_error:.2g}"
+            f"trained in {self.seconds:.2g} s; on held-out samples, the error of the fitted "
+            f"log-weight has a standard deviation of {self.held_out_error:.2g}"
         )
 
 

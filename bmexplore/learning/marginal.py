@@ -76,7 +76,9 @@ def feature_tables(layer: Layer, model: Model) -> list[FeatureTable]:
 
 def _compile_layer(layer: Layer, model: Model) -> list[CompiledUnits]:
     if layer.weight is None or layer.draw not in (None, "all"):
-        raise InputError('a learned layer needs a raw weight, and no draw but "all"')
+        raise InputError(
+            'a learned layer needs a value for weight, and its draw must be "all" or left out'
+        )
     # A fitted machine has the units of all variants, whatever the member's usual draw is.
     with_all_variants = layer.model_copy(update={"draw": "all"})
     member = find_member(layer, model)

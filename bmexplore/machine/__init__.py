@@ -1,6 +1,6 @@
 """The mathematics of a Boltzmann machine, from features to the tables that an engine runs.
 
-Equation numbers are those of Wang (2017), and docs/method.md gives the theory. This package uses
+Equation numbers are those of Wang (2017), and docs/machines.md gives the theory. This package uses
 the following words.
 
 cell

@@ -86,7 +86,7 @@ def graph_units(
         if taken or is_forbidden is not None:
             units.append(compile_graphs(cells, taken, is_forbidden, exponent_of(layer)))
     if not units:
-        raise NotApplicable("its cells take nothing of the model's terms")
+        raise NotApplicable("the layer's cells hold none of the model's terms")
     return units
 
 
@@ -167,7 +167,10 @@ def compile_graphs(
     kinds, example_cells = number_rows(columns)
     n_kinds = len(example_cells)
     if n_kinds > _MAX_KINDS:
-        raise NotApplicable(f"it meets {n_kinds:,} distinct cells; the limit is {_MAX_KINDS:,}")
+        raise NotApplicable(
+            f"the layer has {n_kinds:,} distinct cells (cells with different couplings); the "
+            f"limit is {_MAX_KINDS:,}"
+        )
 
     coefficients = np.zeros((n_kinds, n_states))  # (kind, subset)
     for subset, column in taken.items():
@@ -261,7 +264,9 @@ def _solve_kinds(log_weights: Array, n_sites: int, exponent: float, joins_all: b
     n_distinct = max(n_spectra, len(distinct) // _ORDERS_PER_PROGRAMME)
     limit = _MAX_UNKNOWNS // count_graphs(n_sites)
     if n_distinct > limit:
-        raise NotApplicable(f"it needs {n_distinct:,} linear programmes; the limit is {limit:,}")
+        raise NotApplicable(
+            f"the layer's cell graphs need {n_distinct:,} linear programmes; the limit is {limit:,}"
+        )
 
     solutions = solve_alike_once(problems, exponent, joins_all)
     tables = []

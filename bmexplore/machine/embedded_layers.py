@@ -151,7 +151,7 @@ def embedded_graph_units(
             units = compile_graphs(examples.example_cells, taken, is_forbidden, exponent_of(layer))
             groups.append(examples.placed(units.group))
     if not groups:
-        raise NotApplicable("its cells take nothing of the model's tables")
+        raise NotApplicable("the layer's cells hold none of the model's tables")
     return groups, shares.left(share_of(layer)), constraints_left
 
 
@@ -216,7 +216,9 @@ def _solve_examples(
     ]
     if layer.weight is None and not part.any():
         # Earlier layers have left nothing, so W = 0 would be the solution.
-        raise NotApplicable("nothing is left of the term of which it takes a share")
+        raise NotApplicable(
+            "the layer takes a share of a term, but earlier layers have left nothing of that term"
+        )
     shared = _model_of(cells, part, beta=1.0)
     any_term = layer.model_copy(update={"term": None})
     (units,) = layer_units(any_term, member, tables, shared, negative_energy(shared))

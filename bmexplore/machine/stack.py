@@ -44,7 +44,10 @@ def _add_layer(layer: Layer, model: Model, remainders: Sequence[Any]) -> list[An
     is_lattice_wide = draw_of(layer, member) == "lattice"
     choices = [[number] for number in numbers] if is_lattice_wide else [numbers]
     if len(choices) * len(remainders) > MAX_COMBINATIONS:
-        raise NotApplicable(f"over {MAX_COMBINATIONS} combinations of lattice-wide variants")
+        raise NotApplicable(
+            f'the layers with draw = "lattice" have over {MAX_COMBINATIONS} combinations of '
+            "variants; use fewer such layers"
+        )
 
     results: list[Any] = []
     try:

@@ -120,8 +120,8 @@ class _Tabulator:
         n_states = 2**self.width
         if n_patterns * n_states > MAX_CALLS:
             raise NotApplicable(
-                f"{self.label} meets {n_patterns:,} distinct cells; "
-                f"the limit is {MAX_CALLS // n_states:,}"
+                f"{self.label} has {n_patterns:,} distinct cells; the limit is "
+                f"{MAX_CALLS // n_states:,}"
             )
 
         values = np.empty((n_patterns, n_states))

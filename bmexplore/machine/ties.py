@@ -106,11 +106,11 @@ def check_ties(ties: Ties, probability: Array, values: Array, width: int, label:
         pattern, state = np.argwhere(broken)[0].tolist()
         other = int(flipped[state])
         raise BrokenTies(
-            f"{label}: the spins {spins_of(state, width)} have "
-            f"F = {values[pattern, state]:g} and get the free groups {ties.free} with "
-            f"probability {probability[pattern, state]:.3g}, but flipping {group} gives "
-            f"{spins_of(other, width)} with F = {values[pattern, other]:g} and "
-            f"probability {probability[pattern, other]:.3g}"
+            f"{label}: the spins {spins_of(state, width)} have F = {values[pattern, state]:g} and "
+            f"get the free groups {ties.free} with probability {probability[pattern, state]:.3g}, "
+            f"but flipping {group} gives {spins_of(other, width)} with F = "
+            f"{values[pattern, other]:g} and probability {probability[pattern, other]:.3g}; for "
+            "an exact update, the flip of a group must change neither F nor that probability"
         )
 
 

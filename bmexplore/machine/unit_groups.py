@@ -90,7 +90,10 @@ def transitions(unit_group: UnitGroup, antithetic: float) -> Array:
         return fresh[:, None]
     n_outcomes = len(unit_group.outcomes)
     if fresh.size * n_outcomes > _MAX_ANTITHETIC_ENTRIES and n_outcomes > _FEW_OUTCOMES:
-        raise NotApplicable("its units have too many outcomes and kinds to be antithetic")
+        raise NotApplicable(
+            "the hidden units have too many outcomes and distinct cells to be drawn "
+            "antithetically; set antithetic to 0"
+        )
 
     mirror = _Mirror(unit_group)
     histories = [fresh]

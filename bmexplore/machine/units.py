@@ -51,7 +51,7 @@ def layer_units(
     draws_per_cell = draw_of(layer, member) == "cell" and len(tables) > 1
     bias = bias_of(layer, member)
     if member.passes_down and np.isinf(bias).any():
-        raise NotApplicable("a layer that passes down needs a finite bias")
+        raise NotApplicable("a layer whose member has passes_down set needs a finite bias")
     biases = _values_per_unit(bias, tables, "bias")
 
     if layer.weight is None:
@@ -65,7 +65,7 @@ def layer_units(
         )
     else:
         if np.isneginf(bias).any():
-            raise InputError("a layer with a raw weight needs a bias above -inf")
+            raise InputError("a layer that sets weight needs a bias above -inf")
         weights = _values_per_unit(layer.weight, tables, "weight")
         solutions = [
             _with_raw_weights(table, unit_weights, unit_biases)
@@ -97,7 +97,10 @@ def term_to_share(layer: Layer, tables: Sequence[FeatureTable], model: Model) ->
     """Return the name of the term of which a layer with these variants takes a share."""
     reached = reached_terms(tables, model)
     if not reached:
-        raise NotApplicable("the feature reaches none of the model's terms; give it a raw weight")
+        raise NotApplicable(
+            "the feature reaches none of the model's terms, so the layer cannot take a share of "
+            "one; set the layer's weight instead"
+        )
     name = layer.term or reached[0]
     if name not in reached:
         raise NotApplicable(unknown("term for this feature on this model", name, reached))

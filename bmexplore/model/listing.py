@@ -82,7 +82,9 @@ class Listing:
         """Return the listing times the scale that its own file states."""
         if factor == 1:
             return self
-        return self.scaled(factor, f"weights and offset are times the file's scale {factor:.9g}")
+        return self.scaled(
+            factor, f"weights and offset are multiplied by the file's scale {factor:.9g}"
+        )
 
     def name_of_term(self, sites: Array) -> str:
         """Return a term's name for a message, in the user's labels."""

@@ -23,9 +23,13 @@ class ObjectModel(ModelFamily):
             return self.source.model(beta)
         if not math.isclose(beta, self.source.beta):
             if self.source.log_weight is not None:
-                raise InputError("its log_weight holds at its own beta alone; leave T and beta out")
+                raise InputError(
+                    "this Model's log_weight is valid only at its own beta; leave T and beta out"
+                )
             if self.source.estimators is not None:
-                raise InputError("its estimators hold at its own beta alone; leave T and beta out")
+                raise InputError(
+                    "this Model's estimators are valid only at its own beta; leave T and beta out"
+                )
         return dataclasses.replace(self.source, beta=beta)
 
     def critical_temperature(self) -> float | None:

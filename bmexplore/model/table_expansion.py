@@ -41,7 +41,10 @@ def split_tables(groups: Mapping[str, Tables], names_in_use: set[str]) -> SplitT
         for group in _polynomial(tables, subsets, coefficients):
             term_name = f"{name}-{group.order}"
             if term_name in names_in_use:
-                raise InputError(f"the tables {name!r} need the name {term_name!r} for their terms")
+                raise InputError(
+                    f"the tables {name!r} need the name {term_name!r} for their terms, but that "
+                    "name is taken; rename the tables"
+                )
             terms[term_name] = group
         constraint = _constraint(tables)
         if constraint is not None:

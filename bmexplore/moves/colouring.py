@@ -26,7 +26,10 @@ def colour_classes(model: Model) -> list[Array]:
         NotApplicable: The model has an opaque weight, which may couple any sites.
     """
     if model.log_weight is not None:
-        raise NotApplicable("an opaque weight may couple any sites, so they cannot be coloured")
+        raise NotApplicable(
+            "the model's opaque weight (its log_weight) may couple any sites, so the sites "
+            "cannot be coloured"
+        )
     graph = _neighbours(model)
     sites = np.arange(model.n_spins, dtype=np.int64)
     classes = []

@@ -19,7 +19,7 @@ from bmexplore.moves.spin_arrays import require_spin_array
 #: proposal underrates would hold a chain for good.
 _SITE_TRIAL_PROBABILITY = 1 / 8
 _BURN_SWEEPS = 20
-CORRECTION = "accept by the true weight (before one step in eight, try to flip one site)"
+CORRECTION = "accept by the true weight (one step in eight first tries to flip a single site)"
 
 
 @dataclass(eq=False)

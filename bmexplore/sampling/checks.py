@@ -72,7 +72,11 @@ def check_algorithm(
         move = _build(algorithm, exact.model, "general")
     except BrokenTies as error:
         return [Check("ties", False, str(error))]
-    checks = [Check("ties", True, "any tied groups keep F, and are chosen consistently")]
+    checks = [
+        Check(
+            "ties", True, "flipping a tied group changes neither F nor the probability of the ties"
+        )
+    ]
     if "distribution" in wanted:
         checks.append(_check_distributions(algorithm, exact, rng))
     if "ergodicity" in wanted:
@@ -171,7 +175,7 @@ def check_distribution(
     detail = f"at T = {1 / exact.model.beta:.4g}, p = {p_value:.2g} on {replicas} replicas"
     if p_value >= false_alarm:
         return Check("distribution", True, detail)
-    example = f"{worst.text} in {worst.seen}, where {worst.due:.1f} are due"
+    example = f"{worst.text} in {worst.seen} of them, where {worst.due:.1f} are expected"
     return Check("distribution", False, f"{detail}: {example}")
 
 
@@ -254,7 +258,7 @@ def check_ergodicity(move: Move, exact: Enumeration, rng: np.random.Generator) -
             due = exact.probability[missed[0]] * _PATIENCE
             detail = (
                 f"{_PATIENCE} steps from {exact.show(start)} never reached "
-                f"{exact.show(missed[0])}, where {due:.0f} visits are due"
+                f"{exact.show(missed[0])}, where {due:.0f} visits are expected"
             )
             return Check("ergodicity", False, detail)
 

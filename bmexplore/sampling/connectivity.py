@@ -56,7 +56,10 @@ def find_disconnection(chains: Chains, tau: float, length: int) -> str | None:
     try:
         reason = _unlike_scout(chains, stride, np.random.default_rng(seeds[0]))
     except NoStartFound:
-        return "no other start was found, so this update may not connect the allowed states"
+        return (
+            "no other allowed state was found to start a test chain from, so this update may not "
+            "connect the allowed states"
+        )
     if reason is None and not chains.moves[0].has_slow_steps:
         patience = max(length * chains.thin * len(chains), _BLOCKS * _BLOCK * stride)
         reason = _unconnected_state(chains, stride, patience, np.random.default_rng(seeds[1]))
@@ -87,7 +90,7 @@ def _unlike_scout(chains: Chains, stride: int, rng: np.random.Generator) -> str 
     for start in itertools.islice(_dispersed_starts(chains, rng), count):
         signature = _lasting_difference(blocks_from(start), signatures)
         if signature is not None:
-            return f"a chain from another start keeps {signature.what}"
+            return f"a test chain from a different starting state keeps {signature.what}"
     return None
 
 
@@ -141,7 +144,10 @@ def _unconnected_state(
         while connected.isdisjoint(path):
             if len(path) * stride > patience:
                 shown = site_values(model).show(start).tolist()
-                return f"{patience:,} steps from the state {shown} never met the run's states"
+                return (
+                    f"in {patience:,} steps, a test chain from the state {shown} never met the "
+                    "run's states"
+                )
             piece = np.empty((len(path) + 3, model.n_spins), np.int8)
             move.record(state, spins, stride, piece)
             path += _keys(piece)

@@ -134,14 +134,16 @@ def _average_of(name: str, samples: _Samples, function: Combine | None) -> Quant
         return _mean(_stacked(values, samples, "it"))
 
     if not keeps_means:
-        raise _LeftOut("the folder's rows are older than averages, and lack its means")
+        raise _LeftOut(
+            "the folder's rows were written by a version of bmexplore that did not store its means"
+        )
     means = _stacked([row.means.get(name, math.nan) for row in rows], samples, "its means")
     assert function is not None  # The first sample has the means, so its model has the function.
     # The function may be undefined for some means. Its value or its error is then NaN.
     with np.errstate(all="ignore"):
         for mean, value in zip(means, values, strict=True):
             if not _agree(function(mean.copy()), value):
-                raise _LeftOut("it is another function of its means in each sample")
+                raise _LeftOut("its formula differs from sample to sample")
         quantity = _jackknife(function, means)
     if not np.isfinite(quantity.value).any():
         raise _LeftOut("it is undefined for the averaged means")

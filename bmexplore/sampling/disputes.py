@@ -25,7 +25,7 @@ def disagreement(measurement: Measurement, reference: Measurement) -> str | None
         if abs(own.value - other.value) > allowed:
             return (
                 f"its {name}, {own.value:.6g}, differs from {reference.algorithm}'s "
-                f"{other.value:.6g} by over {_ALLOWED_ERRORS:g} errors"
+                f"{other.value:.6g} by over {_ALLOWED_ERRORS:g} standard errors"
             )
     return None
 

@@ -105,7 +105,7 @@ def least_plausible(quantity: Quantity) -> float:
 
 @dataclass(frozen=True, kw_only=True)
 class Measurement:
-    """What one run found. Each field is the column of that name in docs/cli.md.
+    """What one run found. Each field is the column of that name in docs/columns.md.
 
     An algorithm that could not be run has a record too. Its status and note say why, and its
     measured fields keep their defaults.

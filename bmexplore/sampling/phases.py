@@ -49,7 +49,7 @@ def find_missed_phase(chains: Chains, series: Series, tau: float) -> str | None:
             _lasting_difference(chains, ordered, seed, yardstick, n_blocks) for seed in seeds
         )
         if mode is not None:
-            return f"chains that start {words} stay at another {mode}"
+            return f"test chains that start {words} stay at another {mode}"
     return None
 
 

@@ -171,7 +171,10 @@ def _stretches(total: int, unit: int, at_pause: Callable[[], None] | None) -> It
 def _analyse(chains: Chains, plan: Plan, measurements: int, skipped: int) -> Run:
     work = chains.work
     if math.isnan(work.sweeps) or work.sweeps <= 0:
-        raise InputError(f"the move reports {work.sweeps} sweeps; it must count its work")
+        raise InputError(
+            f"the move reports {work.sweeps} sweeps; it must count its work, and return that as a "
+            "positive number of sweeps"
+        )
     series = chains.observables.without_rounding_noise(chains.series(skipped))
     estimates = _estimate_modes(series, chains)
     slowest_tau = max((estimate.tau for estimate in estimates.values()), default=math.nan)

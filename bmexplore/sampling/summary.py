@@ -77,11 +77,11 @@ def _notes(run: Run) -> list[str]:
 
 
 def _why_not_ok(run: Run) -> str:
-    needs = f"needs at least {_rounded_up(run.needed * run.thin)} steps per chain"
+    needs = f"the run needs at least {_rounded_up(run.needed * run.thin)} steps per chain"
     if run.tau_status == "too-short":
         return needs
     if run.tau_status == "unmixed":
-        return f"the chains disagree; if they mix at all, the run {needs}"
+        return f"the chains disagree; if they mix at all, {needs}"
     if run.tau_status == "frozen":
         return f"{run.slowest or 'every observable'} never changed"
     if run.diagnostics.shortfall > 1:
@@ -92,19 +92,23 @@ def _why_not_ok(run: Run) -> str:
         return run.disconnection
     if run.missed_sector is not None:
         return (
-            f"a chain from another start stays at another {run.missed_sector}, at a similar or "
-            "lower energy, so this update does not reach all the likely states"
+            f"a test chain from a different starting state stays at another {run.missed_sector}, "
+            "at a similar or lower energy, so this update does not reach all the likely states"
         )
     shifted = [name for name, result in run.averages.items() if result.start_matters]
     if shifted:
-        return f"the first steps are not in equilibrium, and shift {shifted[0]}; raise burn"
+        return (
+            f"the first steps are not in equilibrium, and they shift the average {shifted[0]}; "
+            "raise burn"
+        )
     disputed = [name for name, result in run.averages.items() if result.chains_disagree]
     if disputed:
         return f"the chains disagree on {disputed[0]}"
     name = next(name for name, result in run.observed.items() if result.status == run.status)
     if run.status == "unmixed":
         return (
-            f"the observable {name} does not mix: its chains disagree, or keep to one of its signs"
+            f"the observable {name} does not mix: the chains disagree on it, or it never changes "
+            "sign"
         )
     return f"the observable {name} needs more steps, or a longer burn-in"
 

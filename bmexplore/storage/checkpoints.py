@@ -63,7 +63,7 @@ class Checkpoint:
         try:
             with path.open("rb") as stream, np.lib.npyio.NpzFile(stream) as file:
                 if _HEADER_KEY not in file:
-                    raise InputError(f"{path} is no checkpoint of bmexplore")
+                    raise InputError(f"{path} is not a checkpoint of bmexplore")
                 header = json.loads(file[_HEADER_KEY].tobytes())
                 check_format(header.get("format"), path, newest=CHECKPOINT_FORMAT)
                 return cls(header, {key: file[key] for key in file if key != _HEADER_KEY})
@@ -72,7 +72,7 @@ class Checkpoint:
         except OSError as error:
             raise InputError(f"cannot read {path}: {error.strerror or error}") from None
         except (zipfile.BadZipFile, ValueError, EOFError) as error:
-            raise InputError(f"{path} is no checkpoint, or it is damaged: {error}") from None
+            raise InputError(f"{path} is not a checkpoint, or it is damaged: {error}") from None
 
 
 def put_chains(checkpoint: Checkpoint, chains: Chains) -> None:

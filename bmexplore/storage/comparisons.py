@@ -186,7 +186,11 @@ def _remove_newer_baselines(
         return
     for label in new_labels:
         if registry.is_built_in("algorithm", label):
-            _log.info("the folder does not have the baseline %s, so it is left out", label)
+            _log.info(
+                "the comparison in the folder was begun without the baseline %s, so that "
+                "baseline is left out",
+                label,
+            )
             del algorithms[label]
 
 

@@ -110,8 +110,8 @@ class Storage:
                 yield optuna.load_study(study_name=name, storage=database)
         except _DATABASE_ERRORS as error:
             raise OSError(
-                f"cannot write to {self.public_name}: {self._cause_without_secrets(error)}. "
-                "The finished trials are kept, and the same command continues"
+                f"cannot write to {self.public_name}: {self._cause_without_secrets(error)}. The "
+                "finished trials are kept, and the same command continues the search"
             ) from None
         finally:
             database.engine.dispose()

@@ -31,7 +31,7 @@ def applicable(registry: Registry, family: ModelFamily, baselines_only: bool) ->
         try:
             rules = resolve(algorithm, model).moves
         except FaultyPlugin as error:
-            _log.warning("left out: %s", error)
+            _log.warning("an algorithm is left out, because its plugin failed: %s", error)
             continue
         except NotApplicable:
             continue

@@ -181,9 +181,9 @@ def accept_format_1(
             raise _edited(folder, what, ["the model's energies have changed"])
     if now.hashes or any(now.models):
         _log.warning(
-            "warning: %s has format 1, so it cannot prove that its model and plugins are "
-            "unchanged. If you have edited them since, choose another folder. From now on, edits "
-            "are noticed",
+            "warning: %s was written by an older bmexplore (format 1), so it cannot prove that "
+            "its model and plugins are unchanged. If you have edited them since, choose another "
+            "folder. From now on, edits are noticed",
             folder,
         )
 

@@ -107,11 +107,11 @@ def _restored_array(stored: Array, template: Any) -> Array:
 
 def _restored_generator(state: Any, spawned: int, template: Any) -> np.random.Generator:
     if not isinstance(template, np.random.Generator):
-        raise NotPlainData("it has made a generator since it was started")
+        raise NotPlainData("it has made a new random generator since it was started")
     try:
         template.bit_generator.state = state
     except (TypeError, ValueError) as error:
-        raise NotPlainData(f"its generator is of another kind: {error}") from None
+        raise NotPlainData(f"its random generator is of another kind: {error}") from None
     # Generators that are spawned later must not repeat those that were spawned before.
     seeds = template.bit_generator.seed_seq
     if isinstance(seeds, np.random.SeedSequence):

@@ -45,7 +45,10 @@ class StateFiles:
         for path in self._paths:
             path.touch()
             if path.stat().st_size < size:
-                raise InputError(f"{path} has lost states that its checkpoint counts on")
+                raise InputError(
+                    f"{path} holds fewer states than its checkpoint recorded, so the run cannot "
+                    "be continued"
+                )
             os.truncate(path, size)
 
     def append(self, chain: int, states: Array) -> None:

@@ -69,10 +69,10 @@ def _idle_part(rule: MachineRule, machines: Sequence[CompiledMachine]) -> str | 
     for group in machines[0].unit_groups:
         only_adds = group.embedded_kinds is not None and len(group.outcomes) == 1
         if not (group.by_parity or only_adds) and _is_always_off(group).all():
-            return "a layer has nothing to take"
+            return "a layer has no effect, since its hidden units never switch on"
     leaves_terms_open = rule.bonds < 1 or not rule.ghost
     if leaves_terms_open and all(machine.all_bonded for machine in machines):
-        return "the layers leave nothing to close"
+        return "the setting of bonds or ghost has no effect, since it leaves no term without a bond"
     return None
 
 

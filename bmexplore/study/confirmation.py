@@ -46,7 +46,7 @@ def confirm(
     rivals = _agreeing_baselines(leader, best.measurement, baselines)
     for rival in sorted(rivals, key=context.score):
         if not is_level(context.objective_of(best.measurement), context.objective_of(rival), 1):
-            note = f"at the size asked for, {rival.algorithm} is faster"
+            note = f"at the size you asked for, {rival.algorithm} is faster"
             return replace(_refused(best, "beaten", note), beaten_by=rival)
     return Confirmation(best, verification_of(checks, agrees_with_a_baseline=bool(rivals)))
 

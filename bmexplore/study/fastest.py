@@ -244,7 +244,7 @@ class ClockFinals:
             self._mark(leader, run)
             return False
         if self._seconds(leader.label) > self._seconds(quickest_rival):
-            note = f"at the size asked for, {quickest_rival} takes less CPU time"
+            note = f"at the size you asked for, {quickest_rival} takes less CPU time"
             self._mark(leader, replace(run, status="beaten", note=note))
             return False
         return run.is_ok

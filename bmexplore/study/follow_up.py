@@ -111,7 +111,9 @@ class FollowUpRunner:
         self._progress("timing in turns", 1, 1)
         if isinstance(times, Failure):
             _log.warning(
-                "the times are those of separate runs, as timing in turns failed: %s", times.note
+                "the CPU times come from separate runs and are less comparable, because timing "
+                "the algorithms side by side failed: %s",
+                times.note,
             )
             return {}
         return {

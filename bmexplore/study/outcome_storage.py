@@ -51,13 +51,18 @@ def load_outcome(study: optuna.Study, folder: Path, trial_count: int) -> Outcome
 
     path = folder / OUTCOME_FILE
     if not path.exists():
-        _log.warning("%s is missing, so the study is unfinished until its finals run again", path)
+        _log.warning(
+            "%s is missing, so the study is unfinished until the same search measures its best "
+            "candidates again",
+            path,
+        )
         return None
     try:
         outcome = Outcome.from_json(read_json(path))
     except (KeyError, TypeError) as error:
         raise InputError(
-            f"{path} is damaged ({error!r}); remove it, and the search runs its finals again"
+            f"{path} is damaged ({error!r}); remove it and repeat the search, which keeps its "
+            "trials and measures the best candidates again"
         ) from None
     # The file is of another time than the database if only one of them came from a backup.
     return outcome if outcome.trial_count == trial_count else None

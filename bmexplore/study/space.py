@@ -62,7 +62,9 @@ class Space:
         #: The dear rules that the search has found no need for.
         self._withheld: frozenset[str] = frozenset()
         if not self._first_rules:
-            raise InputError("without leaves no update rule to search")
+            raise InputError(
+                "the option without leaves no update rule to search; leave out fewer rules"
+            )
         self._members: dict[str, UsableMember] = {}
         if self._machine_rules:
             self._members = usable_members(registry, model, without)
@@ -147,7 +149,10 @@ class Space:
         # optuna needs the same choices in every trial, so a withheld rule stays among them.
         name: str = chooser.suggest_categorical(key, choices)
         if name in self._withheld:
-            raise NotApplicable(f"cheaper rules are so fast that the rule {name} cannot pay")
+            raise NotApplicable(
+                f"the rule {name} is not tried, because cheaper rules are already too fast for it "
+                "to win"
+            )
         return name
 
     def _choose_moves(self, chooser: Chooser, is_wrapped: bool) -> list[UpdateRule]:

@@ -24,17 +24,26 @@ if TYPE_CHECKING:
 
 _MOST_KINDS_SHOWN = 4
 _NOTATION = (
-    "In the tables, [+−++] gives the spins at a cell's positions 0, 1, 2, 3, and (01)(23)=0.4 "
-    "means that with probability 0.4 position 0 is tied to 1, and 2 to 3. What is not listed ties "
-    "nothing. g is the ghost, whose cluster never flips. Ties join sites into clusters."
+    "How to read the tables: [+−++] gives the spins at a cell's positions 0, 1, 2, 3. An entry "
+    "such as (01)(23)=0.4 means that, with probability 0.4, position 0 is tied to position 1 and "
+    "position 2 to position 3. With the remaining probability, and in any state that is not "
+    "listed, nothing is tied. Tied sites belong to one cluster. The position g is the ghost, a "
+    "fixed extra spin whose cluster never flips."
 )
 #: The note on each of these settings ends the recipe of a rule that changes the setting.
 _NOTES_ON_SETTINGS = {
-    "antithetic": "Antithetic, a: with probability a, a unit is not drawn afresh. Rank its "
-    "outcomes by their number of ties, given the present spins; draw u uniformly within the "
-    "quantiles of the last outcome's rank; and take an outcome of the rank at 1 − u.",
-    "contrary": "Contrary, q: in the order of their first sites, each cluster takes with "
-    "probability q the opposite decision, to flip or not, to the site before its first.",
+    "antithetic": (
+        "Antithetic draws, with the parameter a: with probability a, a hidden unit is not drawn "
+        "afresh, but opposite to its last outcome. To draw it so, rank its outcomes by their "
+        "number of ties, given the present spins. Draw u uniformly within the quantiles of the "
+        "last outcome's rank, and take an outcome of the rank at the quantile 1 − u."
+    ),
+    "contrary": (
+        "Contrary flips, with the parameter q: the clusters decide whether to flip in the order "
+        "of their first sites. Each cluster looks at the site just before its own first site. "
+        "With probability q it takes the opposite decision to that site, and otherwise the same "
+        "decision."
+    ),
 }
 
 

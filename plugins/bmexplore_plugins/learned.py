@@ -86,7 +86,7 @@ class Rbm(NamedAlgorithm):
     @model_validator(mode="after")
     def _check_read_or_fitted(self) -> Self:
         if (self.path is None) != (self.vartype is None):
-            raise ValueError("path and vartype (spin or binary) go together")
+            raise ValueError("path and vartype (spin or binary) go together; give both or neither")
         if self.path is not None and (self.hidden or self.samples):
             raise ValueError("hidden and samples are unused with a path")
         return self

@@ -103,7 +103,7 @@ def test_a_trial_that_hangs_or_dies_is_recorded_and_the_study_goes_on():
     rows = result.trials.drop_duplicates("param.rule").set_index("param.rule")
     assert rows.loc[["hanging", "dying"], "status"].tolist() == ["failed", "failed"]
     assert "stopped after 8 s" in rows.loc["hanging", "note"]
-    assert "killed its worker twice: SIGKILL" in rows.loc["dying", "note"]
+    assert "crashed its worker process twice: SIGKILL" in rows.loc["dying", "note"]
     assert len(result.trials) == 8
     assert result.best
 

@@ -83,7 +83,7 @@ def test_a_plugin_s_own_exceptions_and_results_do_not_break_a_worker(where):
             run(lambda job: job.unpack().family.cause_trouble("refuse"))
         assert run(lambda job: os.getpid()) == first_child
 
-        with pytest.raises(Lost, match="its worker twice"):
+        with pytest.raises(Lost, match="its worker process twice"):
             run(lambda job: job.unpack().family.cause_trouble("return"))
         assert run(lambda job: job.label) == "label"
 
@@ -96,7 +96,10 @@ def test_a_plugin_s_own_exceptions_and_results_do_not_break_a_worker(where):
     ],
 )
 def test_a_job_that_ends_its_process_is_reported_with_the_cause(end, words):
-    with workers(1) as pool, pytest.raises(Lost, match=f"killed its worker twice: {words}$"):
+    with (
+        workers(1) as pool,
+        pytest.raises(Lost, match=f"crashed its worker process twice: {words}$"),
+    ):
         pool.submit(end, troubled_job()).result()
 
 

@@ -141,7 +141,7 @@ def test_what_would_ignore_or_misread_an_opaque_weight_is_refused():
     for rule, cause in (Unaware(), "handles an opaque"), (MultiCluster(bonds=0.5), '"accept"'):
         with pytest.raises(NotApplicable, match=cause):
             move_of(rule, OPAQUE)
-    with pytest.raises(InputError, match="its own beta alone"):
+    with pytest.raises(InputError, match="valid only at its own beta"):
         bmexplore.sample(OPAQUE, {"T": 1}, "metropolis")
     for weight, cause in [
         (lambda s: math.nan if s[0] < 0 else 0, r"log_weight is nan for the state -[+-]{3};"),

@@ -174,7 +174,7 @@ def test_refusals_name_their_cause():
             "exponent is unused",
         ),
         (glass, layer("plaquette-pair"), "512 linear programmes"),
-        (empty, layer("plaquette"), "take nothing"),
+        (empty, layer("plaquette"), "cells hold none of"),
     ]:
         with pytest.raises(NotApplicable, match=cause):
             MultiCluster(layers=[one]).build(each)

@@ -75,7 +75,7 @@ def test_faulty_estimators_are_named(changes, message):
 
 
 def test_what_would_make_the_estimators_wrong_is_refused():
-    with pytest.raises(bm.InputError, match="at its own beta alone"):
+    with pytest.raises(bm.InputError, match="valid only at its own beta"):
         bm.Sampler(ring(), {"T": 1.0}, "wolff")
     with pytest.raises(bm.InputError, match="once a spin is clamped"):
         bm.Sampler(ring(), algorithm="wolff", clamp={0: 1})

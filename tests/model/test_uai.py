@@ -91,7 +91,7 @@ def test_a_zero_that_moves_changes_the_fingerprint():
         ("MARKOV 1 2 1 0 1 0", "no allowed state"),
         ("MARKOV 1 3 1 1 0 3 1 inf 1", "finite numbers"),
         ("MARKOV 1 3 1 1 0 3 1 nan 1", "finite numbers"),
-        ("MARKOV 2 3 2 1 2 0 1 4 1 1 1 1", "where 6 are due"),
+        ("MARKOV 2 3 2 1 2 0 1 4 1 1 1 1", "but should have 6"),
         ("MARKOV 5 16 2 2 2 2 1 5 0 1 2 3 4", "1,048,576 entries.*limit is 65,536"),
     ],
 )

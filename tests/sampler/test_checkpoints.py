@@ -97,7 +97,7 @@ def test_other_files_are_neither_loaded_nor_replaced():
     sampler.save("whole.npz")
     Path("cut.npz").write_bytes(Path("whole.npz").read_bytes()[:500])
     for name, cause in (
-        ("data.npz", "no checkpoint"),
+        ("data.npz", "not a checkpoint"),
         ("cut.npz", "damaged"),
         ("none", "cannot read"),
     ):

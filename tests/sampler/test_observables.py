@@ -188,7 +188,7 @@ def test_a_plugin_is_listed_and_takes_values():
         ({"L": power_of_m(1)}, "'L' is taken"),
         ({"../x": power_of_m(1)}, "must be a word"),
         ([lambda s: s[:, 0]], "needs a name"),
-        ({"x": 3}, "is no observable"),
+        ({"x": 3}, "is not an observable"),
         ({"x": lambda s: s.sum(axis=0)}, "a value for each of the 2 states"),
         ({"x": lambda s: s[:, 0] * 1j}, "real numbers"),
         ({"x": lambda s: s[:, 0] * np.nan}, "not finite"),
@@ -212,7 +212,7 @@ def test_chains_that_all_keep_to_one_sign_are_not_ok(observables):
     options = {"observables": observables, "steps": 12_000, "chains": 1, "seed": 0}
     row = bmexplore.sample("ising", values, "metropolis", **options).table.iloc[0]
     assert row["status"] == "unmixed"
-    assert "one of its signs" in row["note"]
+    assert "never changes sign" in row["note"]
 
 
 @pytest.mark.parametrize("components", [2, 40])

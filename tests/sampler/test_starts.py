@@ -89,7 +89,7 @@ def test_a_given_start_needs_no_search_and_its_run_is_not_ok_without_one(monkeyp
     sampler.advance(100)
     row = sampler.sample(5000).table.iloc[0]
     assert row["status"] == "unmixed"
-    assert "no other start was found" in row["note"]
+    assert "no other allowed state was found" in row["note"]
     sampler.save(tmp_path / "run.npz")
     assert np.array_equal(Sampler.load(tmp_path / "run.npz").states, sampler.states)
 

@@ -32,7 +32,7 @@ def ergodicity(move, model):
 def assert_caught(move, model, replicas=REPLICAS):
     check = distribution(move, model, replicas)
     assert not check.passed
-    assert "are due" in check.detail
+    assert "are expected" in check.detail
 
 
 @pytest.mark.slow

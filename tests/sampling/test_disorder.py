@@ -200,7 +200,7 @@ def test_rows_without_means_give_no_ratio():
     rows = [made_up(seed, means={}) for seed in range(3)]
     average = disorder_average(rows, KEY, FUNCTIONS)
     assert math.isnan(average.average("order_binder").value)
-    assert "older than averages" in average.note
+    assert "did not store its means" in average.note
     assert "the errors are rough" in average.note
 
 
@@ -211,7 +211,7 @@ def test_a_function_of_means_that_depends_on_the_sample_is_left_out():
     ]
     average = disorder_average(rows, KEY, {"x": lambda mean: mean})
     assert math.isnan(average.observed["x"].value)
-    assert "x is left out, as it is another function of its means" in average.note
+    assert "x is left out, as its formula differs from sample to sample" in average.note
 
 
 def test_one_upper_bound_on_tau_is_carried_to_the_average():
@@ -274,8 +274,8 @@ def test_a_study_file_gives_ranges_observables_and_the_average():
         ("ising", {"T": None, "J": [1, 2]}, "J", "changes the temperature"),
         (GLASS, {KEY: "5..1"}, KEY, r"write 1\.\.5"),
         (GLASS, {KEY: "1..10001"}, KEY, "make 10,001 models"),
-        (GLASS, {KEY: f"1..{10**30}"}, KEY, "it must be 1 to 10,000"),
-        (GLASS, {KEY: range(10**30)}, KEY, "it must be 1 to 10,000"),
+        (GLASS, {KEY: f"1..{10**30}"}, KEY, "must have 1 to 10,000"),
+        (GLASS, {KEY: range(10**30)}, KEY, "must have 1 to 10,000"),
         (GLASS, {KEY: range(10**30), "L": []}, KEY, "make 0 models"),
     ],
 )

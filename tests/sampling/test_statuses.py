@@ -74,7 +74,7 @@ def test_single_flips_that_keep_a_winding_number_are_never_ok(size):
         one_row("fully-frustrated", values, "metropolis", steps=20_000, seed=n) for n in range(6)
     ]
     assert "ok" not in {row["status"] for row in rows}
-    assert any("a chain from another start" in row["note"] for row in rows)
+    assert any("a test chain from a different starting state" in row["note"] for row in rows)
     for seed in range(3):
         row = one_row("fully-frustrated", values, "kandel-domany", steps=5000, seed=seed)
         assert row["status"] == "ok"

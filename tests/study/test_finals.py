@@ -130,7 +130,7 @@ def test_a_leader_that_a_baseline_beats_gives_way_to_the_next(objective, leader_
     assert result.winner.number == 2
     assert statuses(result) == {0: "ok", 1: "beaten", 2: "ok"}
     notes = [run.note for trial, run in result.finalists.items() if trial.number == 1]
-    assert notes == ["at the size asked for, wolff is faster"]
+    assert notes == ["at the size you asked for, wolff is faster"]
 
 
 @pytest.mark.parametrize(

@@ -160,8 +160,11 @@ def test_a_layer_with_nothing_to_take_is_no_candidate():
         return canonical_form(algorithm, model).idle_part
 
     assert idle(layers[:1], bonds=1) is None
-    assert idle(layers, bonds=1) == "a layer has nothing to take"
-    assert idle(layers[:1], bonds=0.5) == "the layers leave nothing to close"
+    assert idle(layers, bonds=1) == "a layer has no effect, since its hidden units never switch on"
+    assert (
+        idle(layers[:1], bonds=0.5)
+        == "the setting of bonds or ghost has no effect, since it leaves no term without a bond"
+    )
 
 
 @pytest.mark.slow

@@ -70,7 +70,7 @@ def unit_tables(unit_groups: Sequence[UnitGroup], antithetic: float) -> UnitTabl
 def _group_tables(group: UnitGroup, antithetic: float) -> _GroupTables:
     if len(group.outcomes) > MAX_OUTCOMES:
         raise NotApplicable(
-            f"a unit has {len(group.outcomes)} outcomes; the limit is {MAX_OUTCOMES}"
+            f"a hidden unit has {len(group.outcomes)} outcomes; the limit is {MAX_OUTCOMES}"
         )
     table = thresholds(transitions(group, antithetic))
     if len(group.outcomes) > 2:

@@ -65,7 +65,7 @@ def read_cnf(file: ModelFile) -> Listing:
     if len(clauses) == problem.n_items + 1 and not clauses[-1].literals:
         clauses.pop()  # Some files end with a spare 0.
     if len(clauses) != problem.n_items:
-        raise problem.line.fault(f"it disagrees with the {len(clauses):,} clauses below")
+        raise problem.line.fault(f"its count disagrees with the {len(clauses):,} clauses below")
     has_top = len(problem.line.words) == 5
     top = problem.line.weight(problem.line.words[4]) if has_top else None
     return _listing(clauses, problem.n_variables, top)
@@ -163,7 +163,9 @@ def _weigh_hard_clauses(
     n_hard = sum(clause.weight >= top for clause in weighed)
     if n_hard == 0:
         return weighed, []
-    return weighed, [f"{n_hard:,} hard clauses are not enforced, but weigh top = {top:.9g}"]
+    return weighed, [
+        f"{n_hard:,} hard clauses are not enforced, but get the weight top = {top:.9g}"
+    ]
 
 
 def _terms_of_spins(clauses: list[_Clause]) -> tuple[list[Part], float]:

@@ -36,7 +36,7 @@ def read_dimacs_graph(file: ModelFile) -> Listing:
     edges, notes = each_edge_once(listed, CONVENTIONS[convention], fault)
     # Where edges are listed both ways, some files count the lines and others the edges.
     if problem.n_items not in (len(edge_lines), len(edges.weights)):
-        raise problem.line.fault(f"it disagrees with the {len(edge_lines):,} edges below")
+        raise problem.line.fault(f"its count disagrees with the {len(edge_lines):,} edges below")
     if vertex_lines:
         notes.append(f"the weights of {len(vertex_lines):,} vertices are read as fields")
     parts = [edges, _fields(vertex_lines, problem)]

@@ -128,7 +128,7 @@ def counted_variables(rows: Rows, preamble: Preamble, sites: Sites, advice: str)
     require_few_variables(n_stated)
     labels = range(first, first + n_stated)
     indices = np.array(sites.labels)[sites.indices] - first
-    note = f"{n_stated - n_used:,} of the variables {first} to {labels[-1]} stand in no row"
+    note = f"{n_stated - n_used:,} of the variables {first} to {labels[-1]} appear in no row"
     return Variables(labels, indices, [note])
 
 

@@ -45,8 +45,8 @@ def read_qbsolv(file: ModelFile) -> Listing:
     if (n_linear, n_pairs) != (stated_linear, stated_pairs) or len(labels) > max_variables:
         raise rows.fault(
             program_row,
-            f"it disagrees with the {len(labels):,} variables, {n_linear:,} linear terms and "
-            f"{n_pairs:,} pairs below",
+            f"its count disagrees with the {len(labels):,} variables, {n_linear:,} linear terms "
+            f"and {n_pairs:,} pairs below",
         )
     convention = settle_convention(file.convention, declared="qubo")
     notes = Preamble(n_rows_above, count_row=program_row).notes(rows)

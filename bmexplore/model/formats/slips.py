@@ -20,7 +20,7 @@ def refuse_slips(table: TermTable, has_preamble: bool) -> None:
     if matches(INTEGER, table.sites.texts).any():
         table.rows.refuse(
             table.rows_with(matches(_SEVERAL_INTEGERS, table.sites.texts)),
-            "it is separated otherwise than the other rows",
+            "it uses a different separator from the other rows",
         )
     _refuse_remarks(table, has_preamble)
 

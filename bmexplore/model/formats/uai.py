@@ -144,7 +144,7 @@ def _take_log_table(words: _Words, factor: int, size: int) -> tuple[float, ...]:
     what = f"the table of factor {factor}"
     stated_size = words.take_integer(what)
     if stated_size != size:
-        raise InputError(f"{what} is said to have {stated_size} entries, where {size} are due")
+        raise InputError(f"{what} is said to have {stated_size} entries, but should have {size}")
     logs = tuple(_logarithm(entry, what) for entry in words.take(size, what))
     if max(logs) == -math.inf:
         raise NoAllowedState(f"{what} is all zero, so the model has no allowed state")

@@ -110,7 +110,10 @@ class BlockGibbs(NamedAlgorithm):
 
 def _require_tractable(model: Model) -> None:
     if model.log_weight is not None:
-        raise NotApplicable("an opaque weight may couple any sites, so no block can be summed over")
+        raise NotApplicable(
+            "the model's opaque weight (its log_weight) may couple any sites, so no block can be "
+            "summed over"
+        )
     term_sites = _count_term_sites(model)
     if model.n_spins > MAX_SPINS or term_sites > MAX_TERM_SITES:
         raise NotApplicable(

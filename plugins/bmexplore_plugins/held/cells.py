@@ -86,7 +86,7 @@ def empty_packing(structure: Structure) -> Packing:
 def find_packing(structure: Structure, couplings: Array) -> Packing:
     """Return the cells of every turn, given the coupling of each term. Or raise NotApplicable."""
     if structure.nodes[:, 0].max() >= MAX_SPINS:
-        raise NotApplicable(f"they take up to {MAX_SPINS:,} spins")
+        raise NotApplicable(f"cell graphs take up to {MAX_SPINS:,} spins")
     ends = structure.links[:, :2].tolist()
     terms_of_link = np.split(structure.terms, np.cumsum(structure.links[:-1, 2], dtype=int))
     first_case_of: dict[Kind, int] = {}

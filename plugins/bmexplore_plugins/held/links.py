@@ -68,7 +68,10 @@ def sites_key(model: Model) -> SitesKey:
     """Return all that the structure depends on, or raise NotApplicable if there is none."""
     require_no_tables(model, "held clusters")
     if model.log_weight is not None:
-        raise NotApplicable("an opaque weight may couple any sites, so no links can be found")
+        raise NotApplicable(
+            "the model's opaque weight (its log_weight) may couple any sites, so no links can be "
+            "found"
+        )
     key = tuple((sites.shape[1], sites.tobytes()) for sites, _ in active_terms(model))
     if all(order < 3 for order, _ in key):
         raise NotApplicable("it splits up terms of three or more spins, and this model has none")

@@ -36,7 +36,7 @@ class HeldMove(KernelMove):
                 graphs = graphs_of(packing.kinds, model.beta, exponent)
                 self.packing = packing
             except NotApplicable as reason:
-                self.note = f"bonds stand in for cell graphs, since {reason}"
+                self.note = f"bonds are used instead of cell graphs, since {reason}"
         strengths = 2 * model.beta * active_couplings(model)
         tables = (structure, self.packing.cells, graphs, strengths, float(contrary))
         super().__init__(model.n_spins, take_turns, tables, scratch_size=model.n_spins + 1)

@@ -161,7 +161,10 @@ class ParallelTempering(UpdateRule, _LadderKeys):
 
     def _require_applicable(self, model: Model) -> None:
         if model.log_weight is not None:
-            raise NotApplicable("an opaque weight is known only at the model's own temperature")
+            raise NotApplicable(
+                "the model's opaque weight (its log_weight) is known only at the model's own "
+                "temperature"
+            )
         if model.n_spins > MAX_SITES:
             raise NotApplicable(f"tempering takes up to {MAX_SITES:,} spins, not {model.n_spins:,}")
 
@@ -219,7 +222,7 @@ class ReplicaClusters(ParallelTempering):
         if order > 2:
             raise NotApplicable(
                 "replica clusters are exact only for terms of order one and two, and this model "
-                f"has terms of order {order}; tempering applies to it"
+                f"has terms of order {order}; use the algorithm tempering instead"
             )
 
     def describe(self, model: Model) -> str:

@@ -56,8 +56,8 @@ def judge(temperatures: Array, of_chains: Sequence[Traffic]) -> Diagnostics:
     )
     if shortfall > 1:
         note += (
-            f"; ok needs {MEAN_ROUND_TRIPS} round trips per replica, "
-            f"and at least {LEAST_ROUND_TRIPS} of each"
+            f"; the status ok needs {MEAN_ROUND_TRIPS} round trips per replica on average, and at "
+            f"least {LEAST_ROUND_TRIPS} for every replica"
         )
     midpoints = pd.Index((temperatures[:-1] + temperatures[1:]) / 2, name="T")
     curves = {

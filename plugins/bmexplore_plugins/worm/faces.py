@@ -66,7 +66,9 @@ def _checked_terms(model: Model) -> dict[int, Array]:
     """Return the sites of the terms of each order, without those whose coupling is zero."""
     require_no_tables(model, "worms")
     if model.log_weight is not None:
-        raise NotApplicable("a worm needs all of the energy as terms, not as an opaque weight")
+        raise NotApplicable(
+            "a worm needs all of the energy as terms, not as an opaque weight (a log_weight)"
+        )
     if model.has_odd_terms:
         raise NotApplicable(
             "a worm flips links, which cannot express a field or another term of odd order; "
@@ -82,7 +84,10 @@ def _checked_terms(model: Model) -> dict[int, Array]:
     if not any(len(sites) for sites in terms.values()):
         raise NotApplicable("a worm needs links, and this model has no couplings")
     if max(terms) > MOST_SIDES:
-        raise NotApplicable(f"a term of {max(terms)} spins fits no face of up to {MOST_SIDES}")
+        raise NotApplicable(
+            f"a term of {max(terms)} spins fits no face, since a worm's faces have up to "
+            f"{MOST_SIDES} sides"
+        )
     if len(terms[2]) > _MOST_PAIRS_PER_SITE * model.n_spins:
         raise NotApplicable("a worm needs a two-dimensional model, and this one has too many links")
     return terms
