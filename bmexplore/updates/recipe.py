@@ -39,9 +39,9 @@ _NOTES_ON_SETTINGS = {
         "last outcome's rank, and take an outcome of the rank at the quantile 1 − u."
     ),
     "contrary": (
-        "Contrary flips, with the parameter q: the clusters decide whether to flip in the order "
+        "Contrary flips, with the parameter c: the clusters decide whether to flip in the order "
         "of their first sites. Each cluster looks at the site just before its own first site. "
-        "With probability q it takes the opposite decision to that site, and otherwise the same "
+        "With probability c it takes the opposite decision to that site, and otherwise the same "
         "decision."
     ),
 }

@@ -63,7 +63,7 @@ class MultiCluster(MachineRule):
         if self.antithetic > 0:
             text += f", all antithetically (a = {self.antithetic:.3g})"
         if self.contrary > 0.5:
-            return f"{text}, and flip all clusters with contrary flips (q = {self.contrary:.3g})"
+            return f"{text}, and flip all clusters with contrary flips (c = {self.contrary:.3g})"
         return f"{text}, and update all clusters"
 
 

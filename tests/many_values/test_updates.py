@@ -14,6 +14,14 @@ ROOT = Path(__file__).parents[2]
 SEEDED = {"seed": 1, "jobs": 1}
 TEXTBOOK = ["metropolis", "gibbs", "swendsen-wang", "wolff"]
 RING = {"lattice": "chain", "L": 5}
+#: The energy per site at L = 4.
+EXACT_ENERGIES = [
+    ("clock", {"lattice": "chain", "q": 4, "beta": 1}, -2.145374 / 4),
+    ("potts", {"lattice": "chain", "q": 4, "beta": 1}, -2.007148 / 4),
+    ("potts", {"q": 3}, -1.710062),
+    ("potts", {"q": 4}, -1.680869),
+    ("blume-capel", {"D": 1, "T": 1.398}, -0.390070),
+]
 
 
 @pytest.mark.slow
@@ -37,18 +45,20 @@ def test_the_textbook_updates_pass_verify(name, parameters):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("algorithm", TEXTBOOK)
-@pytest.mark.parametrize(
-    ("name", "parameters", "energy"),
-    [
-        ("clock", {"lattice": "chain", "q": 4, "beta": 1}, -2.145374 / 4),
-        ("potts", {"lattice": "chain", "q": 4, "beta": 1}, -2.007148 / 4),
-        ("potts", {"q": 3}, -1.710062),
-        ("potts", {"q": 4}, -1.680869),
-        ("blume-capel", {"D": 1, "T": 1.398}, -0.390070),
-    ],
-)
+@pytest.mark.parametrize(("name", "parameters", "energy"), EXACT_ENERGIES)
 def test_the_exact_energies_are_met(name, parameters, energy, algorithm):
     row = one_row(name, {"L": 4, **parameters}, algorithm, steps=40_000)
+    assert row["status"] == "ok", row["note"]
+    assert row["energy_err"] < 0.007
+    assert_close(row, "energy", energy)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("name", "parameters", "energy"), EXACT_ENERGIES)
+def test_block_gibbs_meets_the_exact_energies(name, parameters, energy):
+    # A few healthy runs in a hundred are called too-short by chance. This run has no fixed length,
+    # so in that case it goes on.
+    row = one_row(name, {"L": 4, **parameters}, "block-gibbs")
     assert row["status"] == "ok", row["note"]
     assert row["energy_err"] < 0.007
     assert_close(row, "energy", energy)

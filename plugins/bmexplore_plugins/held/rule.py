@@ -80,7 +80,7 @@ class HeldClusters(UpdateRule):
         return (
             "for each pair of colour classes in turn, hold all other spins fixed (Novotny and "
             f"Evertz, 1993), draw {ties} on the links that are left, and flip the clusters with "
-            f"contrary flips (q = {self.contrary:.3g})"
+            f"contrary flips (c = {self.contrary:.3g})"
         )
 
     def describe_details(self, model: Model) -> Iterator[str]:
