@@ -153,7 +153,9 @@ def _draw_tau_curves(
             line = ""  # the fitted line takes the place of a line through the points
         if is_upper_bound(rows, column).any():
             label += " (thinned: some τ are upper bounds)"
-        rows = rows.sort_values(along)
+        # Names, such as those of files, stay in the order in which the user gave them.
+        if pd.api.types.is_numeric_dtype(rows[along]):
+            rows = rows.sort_values(along)
         points(axes, rows, along, column, label=label, color=colour, marker=marker, ls=line)
 
 

@@ -6,6 +6,7 @@ from matplotlib.image import imread
 import bmexplore
 from bmexplore.reporting.crossings import Crossing, NoCrossing, find_crossing
 from bmexplore.reporting.exponents import fit_power_law
+from bmexplore.reporting.plots import tau_figure
 from bmexplore.reporting.tables import render
 from bmexplore_plugins import Ising
 
@@ -142,3 +143,11 @@ def test_a_parameter_that_is_a_list_can_be_printed_and_plotted():
     table = bmexplore.compare(Listed, grid, ["gibbs"], steps=100, seed=1, jobs=1, plot="a.png")
     assert len(table.attrs["findings"]) == 2
     assert "[1, 2]" in render(table, "table")
+
+
+def test_a_plot_of_tau_keeps_names_in_the_order_in_which_they_were_given():
+    names = ["square", "chain", "honeycomb"]
+    grid = {"L": 4, "T": 3, "lattice": names}
+    table = bmexplore.compare("ising", grid, ["metropolis"], steps=200, seed=1, jobs=1)
+    axes = tau_figure(table).axes[0]
+    assert [label.get_text() for label in axes.get_xticklabels()] == names
