@@ -148,7 +148,7 @@ def test_a_winner_that_is_a_baseline_says_so_and_has_one_figure(quick_search):
     result = tiny_search(trials=3)
     table = result.comparison.set_index("algorithm")["tau"]
     assert table["best"] == table["wolff"] == table.min()
-    assert "That is the baseline wolff" in repr(result)
+    assert "That is the baseline wolff" in " ".join(repr(result).split())
 
 
 def test_a_layer_with_nothing_to_take_is_no_candidate():
