@@ -110,7 +110,7 @@ CASES = {
     ),
     "j1-j2-degenerate": Case(32, {"metropolis": 400_000}, ONE_SEED, precision=0.1),
     "j1-j2-stripes": Case(32, {"metropolis": 400_000}, ONE_SEED, precision=0.1),
-    "kagome": Case(None, {"metropolis": 100_000}, ONE_SEED),
+    "kagome": Case(None, {"metropolis": 50_000}, ONE_SEED),
     "g11": Case(None, {"metropolis": 1_000_000, "tempering": 50_000}, ONE_SEED, precision=0.1),
     "dense-glass": Case(None, {"metropolis": 100_000}, ONE_SEED),
 }

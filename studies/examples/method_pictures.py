@@ -104,7 +104,7 @@ def cluster_numbers(ties: Array) -> Array:
 def plot_spins(axes: Axes, points: Array, spins: Array, area: float = 110) -> None:
     """Plot up spins black, and down spins white."""
     colours = np.where(spins > 0, "black", "white")
-    axes.scatter(*points.T, s=area, c=colours, edgecolors="black", zorder=3)
+    axes.scatter(points[:, 0], points[:, 1], s=area, c=colours, edgecolors="black", zorder=3)
 
 
 def periodic_copies(points: Array) -> Array:
@@ -121,7 +121,7 @@ def plot_lattice(
         axes.axhline(line, color="0.85", lw=0.8, zorder=0)
         axes.axvline(line, color="0.85", lw=0.8, zorder=0)
     if flips is not None:
-        axes.scatter(*SITES[flips].T, s=480, c=FLIP_COLOUR, lw=0, zorder=1)
+        axes.scatter(SITES[flips, 0], SITES[flips, 1], s=480, c=FLIP_COLOUR, lw=0, zorder=1)
     if ties is not None:
         axes.add_collection(LineCollection(list(periodic_copies(ties)), colors=TIE_COLOUR, lw=2.5))
     plot_spins(axes, SITES, state)
