@@ -91,7 +91,7 @@ def search(
     if style == options.Style.table:
         print(result, end="")
     else:
-        sentences = [*verdict(result._found), f"The study is in {result.folder}"]
+        sentences = [*verdict(result._found), f"The study is in the folder {result.folder}"]
         print_table(result.comparison, style, sentences)
 
 

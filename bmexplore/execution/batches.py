@@ -82,7 +82,7 @@ def step_counter(label: str, plan: Plan, progress: Progress) -> Callable[[int], 
         nonlocal done
         with lock:
             done += steps
-            progress(f"steps of {label}", done, total)
+            progress(f"steps of {label}, summed over its chains and with burn-in", done, total)
 
     return count
 

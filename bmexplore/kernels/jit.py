@@ -30,7 +30,7 @@ _OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "_nrt": False
 # A function that Python never calls compiles faster without the wrappers for such calls.
 _NO_WRAPPERS: dict[str, Any] = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
 
-_CACHED_NOTICE = "compiling kernels; each is done once per install"
+_CACHED_NOTICE = "compiling kernels that have not been used before; later runs will reuse them"
 _UNCACHED_NOTICE = (
     "compiling kernels, and again in every process, because no cache folder is writable; "
     "set NUMBA_CACHE_DIR to a writable folder to keep them"

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.special import chdtrc
 
 from bmexplore.kernels.jit import Array
-from bmexplore.reporting.numbers import with_error
+from bmexplore.sampling.notation import with_error
 
 #: A fit is acceptable if a right form would give a larger χ² with at least this probability.
 _LEAST_P_VALUE = 1e-3

@@ -87,8 +87,8 @@ def binder_figure(table: pd.DataFrame) -> Figure:
             text = f"crossing: T = {fit.show(TC)}, ratio {fit.show(RATIO)}"
             axes.axvline(fit.values[TC], color="grey", ls=":", label=text)
             axes.axhline(fit.values[RATIO], color="grey", ls=":")
-    subject = "order parameter" if column == "order_binder" else "magnetisation"
-    ratio = "[⟨m⁴⟩]/[⟨m²⟩]²" if "average" in table.attrs else "⟨m⁴⟩/⟨m²⟩²"
+    subject = "order parameter x" if column == "order_binder" else "magnetisation x"
+    ratio = "[⟨x⁴⟩]/[⟨x²⟩]²" if "average" in table.attrs else "⟨x⁴⟩/⟨x²⟩²"
     axes.set(xlabel="T", ylabel=f"Binder ratio {ratio} of the {subject}")
     axes.legend()
     _add_title(figure, table)

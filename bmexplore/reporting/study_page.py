@@ -15,11 +15,11 @@ from bmexplore.reporting.curves import size_parameter
 from bmexplore.reporting.findings import Findings
 from bmexplore.reporting.frames import has_time_step, observed_columns
 from bmexplore.reporting.numbers import as_text as printable
-from bmexplore.reporting.numbers import with_error
 from bmexplore.reporting.tables import SHORT_HEADINGS, UNITS, drawn, readable, wrapped
 from bmexplore.reporting.verdict import next_command, speed_ratios, verdict
 from bmexplore.sampling.disputes import DISPUTED
 from bmexplore.sampling.measurement import AVERAGES, TIME_STEP
+from bmexplore.sampling.notation import with_error
 from bmexplore.storage.algorithm_files import algorithm_text
 from bmexplore.study.outcome import BEST_LABEL, FASTEST_LABEL, Finalist, Outcome, Winner
 from bmexplore.study.repeat_command import with_one_temperature
@@ -36,11 +36,14 @@ def as_text(found: Findings) -> str:
     parts.append(wrapped([*verdict(found), *_notes_to_print(found)]))
     if found.winner is not None:
         ending = wrapped(
-            [f"The study is in {found.folder}; open report.html there. To sample the model, run:"]
+            [
+                f"The study is in the folder {found.folder}; open report.html there. "
+                "To sample the model, run:"
+            ]
         )
         ending += "".join(f"  {printable(line)}\n" for line in next_command(found, Path.cwd()))
     else:
-        ending = wrapped([f"The study is in {found.folder}"])
+        ending = wrapped([f"The study is in the folder {found.folder}"])
     parts.append(ending)
     return "\n".join(parts)
 

@@ -22,8 +22,9 @@ from bmexplore.reporting.frames import (
     time_step_varies,
     varying_parameters,
 )
-from bmexplore.reporting.numbers import as_text, is_missing, with_error
+from bmexplore.reporting.numbers import as_text, is_missing
 from bmexplore.sampling.measurement import AVERAGES, TIME_STEP, plain_numbers
+from bmexplore.sampling.notation import with_error
 
 WIDTH = 100
 _SPEED_COLUMNS = ["tau", "slowest", "acceptance", "ns_per_spin", "seconds_per_sample", "status"]

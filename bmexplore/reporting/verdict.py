@@ -9,9 +9,9 @@ from typing import Any
 import pandas as pd
 
 from bmexplore.reporting.findings import Findings
-from bmexplore.reporting.numbers import with_error
 from bmexplore.reporting.tables import WIDTH
 from bmexplore.sampling.disputes import DISPUTED
+from bmexplore.sampling.notation import with_error
 from bmexplore.study.outcome import BEST_LABEL, FASTEST_LABEL, Winner
 
 _VERIFIED = {

@@ -15,6 +15,7 @@ from bmexplore.kernels.jit import Array
 from bmexplore.sampling.disputes import DISPUTED
 from bmexplore.sampling.means import Combine, quantity_of_arrays
 from bmexplore.sampling.measurement import AVERAGES, Measurement, Quantity, Status
+from bmexplore.sampling.notation import with_error
 from bmexplore.sampling.summary import UPPER_BOUND
 
 #: The column that takes the place of the averaged parameter, and holds the number of samples.
@@ -225,7 +226,7 @@ def _remarks(samples: _Samples, slowest: Measurement) -> list[str]:
         remarks.append(f"with fewer than {_FEW_SAMPLES} samples, the errors are rough")
 
     tau = slowest.tau
-    value = "unknown" if math.isnan(tau.value) else f"{tau.value:.4g} ± {tau.error:.2g}"
+    value = "unknown" if math.isnan(tau.value) else with_error(tau.value, tau.error)
     remarks.append(f"the slowest sample is {samples.name(slowest)}, tau {value} ({slowest.status})")
     return remarks
 

@@ -79,6 +79,8 @@ def _notes(run: Run) -> list[str]:
 def _why_not_ok(run: Run) -> str:
     needs = f"the run needs at least {_rounded_up(run.needed * run.thin)} steps per chain"
     if run.tau_status == "too-short":
+        if any(estimate.hints_at_slower_mode for estimate in run.estimates.values()):
+            return f"averages over long stretches hint at a slower mode, so {needs}"
         return needs
     if run.tau_status == "unmixed":
         return f"the chains disagree; if they mix at all, {needs}"

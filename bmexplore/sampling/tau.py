@@ -46,6 +46,8 @@ class Estimate:
     status: ChainStatus
     #: The least number of measurements per chain at which the status could be `ok`.
     needed: int
+    #: The series is long enough for its τ, but the means of long batches point to a larger τ.
+    hints_at_slower_mode: bool = False
 
 
 def is_constant(series: Array, axis: int | None = None) -> Array:
@@ -79,7 +81,7 @@ def estimate_tau(series: Array) -> Estimate:
     if _a_chain_is_stuck(pool, tau):
         return Estimate(tau, error, "unmixed", 2 * length)
     if _long_batches_disagree(pool, tau, error):
-        return Estimate(tau, error, "too-short", 2 * length)
+        return Estimate(tau, error, "too-short", 2 * length, hints_at_slower_mode=True)
     return Estimate(tau, error, "ok", needed)
 
 

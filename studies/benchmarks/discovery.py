@@ -26,9 +26,9 @@ from bmexplore.errors import NoWinner
 from bmexplore.execution.jobs import Job, make_job, run_job
 from bmexplore.inputs.request import Request
 from bmexplore.model.family import build_model
-from bmexplore.reporting.numbers import with_error
 from bmexplore.reporting.result import SearchResult
 from bmexplore.sampling.measurement import Measurement, Quantity
+from bmexplore.sampling.notation import with_error
 from bmexplore.sampling.plan import Plan
 from bmexplore.storage.algorithm_files import read_algorithm
 from bmexplore.study.timing import time_in_turns, with_timing

@@ -19,7 +19,7 @@ import pandas as pd
 from bmexplore import Algorithm, Hamiltonian, Layer, Model, Sampler
 from bmexplore.model.family import build_model
 from bmexplore.registry import Registry
-from bmexplore.reporting.numbers import with_error
+from bmexplore.sampling.notation import with_error
 from bmexplore_plugins import CellGraph
 from bmexplore_plugins.rules import Local, MultiCluster, SingleCluster
 

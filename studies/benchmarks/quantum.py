@@ -28,7 +28,7 @@ from scipy.sparse.linalg import eigsh
 from scipy.special import softmax
 
 import bmexplore
-from bmexplore.reporting.numbers import with_error
+from bmexplore.sampling.notation import with_error
 
 STUDIES = Path(__file__).parents[1] / "quantum"
 RUNS = Path("runs", "quantum")

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 import bmexplore
-from bmexplore.reporting.numbers import with_error
+from bmexplore.sampling.notation import with_error
 
 QUICK = {"steps": 200, "seed": 1, "jobs": 1}
 

@@ -5,8 +5,8 @@ import pandas as pd
 import pytest
 
 import bmexplore
-from bmexplore.reporting.numbers import with_error
 from bmexplore.reporting.tables import render
+from bmexplore.sampling.notation import with_error
 
 
 @pytest.mark.parametrize(

@@ -173,7 +173,7 @@ def test_samples_that_are_not_ok_stay_in_the_average_and_are_named():
     assert average.note == (
         "unmixed in 1 of 12 samples (disorder_seed = 7); at disorder_seed = 7: stuck; "
         "too-short in 4 of 12 samples (disorder_seed = 2..4, 9); at disorder_seed = 2: needs more; "
-        "the slowest sample is disorder_seed = 7, tau 50 ± 9 (unmixed)"
+        "the slowest sample is disorder_seed = 7, tau 50(9) (unmixed)"
     )
 
 

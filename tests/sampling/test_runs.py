@@ -1,5 +1,6 @@
 import math
 import re
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -12,6 +13,7 @@ from bmexplore.sampling.observables import Observables
 from bmexplore.sampling.plan import Plan
 from bmexplore.sampling.runs import run_chains
 from bmexplore.sampling.summary import summarise
+from bmexplore.sampling.tau import estimate_tau
 from helpers import assert_close, model_of, move_of, one_row
 
 
@@ -107,6 +109,19 @@ def test_a_run_that_is_too_short_says_how_many_steps_it_needs():
     assert short["status"] == "too-short"
     needed = int(re.search(r"needs at least (\d+) steps", short["note"])[1])
     assert one_row("ising", {"L": 16}, "swendsen-wang", steps=2 * needed)["status"] == "ok"
+
+
+def test_a_long_run_that_is_too_short_names_the_slower_mode_as_the_cause():
+    model = model_of("ising", L=4)
+    run = run_chains(model, move_of("wolff", model), Plan(steps=4000), np.random.SeedSequence(1))
+    assert run.status == "ok"
+    # Noise around a small offset that changes only once, in the middle of each chain.
+    offset = np.repeat([0.05, -0.05], 50_000)
+    noise = np.random.default_rng(1).standard_normal((4, 100_000))
+    doubtful = estimate_tau(noise + offset)
+    row = summarise(replace(run, estimates={"energy": doubtful})).as_row()
+    assert row["status"] == "too-short"
+    assert "hint at a slower mode, so the run needs at least 200000 steps" in row["note"]
 
 
 def test_without_steps_a_run_lasts_until_tau_is_known():
