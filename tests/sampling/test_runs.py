@@ -115,8 +115,8 @@ def test_a_long_run_that_is_too_short_names_the_slower_mode_as_the_cause():
     model = model_of("ising", L=4)
     run = run_chains(model, move_of("wolff", model), Plan(steps=4000), np.random.SeedSequence(1))
     assert run.status == "ok"
-    # Noise around a small offset that changes only once, in the middle of each chain.
-    offset = np.repeat([0.05, -0.05], 50_000)
+    # The offset changes once in each chain. It is too weak for the window, but not for the batches.
+    offset = np.repeat([0.02, -0.02], 50_000)
     noise = np.random.default_rng(1).standard_normal((4, 100_000))
     doubtful = estimate_tau(noise + offset)
     row = summarise(replace(run, estimates={"energy": doubtful})).as_row()
