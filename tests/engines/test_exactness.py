@@ -116,6 +116,9 @@ class RandomChoices:
     def suggest_categorical(self, name, choices):
         return choices[self.rng.integers(len(choices))]
 
+    def suggest_int(self, name, low, high):
+        return int(self.rng.integers(low, high + 1))
+
     def suggest_float(self, name, low, high):
         return self.rng.uniform(low, high)
 
